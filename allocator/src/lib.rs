@@ -1,0 +1,3 @@
+//! A fast, compact allocator that can be tapped.
+
+#![no_std]
