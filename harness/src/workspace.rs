@@ -1,0 +1,66 @@
+//! Where things are, and the release build of the library, which `cargo test` does not make.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{env, fs};
+
+use crate::Run;
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    let harness = Path::new(env!("CARGO_MANIFEST_DIR"));
+    harness.parent().expect("the harness is in the workspace")
+}
+
+/// Cargo's target folder: the one that holds the running test.
+pub fn target() -> &'static Path {
+    static TARGET: LazyLock<PathBuf> = LazyLock::new(|| {
+        let test = env::current_exe().expect("the test's own path");
+        let marked = |folder: &&Path| {
+            folder.join("CACHEDIR.TAG").exists() || folder.join(".rustc_info.json").exists()
+        };
+        let found = test.ancestors().find(marked);
+        found.map_or_else(|| root().join("target"), Path::to_owned)
+    });
+    &TARGET
+}
+
+/// An empty folder for the test called `name`. It stays afterwards, for a look at a failure.
+pub fn scratch(name: &str) -> PathBuf {
+    let folder = target().join("harness/scratch").join(name);
+    if folder.exists() {
+        fs::remove_dir_all(&folder).expect("remove the last run's scratch folder");
+    }
+    fs::create_dir_all(&folder).expect("create a scratch folder");
+    folder
+}
+
+/// The cargo that runs this test, in the root of the checkout, with time for a cold build.
+pub fn cargo() -> Run {
+    Run::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .current_dir(root())
+        .env("CARGO_TARGET_DIR", target())
+        .time_limit(Duration::from_secs(1800))
+}
+
+/// An up-to-date release build of `libtapmalloc.so`.
+pub fn shared_library() -> PathBuf {
+    release_folder().join("libtapmalloc.so")
+}
+
+/// An up-to-date release build of `libtapmalloc.a`.
+pub fn static_library() -> PathBuf {
+    release_folder().join("libtapmalloc.a")
+}
+
+pub(crate) fn release_folder() -> &'static Path {
+    // Cargo's own lock orders the processes. The outcome is kept so that each test reports it.
+    static BUILD: LazyLock<(crate::Outcome, PathBuf)> = LazyLock::new(|| {
+        let build = cargo().args(["build", "--release", "--package", "tapmalloc-shim"]);
+        (build.output(), target().join("release"))
+    });
+    let (outcome, folder) = &*BUILD;
+    assert!(outcome.status.success(), "the library's build: {outcome}");
+    folder
+}
