@@ -1,0 +1,107 @@
+//! The table of settings. Parsing, `mallopt` and the reference in the docs follow from it.
+
+use core::ffi::c_int;
+
+use super::parse::Kind;
+
+/// One row of the table.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Setting {
+    /// The environment variable.
+    pub name: &'static str,
+    /// What values it takes.
+    pub kind: Kind,
+    /// What holds when it is unset, in words.
+    pub default: &'static str,
+    /// What it does, in a sentence.
+    pub summary: &'static str,
+    /// How glibc spells it.
+    pub glibc: Option<GlibcNames>,
+}
+
+/// The names by which deployments already give a setting to glibc.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct GlibcNames {
+    /// The environment variable.
+    pub variable: &'static str,
+    /// The entry of `GLIBC_TUNABLES`.
+    pub tunable: &'static str,
+    /// The parameter of `mallopt`, if the setting can change while the program runs.
+    pub parameter: Option<c_int>,
+}
+
+macro_rules! settings {
+    ($($key:ident {
+        $name:literal, $kind:expr, default $default:literal, $summary:literal
+        $(, glibc($variable:literal, $tunable:literal, $parameter:expr))?
+    })*) => {
+        /// Names a row of [`SETTINGS`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Key {
+            $($key,)*
+        }
+
+        pub(crate) const COUNT: usize = [$(Key::$key),*].len();
+
+        /// Every setting.
+        pub static SETTINGS: [Setting; COUNT] = [$(Setting {
+            name: $name,
+            kind: $kind,
+            default: $default,
+            summary: $summary,
+            glibc: settings!(@glibc $($variable, $tunable, $parameter)?),
+        },)*];
+    };
+    (@glibc) => { None };
+    (@glibc $variable:literal, $tunable:literal, $parameter:expr) => {
+        Some(GlibcNames { variable: $variable, tunable: $tunable, parameter: $parameter })
+    };
+}
+
+settings! {
+    ArenaMax {
+        "TAPMALLOC_ARENA_MAX", Kind::Count, default "4 per processor, at least 8",
+        "The most arenas that threads are spread over, up to 250; 0 means the default.",
+        glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(libc::M_ARENA_MAX))
+    }
+    MmapThreshold {
+        "TAPMALLOC_MMAP_THRESHOLD", Kind::Size, default "1 MiB, rising as mapped blocks are freed",
+        "Blocks of this size or more get a mapping of their own; values under 64 KiB count as that.",
+        glibc("MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", Some(libc::M_MMAP_THRESHOLD))
+    }
+    MmapMax {
+        "TAPMALLOC_MMAP_MAX", Kind::Count, default "16384",
+        "The most blocks that have a mapping of their own at one time.",
+        glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(libc::M_MMAP_MAX))
+    }
+    TrimThreshold {
+        "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "what the program reuses within a second",
+        "An arena keeps this much free memory resident, and gives back any more at once.",
+        glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(libc::M_TRIM_THRESHOLD))
+    }
+    TopPad {
+        "TAPMALLOC_TOP_PAD", Kind::Size, default "0",
+        "An arena grows by this much more than it needs, and keeps as much when it shrinks.",
+        glibc("MALLOC_TOP_PAD_", "glibc.malloc.top_pad", Some(libc::M_TOP_PAD))
+    }
+    HugePages {
+        "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
+        "Ask for transparent huge pages, and fault pages in ahead of use, where the heap is dense."
+    }
+    Perturb {
+        "TAPMALLOC_PERTURB", Kind::Byte, default "0",
+        "Unless 0, fill freed blocks with this byte and new ones with its complement.",
+        glibc("MALLOC_PERTURB_", "glibc.malloc.perturb", Some(libc::M_PERTURB))
+    }
+    Check {
+        "TAPMALLOC_CHECK", Kind::Switch, default "off",
+        "Guard every block, and stop the program at misuse that the default checks let pass.",
+        glibc("MALLOC_CHECK_", "glibc.malloc.check", None)
+    }
+    Stats {
+        "TAPMALLOC_STATS", Kind::Switch, default "off",
+        "Print the heap's statistics on standard error at exit."
+    }
+}

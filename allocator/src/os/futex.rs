@@ -1,0 +1,26 @@
+//! Sleeping on a word, and waking those who sleep on it.
+
+use core::ffi::c_int;
+use core::ptr;
+use core::sync::atomic::AtomicU32;
+
+use super::errno;
+
+/// Sleeps while `word` holds `expected`. May return early for no reason.
+pub(crate) fn wait(word: &AtomicU32, expected: u32) {
+    futex(word, libc::FUTEX_WAIT, expected);
+}
+
+/// Wakes up to `count` threads that sleep on `word`.
+pub(crate) fn wake(word: &AtomicU32, count: u32) {
+    futex(word, libc::FUTEX_WAKE, count.min(i32::MAX as u32));
+}
+
+fn futex(word: &AtomicU32, operation: c_int, value: u32) {
+    let operation = operation | libc::FUTEX_PRIVATE_FLAG;
+    let forever = ptr::null::<libc::timespec>();
+    // SAFETY: `word` is a live, aligned 32-bit word, and the kernel only reads it.
+    errno::preserve(|| unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, forever)
+    });
+}

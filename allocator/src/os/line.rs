@@ -1,0 +1,78 @@
+//! Lines on standard error, written without allocating and without stdio.
+
+use core::fmt::{self, Write};
+
+use super::errno;
+
+const CAPACITY: usize = 1024;
+
+/// A line under construction. What does not fit is cut off.
+struct Line {
+    bytes: [u8; CAPACITY],
+    length: usize,
+}
+
+impl Write for Line {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let room = self.bytes.iter_mut().take(CAPACITY - 1).skip(self.length);
+        for (slot, byte) in room.zip(text.bytes()) {
+            *slot = byte;
+            self.length += 1;
+        }
+        Ok(())
+    }
+}
+
+/// Writes `tapmalloc: <message>` and a newline.
+#[cold]
+pub(crate) fn report(message: fmt::Arguments<'_>) {
+    write(format_args!("tapmalloc: {message}"));
+}
+
+/// Writes `message` and a newline in one call, so that lines of different threads do not mix.
+#[cold]
+pub(crate) fn write(message: fmt::Arguments<'_>) {
+    let mut line = Line {
+        bytes: [b'\n'; CAPACITY],
+        length: 0,
+    };
+    // `Line` never fails, and a `Display` that does has still left something worth showing.
+    let _ = line.write_fmt(message);
+    let mut rest = line.bytes.get(..=line.length).unwrap_or_default();
+    errno::preserve(|| {
+        while !rest.is_empty() {
+            // SAFETY: `rest` is readable for its length.
+            let written =
+                unsafe { libc::write(libc::STDERR_FILENO, rest.as_ptr().cast(), rest.len()) };
+            match usize::try_from(written) {
+                Ok(count @ 1..) => rest = rest.get(count..).unwrap_or_default(),
+                Err(_) if errno::get() == libc::EINTR => {}
+                _ => break,
+            }
+        }
+    });
+}
+
+/// Reports `message` and aborts the process.
+#[cold]
+pub(crate) fn abort(message: fmt::Arguments<'_>) -> ! {
+    report(message);
+    // SAFETY: `abort` has no preconditions.
+    unsafe { libc::abort() }
+}
+
+/// Shows bytes of unknown origin on one line.
+pub(crate) struct Escaped<'a>(pub(crate) &'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 100;
+        for &byte in self.0.iter().take(SHOWN) {
+            match byte {
+                b' '..=b'~' => formatter.write_char(char::from(byte))?,
+                _ => write!(formatter, "\\x{byte:02x}")?,
+            }
+        }
+        formatter.write_str(if self.0.len() > SHOWN { "..." } else { "" })
+    }
+}

@@ -1,0 +1,136 @@
+//! Anonymous memory: mapping it, resizing it and giving it back.
+
+use core::ffi::{c_int, c_void};
+use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::errno;
+
+/// The size of a page, as the running kernel has it.
+#[inline]
+pub(crate) fn page_size() -> usize {
+    static SIZE: AtomicUsize = AtomicUsize::new(0);
+    let mut size = SIZE.load(Relaxed);
+    if size == 0 {
+        size = super::process::auxiliary(libc::AT_PAGESZ);
+        SIZE.store(size, Relaxed);
+    }
+    size
+}
+
+/// Whole pages of address space.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PageRange {
+    pub(crate) start: NonNull<u8>,
+    pub(crate) length: usize,
+}
+
+impl PageRange {
+    /// The whole pages among the `length` bytes at `start`, if there are any.
+    pub(crate) fn within(start: NonNull<u8>, length: usize) -> Option<Self> {
+        let mask = page_size() - 1;
+        let skipped = start.addr().get().wrapping_neg() & mask;
+        let length = length.checked_sub(skipped)? & !mask;
+        let start = NonNull::new(start.as_ptr().wrapping_add(skipped))?;
+        (length > 0).then_some(Self { start, length })
+    }
+
+    pub(crate) fn address(self) -> usize {
+        self.start.addr().get()
+    }
+
+    pub(crate) fn end(self) -> usize {
+        self.address() + self.length
+    }
+
+    /// The first `offset` bytes, and the rest. Either may be empty.
+    pub(crate) fn split_at(self, offset: usize) -> (Self, Self) {
+        let offset = offset.min(self.length);
+        let rest = Self {
+            start: self.start.map_addr(|start| start.saturating_add(offset)),
+            length: self.length - offset,
+        };
+        let first = Self {
+            length: offset,
+            ..self
+        };
+        (first, rest)
+    }
+
+    fn raw(self) -> *mut c_void {
+        self.start.as_ptr().cast()
+    }
+
+    fn from_result(result: *mut c_void, length: usize) -> Option<Self> {
+        let start = NonNull::new(result.cast()).filter(|_| result != libc::MAP_FAILED)?;
+        Some(Self { start, length })
+    }
+}
+
+/// Maps `length` bytes of zeros, at `hint` if that is not 0 and nothing is there.
+pub(crate) fn map(hint: usize, length: usize) -> Option<PageRange> {
+    let hint = ptr::without_provenance_mut(hint);
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
+    let result = errno::preserve(|| unsafe { libc::mmap(hint, length, protection, flags, -1, 0) });
+    PageRange::from_result(result, length)
+}
+
+/// Unmaps `range`. The kernel refuses when that would split a mapping past its limit on them.
+///
+/// # Safety
+/// The caller owns `range`, and nothing uses it again if this succeeds.
+pub(crate) unsafe fn unmap(range: PageRange) -> bool {
+    // SAFETY: the caller gives the range up.
+    errno::preserve(|| unsafe { libc::munmap(range.raw(), range.length) == 0 })
+}
+
+/// Resizes `range`, moving it if need be. On failure it stays as it was.
+///
+/// # Safety
+/// The caller owns `range`, and uses only the result if this succeeds.
+pub(crate) unsafe fn remap(range: PageRange, length: usize) -> Option<PageRange> {
+    // SAFETY: the caller owns the range, and without `MREMAP_FIXED` nothing else is replaced.
+    let result = errno::preserve(|| unsafe {
+        libc::mremap(range.raw(), range.length, length, libc::MREMAP_MAYMOVE)
+    });
+    PageRange::from_result(result, length)
+}
+
+/// Gives the pages of `range` back and keeps the addresses. True if they now read as zeros:
+/// locked pages refuse, and some emulators claim success and do nothing.
+///
+/// # Safety
+/// The caller owns `range` and needs none of its contents.
+pub(crate) unsafe fn purge(range: PageRange) -> bool {
+    // SAFETY: the range is ours to write and to discard, and holds at least one page.
+    unsafe {
+        range.start.write_volatile(1);
+        advise(range, libc::MADV_DONTNEED) && range.start.read_volatile() == 0
+    }
+}
+
+/// Asks for transparent huge pages under `range`, or for none.
+pub(crate) fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
+    let advice = if wanted {
+        libc::MADV_HUGEPAGE
+    } else {
+        libc::MADV_NOHUGEPAGE
+    };
+    // SAFETY: this advice changes no contents.
+    unsafe { advise(range, advice) }
+}
+
+/// Faults `range` in with one call. Kernels before 5.14 refuse.
+pub(crate) fn populate(range: PageRange) -> bool {
+    // SAFETY: this advice changes no contents.
+    unsafe { advise(range, libc::MADV_POPULATE_WRITE) }
+}
+
+/// # Safety
+/// If `advice` discards contents, the caller owns `range` and needs none of them.
+unsafe fn advise(range: PageRange, advice: c_int) -> bool {
+    // SAFETY: the caller's promise.
+    errno::preserve(|| unsafe { libc::madvise(range.raw(), range.length, advice) == 0 })
+}

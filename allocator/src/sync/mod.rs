@@ -1,0 +1,46 @@
+//! What concurrent code is built from.
+//!
+//! Files that loom models take their atomics, cells and waiting from this module alone, so that
+//! `loom-tests` can compile the same files against a module of its own with loom's types.
+
+#![allow(unsafe_code)]
+
+pub(crate) mod elision;
+mod lock;
+
+pub(crate) use core::hint::spin_loop;
+pub(crate) use core::sync::atomic;
+
+pub(crate) use self::lock::{Guard, Lock};
+pub(crate) use crate::os::futex;
+
+/// How often a thread looks at a busy lock before it sleeps: a few microseconds' worth.
+pub(crate) const SPINS: u32 = 200;
+
+/// `core`'s `UnsafeCell` with the interface of loom's.
+pub(crate) struct UnsafeCell<T>(core::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub(crate) const fn new(value: T) -> Self {
+        Self(core::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+/// Makes a function `const`, except under loom, whose types have no constant constructors.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        $(#[$attribute])* $visibility const fn $($rest)*
+    };
+}
+
+pub(crate) use const_fn;
