@@ -58,6 +58,7 @@ __attribute__((unused)) static char **case_arguments;
                 return 0;                                                                          \
             }                                                                                      \
         }                                                                                          \
+        fflush(stdout);                                                                            \
         FAIL("name one of the cases that this program lists when run without arguments");          \
     }
 
