@@ -1,0 +1,187 @@
+//! What is known of code addresses: their rules and their modules.
+//!
+//! Nobody tells us of a `dlclose`. Instead a module that was loaded later, a *plugin*, is
+//! identified again in every stack that it appears in; if another has taken its place, the caller
+//! clears everything.
+
+use super::loader::{Loader, Object};
+use super::rule::{Rule, Workspace};
+use super::spread;
+use crate::bytes::checksum;
+use crate::{Module, Record};
+
+const SLOT_BITS: u32 = 14;
+const SLOTS: usize = 1 << SLOT_BITS;
+const PROBES: usize = 4;
+const MODULES: usize = 4096;
+const PATH_LENGTH: usize = libc::PATH_MAX as usize;
+
+/// One return address. Zeros are an empty slot.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Site {
+    address: u64,
+    pub rule: Rule,
+    /// Its module's number, or 0 for none.
+    pub module: u16,
+    /// It lies in libtapmalloc, whose frames tell the user nothing.
+    pub hidden: bool,
+    plugin: bool,
+}
+
+impl Site {
+    /// This site's share of the set that [`Code::plugins_are_unchanged`] takes.
+    #[inline(always)]
+    pub fn plugins(&self) -> u64 {
+        u64::from(self.plugin) << (self.module % 64)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    /// Some address of its code.
+    address: u64,
+    bias: u64,
+    identity: u64,
+    plugin: bool,
+}
+
+/// Zeros are the empty cache. Module 0 stands for none.
+pub(super) struct Code {
+    sites: [Site; SLOTS],
+    module_count: u16,
+    modules: [Known; MODULES],
+    workspace: Workspace,
+    path: [u8; PATH_LENGTH],
+}
+
+impl Code {
+    pub fn clear(&mut self) {
+        self.sites.fill(Site::default());
+        self.module_count = 0;
+    }
+
+    pub fn has_room_for(&self, modules: usize) -> bool {
+        usize::from(self.module_count) + modules < MODULES
+    }
+
+    pub fn bias(&self, module: u16) -> u64 {
+        self.modules[usize::from(module) % MODULES].bias
+    }
+
+    /// Looks `address` up, and emits its module if that is new.
+    #[inline(always)]
+    pub fn site(&mut self, address: u64, loader: &Loader, emit: &mut dyn FnMut(&Record)) -> Site {
+        let slot = (spread(address) >> (64 - SLOT_BITS)) as usize;
+        if self.sites[slot].address != address {
+            return self.learn(address, slot, loader, emit);
+        }
+        self.sites[slot]
+    }
+
+    #[inline(never)]
+    fn learn(
+        &mut self,
+        address: u64,
+        first: usize,
+        loader: &Loader,
+        emit: &mut dyn FnMut(&Record),
+    ) -> Site {
+        let mut slots = (0..PROBES).map(|probe| (first + probe) % SLOTS);
+        let slot = slots.find(|&slot| [address, 0].contains(&self.sites[slot % SLOTS].address));
+        let slot = slot.unwrap_or(first) % SLOTS;
+        if self.sites[slot].address != address {
+            // Generated code is not cached: a library may be loaded there later.
+            let Some(object) = loader.object_at(address) else {
+                return Site::default();
+            };
+            let module = self.number(&object, address, loader, emit);
+            let file_name = object.name().rsplit(|&byte| byte == b'/').next();
+            self.sites[slot] = Site {
+                address,
+                rule: Rule::find(&object, address, &mut self.workspace).unwrap_or_default(),
+                module,
+                hidden: file_name.is_some_and(|name| name.starts_with(b"libtapmalloc.so")),
+                plugin: self.modules[usize::from(module) % MODULES].plugin,
+            };
+        }
+        self.sites[slot]
+    }
+
+    fn number(
+        &mut self,
+        object: &Object,
+        address: u64,
+        loader: &Loader,
+        emit: &mut dyn FnMut(&Record),
+    ) -> u16 {
+        let (bias, identity) = (object.bias, identity(object));
+        if let Some(number) = (1..=self.module_count).find(|&number| {
+            let known = &self.modules[usize::from(number) % MODULES];
+            (known.bias, known.identity) == (bias, identity)
+        }) {
+            return number;
+        }
+        self.module_count += 1;
+        self.modules[usize::from(self.module_count) % MODULES] = Known {
+            address,
+            bias,
+            identity,
+            plugin: !loader.is_permanent(object),
+        };
+        let path = absolute_path(object.name(), &mut self.path).unwrap_or(object.name());
+        emit(&Record::Module(Module {
+            path,
+            build_id: object.build_id(),
+            bias,
+        }));
+        self.module_count
+    }
+
+    /// Whether each plugin whose number, modulo 64, is in the set still lies where it was seen.
+    pub fn plugins_are_unchanged(&self, mut set: u64, loader: &Loader) -> bool {
+        while set != 0 {
+            let numbers = set.trailing_zeros() as usize..=usize::from(self.module_count);
+            for known in numbers
+                .step_by(64)
+                .map(|number| &self.modules[number % MODULES])
+            {
+                let same = |now: Object| (now.bias, identity(&now)) == (known.bias, known.identity);
+                if known.plugin && !loader.object_at(known.address).is_some_and(same) {
+                    return false;
+                }
+            }
+            set &= set - 1;
+        }
+        true
+    }
+}
+
+/// Tells an object from another that is loaded at the same address later.
+fn identity(object: &Object) -> u64 {
+    match object.build_id().first_chunk() {
+        Some(&start) => u64::from_ne_bytes(start),
+        None => {
+            let index = object.unwind_index().unwrap_or_default();
+            spread(index.as_ptr() as u64 + index.len() as u64) ^ u64::from(checksum(object.name()))
+        }
+    }
+}
+
+/// The file of an object that has no name or a relative one, since the report is made elsewhere.
+fn absolute_path<'a>(name: &[u8], buffer: &'a mut [u8; PATH_LENGTH]) -> Option<&'a [u8]> {
+    let link = match name {
+        [] => c"/proc/self/exe",
+        [b'/', ..] => return None,
+        _ => c"/proc/self/cwd",
+    };
+    // SAFETY: the link is a C string, and the kernel writes within the buffer.
+    let length = unsafe { libc::readlink(link.as_ptr(), buffer.as_mut_ptr().cast(), PATH_LENGTH) };
+    let mut length = usize::try_from(length).ok()?;
+    if !name.is_empty() {
+        for &byte in b"/".iter().chain(name.strip_prefix(b"./").unwrap_or(name)) {
+            *buffer.get_mut(length)? = byte;
+            length += 1;
+        }
+    }
+    buffer.get(..length)
+}

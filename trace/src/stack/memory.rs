@@ -1,0 +1,70 @@
+//! Reads words of the stack without faulting.
+//!
+//! Hand-written code, and code that switches stacks, can have unwind rules that lead off the end
+//! of the stack. So the kernel vouches for each page once before it is read.
+
+use core::ptr;
+
+/// The smallest page of any supported machine.
+const PAGE_BITS: u32 = 12;
+const SLOTS: usize = 256;
+
+/// Pages known to be readable. Zeros are the empty set.
+pub(super) struct ReadablePages([u64; SLOTS]);
+
+impl ReadablePages {
+    pub fn clear(&mut self) {
+        self.0.fill(0);
+    }
+
+    /// Notes that `address`, which is in the caller's own frame, can be read.
+    #[inline(always)]
+    pub fn trust(&mut self, address: u64) {
+        let page = address >> PAGE_BITS;
+        self.0[page as usize % SLOTS] = page;
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, address: u64) -> Option<u64> {
+        let page = address >> PAGE_BITS;
+        if !address.is_multiple_of(8) || page == 0 {
+            return None;
+        }
+        if self.0[page as usize % SLOTS] != page {
+            if !is_readable(address) {
+                return None;
+            }
+            self.trust(address);
+        }
+        // SAFETY: the address is aligned, and its page was found readable.
+        Some(unsafe { load(address) })
+    }
+}
+
+/// # Safety
+///
+/// `address` is aligned and readable.
+#[inline(always)]
+pub(super) unsafe fn load(address: u64) -> u64 {
+    // SAFETY: the caller's promise. Volatile, since the word belongs to no Rust object of ours.
+    unsafe { ptr::with_exposed_provenance::<u64>(address as usize).read_volatile() }
+}
+
+/// Asks with a signal-mask call that must fail: the kernel copies the mask before it rejects the
+/// operation, so the error tells the two faults apart. Every seccomp filter allows this call.
+#[cold]
+fn is_readable(address: u64) -> bool {
+    // SAFETY: the call reads eight bytes at `address` or fails, and changes nothing but `errno`.
+    unsafe {
+        let errno = libc::__errno_location();
+        let saved = *errno;
+        libc::syscall(
+            libc::SYS_rt_sigprocmask,
+            -1,
+            address,
+            0_usize,
+            size_of::<u64>(),
+        );
+        core::mem::replace(&mut *errno, saved) == libc::EINVAL
+    }
+}

@@ -1,0 +1,30 @@
+//! Captures the calling thread's stack as one frame number, without frame pointers, locks or
+//! allocation.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `loader` | Finds the ELF object that holds an address. |
+//! | `rule` | Reduces an address's `.eh_frame` entry to a rule that is quick to follow. |
+//! | `code` | Caches rules, numbers modules, and notices one that was closed. |
+//! | `memory` | Reads stack words without faulting. |
+//! | `tree` | Numbers stacks. |
+//! | `walk` | Follows rules until it meets the previous stack. |
+
+#![allow(unsafe_code)]
+
+mod code;
+mod loader;
+mod memory;
+mod registers;
+mod rule;
+mod tree;
+mod walk;
+
+pub use loader::Loader;
+pub use walk::Unwinder;
+
+/// Spreads an address over all 64 bits, of which the high ones are the best.
+#[inline(always)]
+fn spread(address: u64) -> u64 {
+    address.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}

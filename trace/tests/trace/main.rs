@@ -1,0 +1,4 @@
+//! Tests of the format and of stack capture.
+
+mod format;
+mod stack;
