@@ -1,0 +1,92 @@
+//! Situations that have broken other allocators in the field.
+
+use tapmalloc_harness::{Allocator, Run, shared_library};
+
+use crate::failures::with_mock_kernel;
+use crate::support::{case, library, on_both, passes, program};
+
+fn forking(name: &str) -> Run {
+    Run::new(program("fork.c").flag(library("early_library.c")).compile()).arg(name)
+}
+
+cases!(|name| on_both(forking(name)) =>
+    fork_while_threads_allocate, fork_while_threads_start_and_exit, fork_while_threads_use_stdio,
+    atfork_handlers_may_allocate, atfork_handlers_may_wait_for_allocating_threads,
+    fork_in_a_signal_handler,
+);
+
+cases!(|name| on_both(case("lifetime.c", name)) =>
+    first_call_before_constructors, first_call_from_dlsym, first_call_from_pthread_atfork,
+    first_call_after_forty_keys, first_call_from_cxa_thread_atexit,
+    first_call_in_the_last_thread_destructor, calls_after_the_thread_destructor,
+    calls_after_the_main_thread_exited, hundred_thousand_short_threads,
+);
+
+#[test]
+fn calls_after_exit_began() {
+    for allocator in Allocator::BOTH {
+        let outcome = case("lifetime.c", "calls_after_exit_began")
+            .on(allocator)
+            .succeeds();
+        assert_eq!(outcome.stdout, "flushed");
+    }
+}
+
+cases!(|name| on_both(case("threads.c", name)) =>
+    two_thousand_live_threads, memory_of_a_sleeping_thread_is_reused, more_threads_than_cores,
+    real_time_priorities, blocks_pass_between_threads_that_come_and_go,
+);
+
+cases!(|name| on_both(case("limits.c", name)) =>
+    trim_after_freeing_128_megabytes, mlockall_stays_small, calloc_zeroes_under_mlockall,
+    large_blocks_with_holes_between, growing_one_block_by_small_steps,
+);
+
+#[test]
+fn address_space_of_64_mebibytes() {
+    let shell = Run::new("sh").args(["-c", r#"ulimit -v 65536 && exec "$0" "$1""#]);
+    on_both(
+        shell
+            .arg(program("limits.c").compile())
+            .arg("address_space_of_64_mebibytes"),
+    );
+}
+
+#[test]
+fn free_chunks_of_distinct_sizes() {
+    let run = case("limits.c", "free_chunks_of_distinct_sizes");
+    // glibc 2.36 is itself quadratic here, and gets a tenth of the chunks.
+    passes(run.clone().arg("10000"));
+    passes(run.arg("100000").on(Allocator::Tapmalloc));
+}
+
+#[test]
+fn seccomp_filter_written_for_glibc() {
+    on_both(case("limits.c", "seccomp_filter_written_for_glibc"));
+}
+
+cases!(|name| on_both(case("loading.c", name).arg(library("plugin.c"))) =>
+    first_call_from_the_loader, deepbind_library_trades_blocks, lazy_deepbind_library_trades_blocks,
+);
+
+#[test]
+fn thread_exits_after_dlclose() {
+    let run = case("loading.c", "thread_exits_after_dlclose");
+    passes(
+        run.clone()
+            .arg(library("plugin.c"))
+            .args(["plugin_allocate", "plugin_release"]),
+    );
+    passes(run.arg(shared_library()).args(["malloc", "free"]));
+}
+
+cases!(|name| passes(with_mock_kernel(name)) =>
+    calloc_zeroes_where_madvise_does_nothing, huge_pages_leave_a_small_program_small,
+);
+
+#[test]
+fn pages_of_16_and_64_kibibytes() {
+    for size in ["16384", "65536"] {
+        passes(with_mock_kernel("larger_pages").arg(size));
+    }
+}

@@ -1,0 +1,239 @@
+/* Other kernels than this one. The program defines libc's mapping functions, which the heap calls,
+ * and makes them fail, lie or deal in larger pages. glibc's malloc goes round them. */
+#include "support.h"
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+extern char **__libc_stack_end;
+unsigned long __getauxval(unsigned long);
+long __sysconf(int);
+
+/* libc declares its functions `leaf`, so the compiler assumes that they never come back here. */
+static volatile bool ignore_advice, huge_pages_always;
+static volatile long calls, first_failure, last_failure = -1, mapped_bytes;
+
+/* The heap may ask before `main`, so this reads the arguments where the kernel left them. */
+static size_t page_size(void) {
+    char **argv = __libc_stack_end + 1;
+    bool pretend = argv[1] != NULL && strcmp(argv[1], "larger_pages") == 0;
+    return pretend ? (size_t)atol(argv[2]) : __getauxval(AT_PAGESZ);
+}
+
+int getpagesize(void) { return (int)page_size(); }
+long sysconf(int name) { return name == _SC_PAGESIZE ? (long)page_size() : __sysconf(name); }
+unsigned long getauxval(unsigned long type) {
+    return type == AT_PAGESZ ? page_size() : __getauxval(type);
+}
+
+static size_t whole_pages(size_t size) { return (size + page_size() - 1) & -page_size(); }
+
+static bool fails(const void *address) {
+    CHECK(is_aligned(address, page_size()));
+    calls++;
+    if (calls < first_failure || calls > last_failure)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+/* A free range that starts on one of the pretended pages. */
+static void *find_room(size_t size) {
+    size += page_size();
+    long room = syscall(SYS_mmap, NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(room != -1 && syscall(SYS_munmap, room, size) == 0);
+    return (void *)whole_pages(room);
+}
+
+void *mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
+    if (fails(address))
+        return MAP_FAILED;
+    size = whole_pages(size);
+    if (address == NULL && page_size() != __getauxval(AT_PAGESZ))
+        address = find_room(size);
+    long start = syscall(SYS_mmap, address, size, protection, flags, file, offset);
+    if (start != -1 && !(flags & MAP_FIXED))
+        mapped_bytes += size;
+    if (start != -1 && huge_pages_always)
+        syscall(SYS_madvise, start, size, MADV_HUGEPAGE);
+    return (void *)start;
+}
+
+void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
+
+int munmap(void *address, size_t size) {
+    if (fails(address) || syscall(SYS_munmap, address, whole_pages(size)) != 0)
+        return -1;
+    mapped_bytes -= whole_pages(size);
+    return 0;
+}
+
+void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
+    if (fails(address))
+        return MAP_FAILED;
+    old_size = whole_pages(old_size), size = whole_pages(size);
+    va_list rest;
+    va_start(rest, flags);
+    void *target = flags & MREMAP_FIXED ? va_arg(rest, void *) : NULL;
+    va_end(rest);
+    /* A fixed target was mapped before, and so is counted already. */
+    long growth = (target != NULL ? 0 : (long)size) - (long)old_size;
+    if (flags == MREMAP_MAYMOVE && page_size() != __getauxval(AT_PAGESZ))
+        target = find_room(size), flags |= MREMAP_FIXED;
+    long start = syscall(SYS_mremap, address, old_size, size, flags, target);
+    if (start != -1)
+        mapped_bytes += growth;
+    return (void *)start;
+}
+
+int madvise(void *address, size_t size, int advice) {
+    if (fails(address))
+        return -1;
+    return ignore_advice ? 0 : (int)syscall(SYS_madvise, address, whole_pages(size), advice);
+}
+
+static void calloc_zeroes_where_madvise_does_nothing(void) {
+    ignore_advice = true;
+    check_calloc_after_trim(16 * MIB);
+}
+
+/* Advising every new mapping has the effect of the system-wide `always`. */
+static void huge_pages_leave_a_small_program_small(void) {
+    huge_pages_always = true;
+    long long before = resident();
+    for (size_t size = 16; size < 16 * KIB; size *= 2)
+        filled(size, 1);
+    join(start(churn_briefly, NULL));
+    CHECK_THAT(resident() - before, <, 2 * MIB);
+}
+
+static void larger_pages(void) {
+    size_t page = page_size();
+    CHECK(is_aligned(served(valloc(1)), page) && is_aligned(served(valloc(1)), page));
+    CHECK_THAT(malloc_usable_size(served(pvalloc(1))), >=, page);
+    /* Releasing a part of a page would take the live block beside it too. */
+    char *blocks[600];
+    for (int i = 0; i < 600; i++)
+        blocks[i] = filled(1000 * i + 1, i);
+    for (int i = 0; i < 600; i += 2)
+        free(blocks[i]);
+    malloc_trim(0);
+    for (int i = 1; i < 600; i += 2) {
+        char *block = served(realloc(blocks[i], i % 4 == 1 ? 3000 * i : 500 * i));
+        CHECK(holds(block, 500 * i, i));
+        free(block);
+    }
+    check_calloc_after_trim(8 * MIB);
+    CHECK(calls > 0);
+}
+
+/* Marks a block's ends only: the workload runs hundreds of times. */
+static void mark(char *block, size_t size) { block[0] = block[size - 1] = (char)size; }
+
+static bool is_marked(const char *block, size_t size) {
+    return block[0] == (char)size && block[size - 1] == (char)size;
+}
+
+/* Replaces or resizes a block. The call works, or reports ENOMEM and leaves what was there. */
+static void take_step(char **block, size_t *size, uint64_t *state) {
+    size_t limit = (size_t)64 << next_random(state) % 20, wanted = next_random(state) % limit + 1;
+    int way = next_random(state) % 4;
+    CHECK(*block == NULL || is_marked(*block, *size));
+    errno = EDOM;
+    if (way != 0) {
+        free(*block);
+        *block = NULL;
+    }
+    char *result = way == 0   ? realloc(*block, wanted)
+                   : way == 1 ? malloc(wanted)
+                   : way == 2 ? calloc(1, wanted)
+                              : memalign(limit / 8, wanted);
+    CHECK_THAT(errno, ==, result == NULL ? ENOMEM : EDOM);
+    CHECK(result != NULL || (first_failure <= calls && last_failure > 0));
+    if (result == NULL)
+        return;
+    CHECK(*block == NULL || result[0] == (char)*size);
+    CHECK(way != 2 || (result[0] == 0 && result[wanted - 1] == 0));
+    mark(*block = result, *size = wanted);
+}
+
+static void *run_workload(void *seed) {
+    uint64_t state = (uintptr_t)seed;
+    char *blocks[48] = {0};
+    size_t sizes[48] = {0};
+    for (int step = 1; step <= 240; step++) {
+        size_t slot = next_random(&state) % COUNT(blocks);
+        take_step(&blocks[slot], &sizes[slot], &state);
+        if (step % 60 == 0) {
+            check_heap();
+            malloc_trim(0);
+        }
+    }
+    for (size_t slot = 0; slot < COUNT(blocks); slot++)
+        free(blocks[slot]);
+    return NULL;
+}
+
+static void *wait_then_run_workload(void *gate) {
+    pthread_mutex_lock(gate);
+    return run_workload((void *)2);
+}
+
+struct ending {
+    long calls, in_use, unaccounted;
+};
+
+/* Runs the workload in a child, from the first call on, with calls `first..=last` failing. */
+static struct ending run_with_failures(long first, long last) {
+    int ends[2];
+    struct ending ending;
+    CHECK(pipe(ends) == 0);
+    pid_t child = fork();
+    if (child == 0) {
+        calls = 0, first_failure = first, last_failure = last;
+        run_workload((void *)1);
+        /* Starting a thread allocates, and is not under test. */
+        pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+        pthread_mutex_lock(&gate);
+        long so_far = calls;
+        last_failure = -1;
+        pthread_t thread = start(wait_then_run_workload, &gate);
+        calls = so_far, last_failure = last;
+        pthread_mutex_unlock(&gate);
+        join(thread);
+        ending.calls = calls;
+        last_failure = -1;
+        run_workload((void *)3);
+        malloc_trim(0);
+        check_heap();
+        ending.in_use = in_use();
+        ending.unaccounted = mapped_bytes - mallinfo2().arena - mallinfo2().hblkhd;
+        _exit(write(ends[1], &ending, sizeof ending) != sizeof ending);
+    }
+    close(ends[1]);
+    if (read(ends[0], &ending, sizeof ending) != sizeof ending)
+        FAIL("with calls %ld to %ld failing", first, last);
+    close(ends[0]);
+    await_success(child);
+    return ending;
+}
+
+static void fail_in_turn(long run_length) {
+    struct ending clean = run_with_failures(0, -1);
+    CHECK_THAT(clean.calls, >, 50);
+    for (long call = 1; call <= clean.calls; call++) {
+        struct ending ending = run_with_failures(call, call + run_length - 1);
+        /* The slack is for the page map, whose size depends on where the kernel put things. */
+        if (ending.in_use > clean.in_use + (long)(64 * KIB) ||
+            ending.unaccounted > clean.unaccounted + (long)MIB)
+            FAIL("leak after call %ld failed: %ld in use and %ld unaccounted for, not %ld and %ld",
+                 call, ending.in_use, ending.unaccounted, clean.in_use, clean.unaccounted);
+    }
+    printf("%ld points of failure\n", clean.calls);
+}
+
+static void each_call_fails_once(void) { fail_in_turn(1); }
+static void each_call_and_all_later_ones_fail(void) { fail_in_turn(1000000); }
+
+MAIN(CASE(calloc_zeroes_where_madvise_does_nothing), CASE(huge_pages_leave_a_small_program_small),
+     CASE(larger_pages), CASE(each_call_fails_once), CASE(each_call_and_all_later_ones_fail))
