@@ -15,6 +15,11 @@ compile_error!("tapmalloc supports Linux with glibc on x86-64 and aarch64 only")
 #[cfg(test)]
 extern crate std;
 
+mod api;
 mod config;
+mod event;
+mod hub;
 mod os;
 mod sync;
+
+pub use api::events;

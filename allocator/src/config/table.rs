@@ -100,6 +100,15 @@ settings! {
         "Guard every block, and stop the program at misuse that the default checks let pass.",
         glibc("MALLOC_CHECK_", "glibc.malloc.check", None)
     }
+    HookMode {
+        "TAPMALLOC_MMAP_HOOK_MODE", Kind::Choice(&["none", "reloc", "patch", "bistro"]),
+        default "the best that works, from the first subscription that needs hooks",
+        "How other code's calls to mmap and its kin are caught. If set, hooks go in at load."
+    }
+    Log {
+        "TAPMALLOC_LOG", Kind::Choice(&["none", "events"]), default "none",
+        "With events, print each mapping and release on standard error."
+    }
     Stats {
         "TAPMALLOC_STATS", Kind::Switch, default "off",
         "Print the heap's statistics on standard error at exit."

@@ -8,7 +8,9 @@
 pub(crate) mod errno;
 pub(crate) mod futex;
 pub(crate) mod line;
+pub(crate) mod maps;
 pub(crate) mod memory;
 pub(crate) mod object;
 pub(crate) mod process;
+pub(crate) mod schedule;
 pub(crate) mod tls;

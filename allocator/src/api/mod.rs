@@ -1,0 +1,3 @@
+//! The public face of events and hooks. It checks what it is given, and calls `hub`.
+
+pub mod events;

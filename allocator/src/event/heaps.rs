@@ -1,0 +1,66 @@
+//! The heaps that report here: one for each copy of the crate that has allocated.
+//!
+//! A heap introduces itself with the few calls that events need from it. The list only grows.
+
+use core::ffi::c_void;
+use core::ops::Range;
+use core::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use core::{iter, ptr};
+
+use super::turn::Turn;
+use super::{Kind, wanted};
+
+/// Takes the start and end of a mapping, and the context that came with it.
+pub(crate) type Visit = unsafe extern "C" fn(usize, usize, *mut c_void);
+
+/// A heap's side of the bargain.
+#[repr(C)]
+pub(crate) struct Heap {
+    /// Null until [`attach`].
+    pub(crate) next: AtomicPtr<Heap>,
+    /// Starts or stops the reporting of blocks.
+    pub(crate) report_blocks: extern "C" fn(bool),
+    /// Visits each of its mappings, with no lock held.
+    pub(crate) each_mapping: unsafe extern "C" fn(Visit, *mut c_void),
+}
+
+static FIRST: AtomicPtr<Heap> = AtomicPtr::new(ptr::null_mut());
+
+fn all() -> impl Iterator<Item = &'static Heap> {
+    // SAFETY: each link is null or a `&'static Heap` that `attach` stored.
+    let follow = |link: &AtomicPtr<Heap>| unsafe { link.load(SeqCst).as_ref() };
+    iter::successors(follow(&FIRST), move |heap| follow(&heap.next))
+}
+
+/// Adds `heap`, which must not be in the list yet.
+pub(crate) fn attach(heap: &'static Heap) {
+    let _ = FIRST.fetch_update(SeqCst, SeqCst, |first| {
+        heap.next.store(first, SeqCst);
+        Some(ptr::from_ref(heap).cast_mut())
+    });
+    // A subscriber that this misses comes later, and finds the heap in the list.
+    if wanted(Kind::BLOCKS) {
+        refresh();
+    }
+}
+
+/// Tells each heap whether block events have a subscriber.
+pub(super) fn refresh() {
+    static TURN: Turn = Turn::new();
+    TURN.take(|| {
+        let on = wanted(Kind::BLOCKS);
+        all().for_each(|heap| (heap.report_blocks)(on));
+    });
+}
+
+/// Visits the mappings of every heap.
+pub(super) fn each_mapping(mut visit: &mut dyn FnMut(Range<usize>)) {
+    unsafe extern "C" fn forward(start: usize, end: usize, context: *mut c_void) {
+        // SAFETY: the context is the `visit` below, which outlives the walk.
+        unsafe { (*context.cast::<&mut dyn FnMut(Range<usize>)>())(start..end) }
+    }
+    for heap in all() {
+        // SAFETY: `forward` is given the context that it expects.
+        unsafe { (heap.each_mapping)(forward, (&raw mut visit).cast()) }
+    }
+}

@@ -1,0 +1,31 @@
+//! Who listens to what, and how an event reaches them.
+//!
+//! Invariant: delivery takes no lock, allocates nothing and leaves `errno` alone, so that it can
+//! run inside `malloc` and `munmap`, and a handler can call back into both.
+//!
+//! Only the copy of the crate that owns the process's events uses the state here; everything else
+//! comes through `hub`. It may call `os`, `sync` and `config`, and heaps only through [`heaps`].
+
+#![allow(unsafe_code)]
+
+mod deliver;
+mod fork;
+pub(crate) mod heaps;
+mod kind;
+pub(crate) mod log;
+pub(crate) mod pages;
+mod record;
+mod registry;
+pub(crate) mod ring;
+mod seats;
+mod subscribe;
+mod thread;
+pub(crate) mod turn;
+
+pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, wanted};
+pub use self::kind::{Flags, Kind};
+pub use self::record::Event;
+pub(crate) use self::subscribe::{Destructor, Handler, Request, subscribe, unsubscribe};
+pub(crate) use self::thread::in_handler;
+
+static REGISTRY: registry::Registry = registry::Registry::new();
