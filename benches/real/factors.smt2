@@ -1,0 +1,12 @@
+; Input for the solver: a prime has no factors, asked in 32-bit arithmetic.
+(set-logic QF_BV)
+(declare-const a (_ BitVec 32))
+(declare-const b (_ BitVec 32))
+(declare-const c (_ BitVec 32))
+(assert (= (bvmul a b) #x000f4243))
+(assert (= (bvurem (bvmul c c) b) (bvudiv c a)))
+(assert (bvult #x00000001 a))
+(assert (bvult #x00000001 b))
+(assert (bvult a #x00000400))
+(assert (bvult b #x00100000))
+(check-sat)

@@ -1,0 +1,206 @@
+//! The allocators in a race, and the proof that each serves `malloc`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use crate::cache::{Cache, output};
+use crate::launch::{Kind, Launch};
+use crate::{check_names, peers};
+
+pub const OURS: &str = "tapmalloc";
+/// Ends the name of an allocator's second entry.
+pub const CONTROL: &str = "-again";
+const KNOWN: &[&str] = &[
+    "glibc", "jemalloc", "tcmalloc", "mimalloc", "snmalloc", OURS,
+];
+
+/// Who races.
+#[derive(Args)]
+pub struct Field {
+    /// Any of glibc, jemalloc, tcmalloc, mimalloc, snmalloc and tapmalloc; ratios
+    /// are to the first [default: all]
+    #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+    allocators: Vec<String>,
+    /// One more entry: a shared library or one of the names above, with variables
+    /// for it alone, as in old=/tmp/old.so or checked=tapmalloc,TAPMALLOC_CHECK=1
+    #[arg(
+        short,
+        long = "library",
+        value_name = "NAME=LIBRARY[,VARIABLE=VALUE...]"
+    )]
+    libraries: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Allocator {
+    pub name: String,
+    /// The version or the file, for the report.
+    pub origin: String,
+    /// glibc too is preloaded by name, or a program that is linked to jemalloc, as
+    /// Debian's Redis is, would stay on it.
+    library: PathBuf,
+    /// Its feature in the Rust programs. Without one, they use it through `System`.
+    pub rust_feature: Option<&'static str>,
+    pub settings: Vec<String>,
+}
+
+impl Field {
+    /// Finds or builds every entry, and proves that it serves `malloc`.
+    pub fn gather(&self, cache: &Cache, for_valgrind: bool) -> Result<Vec<Allocator>> {
+        check_names("allocator", &self.allocators, KNOWN)?;
+        let mut names: Vec<&str> = self.allocators.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            names.extend(KNOWN);
+        }
+        let known = names.iter().map(|name| find(cache, name, for_valgrind));
+        let extra = self.libraries.iter();
+        let extra = extra.map(|entry| parse(cache, entry, for_valgrind));
+        let mut all: Vec<Allocator> = Vec::new();
+        for allocator in known.chain(extra) {
+            let allocator = allocator?;
+            let name = &allocator.name;
+            let repeated = all.iter().any(|other| other.name == *name);
+            ensure!(!repeated, "two entries are called {name}: rename one");
+            allocator
+                .prove(cache, for_valgrind)
+                .with_context(|| format!("{name} ({}) does not serve malloc", allocator.origin))?;
+            all.push(allocator);
+        }
+        Ok(all)
+    }
+}
+
+fn parse(cache: &Cache, entry: &str, for_valgrind: bool) -> Result<Allocator> {
+    let mut parts = entry.split(',');
+    let first = parts.next().and_then(|first| first.split_once('='));
+    let settings: Vec<String> = parts.map(String::from).collect();
+    let (name, library) = first
+        .filter(|(name, _)| !name.is_empty() && settings.iter().all(|one| one.contains('=')))
+        .with_context(|| format!("write `{entry}` as NAME=LIBRARY[,VARIABLE=VALUE...]"))?;
+    let mut allocator = find(cache, library, for_valgrind)?;
+    allocator.name = name.into();
+    allocator.origin = [vec![allocator.origin], settings.clone()]
+        .concat()
+        .join(", ");
+    allocator.settings = settings;
+    Ok(allocator)
+}
+
+fn find(cache: &Cache, name: &str, for_valgrind: bool) -> Result<Allocator> {
+    let installed = |file, package| -> Result<_> {
+        let mut query = Command::new("dpkg-query");
+        let version = output(query.args(["--show", "--showformat=${Version}\n", package]));
+        let version = version.as_deref().unwrap_or("").lines().next();
+        let origin = version.unwrap_or(file).to_owned();
+        Ok((peers::installed(file, package)?, origin))
+    };
+    let (library, origin) = match name {
+        "glibc" => installed("libc.so.6", "libc6")?,
+        "jemalloc" => installed("libjemalloc.so.2", "libjemalloc2")?,
+        "tcmalloc" => installed("libtcmalloc_minimal.so.4", "libtcmalloc-minimal4")?,
+        "mimalloc" => (peers::mimalloc(cache)?, peers::version("libmimalloc-sys")?),
+        "snmalloc" => (
+            peers::snmalloc(cache, for_valgrind)?,
+            peers::version("snmalloc-sys")?,
+        ),
+        OURS => (
+            cache.workspace_file("libtapmalloc.so", &["--package=tapmalloc-shim"])?,
+            env!("CARGO_PKG_VERSION").into(),
+        ),
+        path => match Path::new(path).canonicalize() {
+            Ok(library) => (library, path.into()),
+            Err(error) => bail!("cannot use the library {path}: {error}"),
+        },
+    };
+    let features = ["mimalloc", "snmalloc", OURS];
+    Ok(Allocator {
+        name: name.into(),
+        origin,
+        library,
+        rust_feature: features.into_iter().find(|feature| *feature == name),
+        settings: Vec::new(),
+    })
+}
+
+/// Enters one allocator a second time. How far the two differ is the noise.
+pub fn add_control(allocators: &mut Vec<Allocator>, name: Option<&str>) -> Result<()> {
+    let chosen = match name {
+        Some("none") => return Ok(()),
+        Some(name) => allocators.iter().find(|one| one.name == name),
+        None => allocators.last(),
+    };
+    let mut control = chosen
+        .context("--control takes an allocator that is in the race, or none")?
+        .clone();
+    control.name += CONTROL;
+    allocators.push(control);
+    Ok(())
+}
+
+impl Allocator {
+    /// The `NAME=VALUE` pairs that put a program on this allocator.
+    pub fn variables(&self) -> Vec<String> {
+        let preload = format!("LD_PRELOAD={}", self.library.display());
+        [vec![preload], self.settings.clone()].concat()
+    }
+
+    /// How to start the Rust programs on this allocator: variables, and the binary.
+    pub fn rust_programs(&self, cache: &Cache) -> Result<(Vec<String>, OsString)> {
+        let binary = format!("on-{}", self.rust_feature.unwrap_or("system"));
+        let features = self.rust_feature.unwrap_or("");
+        let package = "--package=tapmalloc-bench-programs";
+        let arguments = [package, "--bin", &binary, "--features", features];
+        let program = cache.workspace_file(&binary, &arguments)?;
+        let variables = match self.rust_feature {
+            Some(_) => self.settings.clone(),
+            None => self.variables(),
+        };
+        Ok((variables, program.into()))
+    }
+
+    fn is(&self, file: &str) -> bool {
+        let path = Path::new(file).canonicalize();
+        path.is_ok_and(|path| path == self.library)
+    }
+
+    fn prove(&self, cache: &Cache, for_valgrind: bool) -> Result<()> {
+        let mut probe = Launch::new(self, Kind::Workload);
+        probe.command.push(cache.program("tools/probe.c")?.into());
+        if for_valgrind {
+            probe.under_valgrind(&["--tool=none"]);
+        }
+        let answer = String::from_utf8(probe.run(cache)?.output)?;
+        let is_glibc = self.library.ends_with("libc.so.6");
+        for (subject, found) in answer.lines().filter_map(|line| line.split_once(' ')) {
+            if subject == "heap" {
+                let expected = if is_glibc { "glibc" } else { "other" };
+                ensure!(found == expected, "its blocks come from the {found} heap");
+            } else {
+                ensure!(self.is(found), "{subject} comes from {found}");
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the loader bind `program` without running it, to show that it has no
+    /// allocator of its own that the preloaded one would lose to.
+    pub fn prove_in(&self, program: &Path) -> Result<()> {
+        let mut loader = Command::new("env");
+        loader.args(self.variables());
+        loader.args(["LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"]);
+        loader.args(["LD_BIND_NOW=1", "LD_DEBUG=bindings"]);
+        let log = loader.arg(program).output()?.stderr;
+        let bound = String::from_utf8_lossy(&log)
+            .lines()
+            .filter(|line| line.contains("symbol `malloc'"))
+            .filter_map(|line| line.split_once("] to ")?.1.split_once(" ["))
+            .any(|(file, _)| self.is(file));
+        let (name, program) = (&self.name, program.display());
+        ensure!(bound, "{program} does not take malloc from {name}");
+        Ok(())
+    }
+}

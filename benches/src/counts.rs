@@ -1,0 +1,93 @@
+//! Instructions per call, from callgrind.
+//!
+//! The counted programs call `mark` three times for each operation: after a loop
+//! that warms the heap, after the same loop again, and after the loop without the
+//! allocator. Callgrind writes a total at each mark.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::allocator::{Allocator, OURS};
+use crate::cache::Cache;
+use crate::check_names;
+use crate::launch::{Kind, Launch};
+use crate::race::Heat;
+use crate::results::{Sample, Series};
+
+/// Adds tapmalloc with all its checks on, if tapmalloc is there.
+pub fn with_checks(mut allocators: Vec<Allocator>) -> Vec<Allocator> {
+    if let Some(mut checked) = allocators.iter().find(|one| one.name == OURS).cloned() {
+        checked.name += "-check";
+        checked.origin += ", TAPMALLOC_CHECK=1";
+        checked.settings.push("TAPMALLOC_CHECK=1".into());
+        allocators.push(checked);
+    }
+    allocators
+}
+
+pub fn prepare(
+    cache: &Cache,
+    interfaces: &[String],
+    allocators: &[Allocator],
+) -> Result<Vec<Heat>> {
+    check_names("interface", interfaces, &["c", "rust"])?;
+    let wanted = |name| interfaces.is_empty() || interfaces.iter().any(|asked| asked == name);
+    let mut heats = Vec::new();
+    if wanted("c") {
+        heats.push(Heat::new("c", "count", allocators, |allocator| {
+            let mut launch = Launch::new(allocator, Kind::Workload);
+            launch
+                .command
+                .push(cache.program("tools/calls.cpp")?.into());
+            Ok(launch)
+        })?);
+    }
+    if wanted("rust") {
+        // The crate reserves more address space than valgrind has.
+        let mut allocators = allocators.to_vec();
+        allocators.retain(|allocator| allocator.rust_feature != Some("snmalloc"));
+        heats.push(Heat::new("rust", "count", &allocators, |allocator| {
+            let mut launch = Launch::new(allocator, Kind::Workload);
+            let (variables, program) = allocator.rust_programs(cache)?;
+            (launch.variables, launch.command) = (variables, vec![program, "calls".into()]);
+            Ok(launch)
+        })?);
+    }
+    Ok(heats)
+}
+
+pub fn run(cache: &Cache, heat: &Heat) -> Series {
+    let mut series = heat.series();
+    for launch in &heat.launches {
+        series.record(&launch.allocator, count(cache, launch.clone()));
+    }
+    series
+}
+
+fn count(cache: &Cache, mut launch: Launch) -> Result<Sample> {
+    let scratch = cache.scratch()?;
+    let totals = scratch.path().join("totals");
+    let destination = format!("--callgrind-out-file={}", totals.display());
+    launch.under_valgrind(&["--tool=callgrind", "--dump-after=mark", &destination]);
+    let operations = String::from_utf8(launch.run(cache)?.output)?;
+
+    let mut sample = Sample::new();
+    for (index, line) in operations.lines().enumerate() {
+        let [name, repetitions, stubs] = line.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("`{line}` does not describe an operation");
+        };
+        let at_mark = |mark: usize| total(&totals.with_extension((3 * index + mark).to_string()));
+        let each = (at_mark(2)? - at_mark(3)?) / repetitions.parse::<f64>()?;
+        ensure!(each > 0.5, "the compiler removed the calls of {name}");
+        sample.insert(name.into(), each + stubs.parse::<f64>()?);
+    }
+    Ok(sample)
+}
+
+fn total(dump: &Path) -> Result<f64> {
+    let text = fs::read_to_string(dump).context("callgrind missed a mark")?;
+    let line = text.lines().find_map(|line| line.strip_prefix("totals: "));
+    Ok(line.context("callgrind wrote no total")?.trim().parse()?)
+}

@@ -1,0 +1,114 @@
+//! Runs one program once on one allocator, through `tools/launch.c`.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use crate::allocator::Allocator;
+use crate::cache::{Cache, source};
+use crate::redis;
+use crate::results::Sample;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// Prints the same on every allocator.
+    Workload,
+    /// A workload too, but a server: its output is what it replies to our client.
+    Redis,
+    /// Prints figures of its own, as lines of a name and a number.
+    Measure,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub allocator: String,
+    pub kind: Kind,
+    pub variables: Vec<String>,
+    pub command: Vec<OsString>,
+    pub limit_seconds: u32,
+}
+
+pub struct Outcome {
+    pub sample: Sample,
+    /// What must not depend on the allocator.
+    pub output: Vec<u8>,
+}
+
+impl Launch {
+    /// The caller adds the command.
+    pub fn new(allocator: &Allocator, kind: Kind) -> Self {
+        Self {
+            allocator: allocator.name.clone(),
+            kind,
+            variables: allocator.variables(),
+            command: Vec::new(),
+            limit_seconds: 60,
+        }
+    }
+
+    /// The library goes to the loader as an argument: as a variable, it would be
+    /// loaded into valgrind's own start-up programs too.
+    pub fn under_valgrind(&mut self, options: &[&str]) {
+        let mut prefix = [&["valgrind", "--quiet"], options].concat();
+        let variables = std::mem::take(&mut self.variables);
+        for variable in &variables {
+            match variable.strip_prefix("LD_PRELOAD=") {
+                Some(library) => prefix.extend(["ld.so", "--preload", library]),
+                None => self.variables.push(variable.clone()),
+            }
+        }
+        self.command
+            .splice(..0, prefix.into_iter().map(OsString::from));
+        self.limit_seconds = 300;
+    }
+
+    pub fn run(&self, cache: &Cache) -> Result<Outcome> {
+        let scratch = cache.scratch()?;
+        let file = |name| scratch.path().join(name);
+        let mut command = Command::new(cache.program("tools/launch.c")?);
+        command
+            .arg(file("report"))
+            .arg(self.limit_seconds.to_string())
+            .args(&self.variables)
+            .arg("--")
+            .args(&self.command)
+            .current_dir(source("real"))
+            // Cargo's search path would slow every start.
+            .env_remove("LD_LIBRARY_PATH")
+            .stdin(Stdio::null())
+            .stdout(File::create(file("stdout"))?)
+            .stderr(File::create(file("stderr"))?);
+
+        let is_server = self.kind == Kind::Redis;
+        let client = is_server.then(|| redis::Client::new(&mut command, scratch.path()));
+        let client = client.transpose()?;
+        let mut child = command.spawn().context("cannot start the launcher")?;
+        let replies = client.map(|client| client.drive(&mut child));
+        let status = child.wait()?;
+        if !status.success() {
+            let complaint = String::from_utf8_lossy(&fs::read(file("stderr"))?).into_owned();
+            let mut lines: Vec<String> = complaint.lines().rev().take(3).map(From::from).collect();
+            lines.reverse();
+            lines.extend(replies.and_then(Result::err).map(|error| error.to_string()));
+            bail!("{status}: {}", lines.join("; "));
+        }
+
+        let mut sample = figures(&fs::read_to_string(file("report"))?)?;
+        let mut output = replies.unwrap_or_else(|| Ok(fs::read(file("stdout"))?))?;
+        if self.kind == Kind::Measure {
+            sample.extend(figures(&String::from_utf8(std::mem::take(&mut output))?)?);
+        }
+        Ok(Outcome { sample, output })
+    }
+}
+
+fn figures(text: &str) -> Result<Sample> {
+    let figure = |line: &str| {
+        line.split_once(' ')
+            .and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)))
+            .with_context(|| format!("`{line}` is not a name and a number"))
+    };
+    text.lines().map(figure).collect()
+}

@@ -1,0 +1,226 @@
+//! Races tapmalloc against other allocators. `benches/README.md` has the method.
+//!
+//! `cache` and `peers` build things; `allocator` and `workload` say what races;
+//! `launch` runs one program once; `race`, `measures` and `counts` take the samples
+//! that `results` holds; `report` turns those into tables, verdicts and a chart.
+
+mod allocator;
+mod cache;
+mod counts;
+mod estimate;
+mod launch;
+mod measures;
+mod peers;
+mod race;
+mod redis;
+mod report;
+mod results;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Parser, Subcommand, value_parser};
+
+use allocator::{Allocator, Field};
+use cache::Cache;
+use results::Results;
+
+/// Races tapmalloc against other allocators. Tables go to stdout, progress to stderr.
+#[derive(Parser)]
+#[command(bin_name = "benches/run")]
+struct Options {
+    #[command(subcommand)]
+    action: Action,
+    /// Where built peers, workloads and results are kept [default: target/race]
+    #[arg(long, global = true, env = "RACE_CACHE", value_name = "FOLDER")]
+    cache: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Time, peak RSS and page faults of every workload
+    Race {
+        /// Workloads, or the groups synthetic, real and rust [default: all]
+        #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+        workloads: Vec<String>,
+        /// The allocator that also races against itself, or none [default: the last]
+        #[arg(long, value_name = "NAME")]
+        control: Option<String>,
+        #[command(flatten)]
+        rounds: Rounds,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// A tiny program, RSS after a burst, latency, and ten times the heap or the threads
+    Measure {
+        /// Any of tiny, burst, latency and scaling [default: all]
+        #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+        workloads: Vec<String>,
+        #[command(flatten)]
+        rounds: Rounds,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// RSS under shifting sizes and thread churn, all allocators at the same time
+    Soak {
+        /// How long it runs
+        #[arg(long, default_value_t = 600, value_parser = value_parser!(u32).range(1..=1_000_000))]
+        seconds: u32,
+        /// Run one allocator after another
+        #[arg(long)]
+        serial: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Instructions per call, counted by callgrind
+    Count {
+        /// The interfaces c and rust [default: both]
+        #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+        workloads: Vec<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Print the tables of saved results again, and redraw the chart beside them
+    Report {
+        /// A JSON file that another command saved
+        file: PathBuf,
+    },
+}
+
+#[derive(Args)]
+struct Rounds {
+    /// Runs of each allocator on each workload
+    #[arg(short, long, default_value_t = 5, value_parser = value_parser!(u32).range(1..=10_000))]
+    rounds: u32,
+}
+
+#[derive(Args)]
+struct Common {
+    #[command(flatten)]
+    field: Field,
+    /// Where to save the samples; the chart goes beside them [default: in the cache]
+    #[arg(short, long, value_name = "FILE.json")]
+    output: Option<PathBuf>,
+    /// Build everything that the command needs, and measure nothing
+    #[arg(long)]
+    build_only: bool,
+}
+
+impl Common {
+    fn results(&self, cache: &Cache, action: &str, allocators: &[Allocator]) -> Result<Results> {
+        let path = self.output.clone();
+        Results::new(path.unwrap_or_else(|| cache.results(action)), allocators)
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: Options) -> Result<()> {
+    let cache = Cache::open(options.cache)?;
+    let results = match options.action {
+        Action::Race {
+            workloads,
+            control,
+            rounds: Rounds { rounds },
+            common,
+        } => {
+            let workloads = workload::choose(&workloads)?;
+            let mut allocators = common.field.gather(&cache, false)?;
+            allocator::add_control(&mut allocators, control.as_deref())?;
+            let heats = race::prepare(&cache, &workloads, &allocators)?;
+            if common.build_only {
+                return Ok(());
+            }
+            let mut results = common.results(&cache, "race", &allocators)?;
+            for heat in &heats {
+                results.add(race::run(&cache, heat, rounds))?;
+            }
+            results
+        }
+        Action::Measure {
+            workloads,
+            rounds: Rounds { rounds },
+            common,
+        } => {
+            let measures = measures::choose(&workloads)?;
+            let allocators = common.field.gather(&cache, false)?;
+            let heats = measures::prepare(&cache, &measures, &allocators)?;
+            if common.build_only {
+                return Ok(());
+            }
+            let mut results = common.results(&cache, "measure", &allocators)?;
+            for (measure, heat) in measures.iter().zip(&heats) {
+                results.add(race::run(&cache, heat, measure.rounds(rounds)))?;
+            }
+            results
+        }
+        Action::Soak {
+            seconds,
+            serial,
+            common,
+        } => {
+            let allocators = common.field.gather(&cache, false)?;
+            let heat = measures::prepare_soak(&cache, seconds, &allocators)?;
+            if common.build_only {
+                return Ok(());
+            }
+            let mut results = common.results(&cache, "soak", &allocators)?;
+            results.add(measures::soak(&cache, &heat, serial))?;
+            results
+        }
+        Action::Count { workloads, common } => {
+            let allocators = counts::with_checks(common.field.gather(&cache, true)?);
+            let heats = counts::prepare(&cache, &workloads, &allocators)?;
+            if common.build_only {
+                return Ok(());
+            }
+            let mut results = common.results(&cache, "count", &allocators)?;
+            for heat in &heats {
+                results.add(counts::run(&cache, heat))?;
+            }
+            results
+        }
+        Action::Report { file } => Results::load(file)?,
+    };
+    publish(&results)
+}
+
+fn publish(results: &Results) -> Result<()> {
+    print!("{}", report::markdown(results));
+    eprintln!("samples: {}", results.path.display());
+    if let Some(chart) = report::chart(results) {
+        let path = results.path.with_extension("svg");
+        write(&path, &chart)?;
+        eprintln!("chart: {}", path.display());
+    }
+    let failures: usize = results.series.iter().map(|one| one.failures.len()).sum();
+    ensure!(failures == 0, "{failures} failed: see Failures above");
+    Ok(())
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Fails unless each of `asked` is among `known`.
+fn check_names(kind: &str, asked: &[String], known: &[&str]) -> Result<()> {
+    for name in asked {
+        ensure!(
+            known.contains(&name.as_str()),
+            "there is no {kind} `{name}`; choose from {}",
+            known.join(", ")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! tapmalloc's targets, and whether these results meet them. A target is judged only
+//! if the allocators and programs that it speaks of were run, and none of them failed.
+
+use super::Table;
+use super::ratios::{large, mean};
+use crate::allocator::{CONTROL, OURS};
+use crate::estimate::Estimate;
+use crate::results::{Results, Series};
+
+const PEERS: [&str; 2] = ["mimalloc", "snmalloc"];
+
+pub fn table(results: &Results) -> Table {
+    let mut judge = Judge(Table::new(
+        "Targets",
+        ["target", "at most", "measured", "verdict"],
+    ));
+    judge.race(results);
+    judge.measures(results);
+    judge.0
+}
+
+struct Judge(Table);
+
+/// Of a figure for each peer, the one that is hardest on us.
+fn strictest(figure: impl Fn(&str) -> Option<Estimate>) -> Option<Estimate> {
+    Some(figure(PEERS[0])?.combine(&figure(PEERS[1])?, f64::max))
+}
+
+fn verdict(measured: &Estimate, limit: f64) -> String {
+    let word = if measured.value <= limit {
+        "met"
+    } else {
+        "**missed**"
+    };
+    match measured.interval() {
+        Some((low, high)) if low <= limit && limit < high => format!("{word}, within noise"),
+        _ => word.into(),
+    }
+}
+
+impl Judge {
+    fn at_most(&mut self, target: &str, limit: f64, measured: Option<Estimate>) {
+        if let Some(measured) = measured {
+            let decimals = if limit >= 10.0 { 1 } else { 3 };
+            let cells = [
+                limit.to_string(),
+                measured.show(decimals),
+                verdict(&measured, limit),
+            ];
+            self.0.row(target, cells);
+        }
+    }
+
+    /// A row for each workload over the limit, worst first, or else for the worst.
+    fn each_at_most(
+        &mut self,
+        target: &str,
+        limit: f64,
+        workloads: &[&Series],
+        measure: impl Fn(&Series) -> Option<Estimate>,
+    ) {
+        let measured = workloads
+            .iter()
+            .map(|series| Some((&series.name, measure(series)?)));
+        let mut measured = measured.collect::<Option<Vec<_>>>().unwrap_or_default();
+        measured.sort_by(|left, right| right.1.value.total_cmp(&left.1.value));
+        for (rank, (name, estimate)) in measured.into_iter().enumerate() {
+            if rank == 0 || estimate.value > limit {
+                self.at_most(&format!("{target}: {name}"), limit, Some(estimate));
+            }
+        }
+    }
+
+    fn race(&mut self, results: &Results) {
+        let all = results.workloads();
+        let time = |workloads: &[&Series]| strictest(|peer| mean(workloads, OURS, peer, "seconds"));
+        self.at_most(
+            "Time over the faster of mimalloc and snmalloc, mean",
+            0.95,
+            time(&all),
+        );
+        self.each_at_most("Time over either, worst", 1.1, &all, |series| {
+            time(&[series])
+        });
+        let rust: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|one| one.group == "rust")
+            .collect();
+        self.at_most(
+            "Time over the faster crate, mean of Rust programs",
+            1.0,
+            time(&rust),
+        );
+
+        let above = large(&all, "glibc");
+        let peak = |workloads: &[&Series]| mean(workloads, OURS, "glibc", "peak_kib");
+        self.at_most("Peak RSS over glibc's, mean above 10 MB", 1.0, peak(&above));
+        self.each_at_most("Peak RSS over glibc's, worst", 1.15, &above, |series| {
+            peak(&[series])
+        });
+
+        for control in results.names() {
+            let original = control.strip_suffix(CONTROL);
+            if let Some(noise) = original.and_then(|name| mean(&all, control, name, "seconds")) {
+                let label = format!("Control: time of {control} over its twin, mean");
+                self.0
+                    .row(&label, [String::new(), noise.show(3), "the noise".into()]);
+            }
+        }
+    }
+
+    fn measures(&mut self, results: &Results) {
+        let figure =
+            |series, allocator: &str, figure| results.find(series)?.estimate(allocator, figure);
+        let ratio = |series, other, figure| results.find(series)?.ratio(OURS, other, figure);
+        let added = |series, name, scale: f64| {
+            let added = figure(series, OURS, name)?.less(&figure(series, "glibc", name)?);
+            Some(added.map(|value| value * scale))
+        };
+        let change =
+            |series, from, to| Some(figure(series, OURS, to)?.over(&figure(series, OURS, from)?));
+
+        let size = added("tiny-size", "resident_kib", 1.024);
+        self.at_most("A tiny program's RSS less glibc's, KB", 300.0, size);
+        let start = added("tiny-start", "seconds", 1000.0);
+        self.at_most("A tiny program's time less glibc's, ms", 0.15, start);
+        let left = change("burst", "burst_kib", "after_3000_ms_kib");
+        self.at_most("Share of a burst's RSS that is left after 3 s", 0.25, left);
+        let tail = ratio("latency", "mimalloc", "p9999_ns");
+        self.at_most("99.99th percentile of latency over mimalloc's", 1.0, tail);
+
+        for (series, what) in [
+            ("scaling-heap", "live heap"),
+            ("scaling-threads", "threads"),
+        ] {
+            let cost = |allocator: &str| {
+                let before = figure("scaling", allocator, "call_ns")?;
+                Some(figure(series, allocator, "call_ns")?.less(&before))
+            };
+            let target = format!("Added ns per call at ten times the {what}, less either peer's");
+            self.at_most(
+                &target,
+                0.0,
+                strictest(|peer| Some(cost(OURS)?.less(&cost(peer)?))),
+            );
+        }
+
+        let drift = change("soak", "quarter_2_kib", "quarter_4_kib");
+        self.at_most("Soak: RSS of the last quarter over the second", 1.05, drift);
+        let level = ratio("soak", "glibc", "quarter_4_kib");
+        self.at_most("Soak: RSS of the last quarter over glibc's", 1.0, level);
+
+        self.at_most(
+            "Instructions, malloc + free",
+            40.0,
+            figure("c", OURS, "malloc"),
+        );
+        self.at_most(
+            "The same over mimalloc's",
+            1.0,
+            ratio("c", "mimalloc", "malloc"),
+        );
+        let inlined = figure("rust", OURS, "rust-alloc");
+        self.at_most("Instructions, GlobalAlloc", 30.0, inlined);
+        let checked = results
+            .find("c")
+            .and_then(|c| c.ratio("tapmalloc-check", "glibc", "malloc"));
+        self.at_most(
+            "Instructions with TAPMALLOC_CHECK=1 over glibc's",
+            1.0,
+            checked,
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Seconds of tapmalloc, mimalloc and snmalloc on each workload; 0 is a crash.
+    fn verdicts(times: &[[f64; 3]]) -> Vec<String> {
+        let series = times.iter().enumerate().map(|(index, times)| {
+            let mut series = Series::new(&format!("w{index}"), "synthetic");
+            for (name, &time) in [OURS, PEERS[0], PEERS[1]].iter().zip(times) {
+                let sample = (time > 0.0).then(|| [("seconds".into(), time)].into());
+                series.record(name, sample.ok_or_else(|| anyhow::anyhow!("crashed")));
+            }
+            series
+        });
+        let results = Results {
+            path: Default::default(),
+            machine: String::new(),
+            entries: Vec::new(),
+            series: series.collect(),
+        };
+        let rows = table(&results).rows;
+        rows[1..].iter().map(|row| row.join(" ")).collect()
+    }
+
+    #[test]
+    fn the_mean_is_against_one_peer_and_each_workload_against_both() {
+        let rows = verdicts(&[[1.0, 0.8, 2.0], [1.0, 5.0, 0.5], [1.0, 2.0, 8.0]]);
+        assert_eq!(rows.len(), 3);
+        assert!(rows[0].ends_with("mean 0.95 0.500 met"), "{rows:?}");
+        assert!(rows[1].ends_with("w1 1.1 2.000 **missed**"), "{rows:?}");
+        assert!(rows[2].ends_with("w0 1.1 1.250 **missed**"), "{rows:?}");
+    }
+
+    #[test]
+    fn a_crash_meets_no_target() {
+        assert_eq!(verdicts(&[[1.0, 2.0, 2.0], [0.0, 2.0, 2.0]]), [""; 0]);
+    }
+
+    #[test]
+    fn a_limit_inside_the_interval_is_not_settled() {
+        let noisy = Estimate::median(&[0.7, 0.8, 0.9, 1.1, 1.2], 0).unwrap();
+        assert_eq!(verdict(&noisy, 1.0), "met, within noise");
+        assert_eq!(verdict(&noisy, 1.3), "met");
+    }
+}
