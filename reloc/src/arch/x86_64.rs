@@ -1,0 +1,50 @@
+//! x86-64: relocation numbers, the look of a PLT stub, and the system call instruction.
+#![allow(unsafe_code)]
+
+use libc::Elf64_Phdr;
+
+pub const ABSOLUTE: u32 = 1;
+pub const GLOBAL_DATA: u32 = 6;
+pub const JUMP_SLOT: u32 = 7;
+
+pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
+
+/// Whether `code` leads to the lazy binder: it pushes an index, as a constant or from `r11`.
+pub fn is_lazy_stub(code: [u8; 8]) -> bool {
+    let code = code.strip_prefix(&ENDBR64).unwrap_or(&code);
+    matches!(code, [0x68, ..] | [0x41, 0x53, ..])
+}
+
+/// Protection bits beyond read, write and execute that the loader gave an object's code.
+pub fn extra_code_protection(_base: usize, _headers: &[Elf64_Phdr]) -> i32 {
+    0
+}
+
+/// Asks an indirect function's resolver for its choice.
+///
+/// # Safety
+/// `resolver` is such a resolver, in a relocated object.
+pub unsafe fn call_resolver(resolver: usize) -> usize {
+    // SAFETY: resolvers take no arguments here and return an address.
+    unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(resolver)() }
+}
+
+/// Makes a system call; a failure is a negative errno.
+///
+/// # Safety
+/// That of the call.
+pub unsafe fn system_call(number: i64, arguments: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the kernel changes only rax, rcx and r11; the rest is the caller's promise.
+    unsafe {
+        core::arch::asm!(
+            "syscall",
+            inlateout("rax") number as isize => result,
+            in("rdi") arguments[0], in("rsi") arguments[1], in("rdx") arguments[2],
+            in("r10") arguments[3], in("r8") arguments[4], in("r9") arguments[5],
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}

@@ -1,0 +1,38 @@
+#![doc = include_str!("../README.md")]
+#![no_std]
+
+// Each layer uses only those before it:
+// error, elf, arch, sys → object → symbol, relocation, pages → loader → hook, journal, indirect
+// → resolve → definitions, slots → redirect.
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_pointer_width = "64",
+    target_endian = "little",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+compile_error!("tapmalloc-reloc supports Linux on x86-64 and aarch64 only");
+
+mod arch;
+mod definitions;
+mod elf;
+mod error;
+mod hook;
+mod indirect;
+mod journal;
+mod loader;
+mod object;
+mod pages;
+mod redirect;
+mod relocation;
+mod resolve;
+mod slots;
+mod symbol;
+mod sys;
+
+pub use error::Error;
+pub use hook::Hook;
+pub use loader::{find_object, for_each_object, pin};
+pub use object::{LIBC, Object, Segment};
+pub use redirect::{Report, redirect, redirect_symbols, restore};
+pub use relocation::{Relocation, RelocationKind};

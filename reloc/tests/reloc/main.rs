@@ -1,0 +1,6 @@
+//! Each case runs in a process of its own, built from `programs/` and linked to `driver/`.
+
+mod manners;
+mod objects;
+mod routes;
+mod support;

@@ -1,0 +1,47 @@
+//! Every route to a function, under every way of linking.
+
+use crate::support::{FULL_RELRO, LAZY, case, library, pass, program, target_library};
+
+#[cfg(target_arch = "x86_64")]
+fn landing_pads() -> &'static [&'static str] {
+    match std::env::var_os("RELOC_TEST_TARGET") {
+        None => &["-fcf-protection", "-Wl,-z,ibtplt,-z,lazy"],
+        Some(_) => &["-mbranch-protection=standard", "-Wl,-z,lazy"],
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+fn landing_pads() -> &'static [&'static str] {
+    &["-mbranch-protection=standard", "-Wl,-z,lazy"]
+}
+
+fn run(name: &str, flags: &[&str], program_flags: &[&str]) {
+    let target = target_library(flags);
+    let caller = library("caller.c").flag(&target).flags(flags).compile();
+    let build = program("routes.c").flag(&target).flags(flags);
+    pass(&case(&build.flags(program_flags).compile(), name).arg(caller));
+}
+
+macro_rules! linked {
+    ($($module:ident: $flags:expr, $program_flags:expr;)*) => {
+        $(mod $module {
+            use super::*;
+            crate::support::cases! {
+                |name| run(name, $flags, $program_flags);
+                before_the_first_call after_the_first_call
+                later_load later_load_bound_at_once later_deep_binding
+                address_taken_by_the_program one_version
+                symbols_alone symbols_that_cannot_be_written
+            }
+        })*
+    };
+}
+
+linked! {
+    lazily: LAZY, &[];
+    with_full_relro: FULL_RELRO, &[];
+    without_plt: &["-fno-plt", "-Wl,-z,relro,-z,now"], &[];
+    without_pie: LAZY, &["-fno-pic", "-no-pie"];
+    with_landing_pads: landing_pads(), &[];
+    with_the_old_hash_table: &["-Wl,--hash-style=sysv"], &[];
+}
