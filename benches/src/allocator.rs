@@ -40,8 +40,6 @@ pub struct Allocator {
     pub name: String,
     /// The version or the file, for the report.
     pub origin: String,
-    /// glibc too is preloaded by name, or a program that is linked to jemalloc, as
-    /// Debian's Redis is, would stay on it.
     library: PathBuf,
     /// Its feature in the Rust programs. Without one, they use it through `System`.
     pub rust_feature: Option<&'static str>,
@@ -142,8 +140,18 @@ pub fn add_control(allocators: &mut Vec<Allocator>, name: Option<&str>) -> Resul
 }
 
 impl Allocator {
-    /// The `NAME=VALUE` pairs that put a program on this allocator.
+    /// The `NAME=VALUE` pairs that put one of our programs on this allocator.
     pub fn variables(&self) -> Vec<String> {
+        if self.is_glibc() {
+            self.settings.clone()
+        } else {
+            self.variables_for_any_program()
+        }
+    }
+
+    /// These preload glibc too, or a program that is linked to jemalloc, as Debian's
+    /// Redis is, would stay on it.
+    pub fn variables_for_any_program(&self) -> Vec<String> {
         let preload = format!("LD_PRELOAD={}", self.library.display());
         [vec![preload], self.settings.clone()].concat()
     }
@@ -162,6 +170,10 @@ impl Allocator {
         Ok((variables, program.into()))
     }
 
+    fn is_glibc(&self) -> bool {
+        self.library.ends_with("libc.so.6")
+    }
+
     fn is(&self, file: &str) -> bool {
         let path = Path::new(file).canonicalize();
         path.is_ok_and(|path| path == self.library)
@@ -174,11 +186,10 @@ impl Allocator {
             probe.under_valgrind(&["--tool=none"]);
         }
         let answer = String::from_utf8(probe.run(cache)?.output)?;
-        let is_glibc = self.library.ends_with("libc.so.6");
         for (subject, found) in answer.lines().filter_map(|line| line.split_once(' ')) {
             if subject == "heap" {
-                let expected = if is_glibc { "glibc" } else { "other" };
-                ensure!(found == expected, "its blocks come from the {found} heap");
+                let expected = if self.is_glibc() { "glibc" } else { "other" };
+                ensure!(found == expected, "the heap behind it is {found}");
             } else {
                 ensure!(self.is(found), "{subject} comes from {found}");
             }
@@ -190,7 +201,7 @@ impl Allocator {
     /// allocator of its own that the preloaded one would lose to.
     pub fn prove_in(&self, program: &Path) -> Result<()> {
         let mut loader = Command::new("env");
-        loader.args(self.variables());
+        loader.args(self.variables_for_any_program());
         loader.args(["LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"]);
         loader.args(["LD_BIND_NOW=1", "LD_DEBUG=bindings"]);
         let log = loader.arg(program).output()?.stderr;

@@ -83,6 +83,12 @@ enum Action {
         #[command(flatten)]
         common: Common,
     },
+    /// Criterion micro-benchmarks of tapmalloc, glibc and mimalloc through GlobalAlloc
+    Micro {
+        /// For Criterion: a filter such as pair/64, and flags such as --quick
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Print the tables of saved results again, and redraw the chart beside them
     Report {
         /// A JSON file that another command saved
@@ -190,6 +196,14 @@ fn run(options: Options) -> Result<()> {
                 results.add(counts::run(&cache, heat))?;
             }
             results
+        }
+        Action::Micro { arguments } => {
+            let mut bench = cache::cargo();
+            bench.args(["bench", "--package=tapmalloc-bench-programs"]);
+            bench.args(["--features=micro", "--bench=micro", "--"]);
+            let status = bench.args(arguments).status()?;
+            ensure!(status.success(), "cargo bench failed");
+            return Ok(());
         }
         Action::Report { file } => Results::load(file)?,
     };

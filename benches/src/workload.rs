@@ -92,6 +92,7 @@ impl Workload {
             Real(name, command) => {
                 let program = locate(command[0])?;
                 allocator.prove_in(&program)?;
+                launch.variables = allocator.variables_for_any_program();
                 launch.command.push(program.into());
                 launch
                     .command

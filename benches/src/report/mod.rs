@@ -16,7 +16,13 @@ pub fn markdown(results: &Results) -> String {
         .map(|entry| format!("{} ({})", entry.name, entry.origin))
         .collect();
     let mut text = format!("{}.\n{}.\n", results.machine, entries.join(", "));
-    text += "Medians; from three rounds on, with 90% bootstrap intervals in brackets.\n";
+    let mut runs = results
+        .series
+        .iter()
+        .flat_map(|series| series.samples.values());
+    if runs.any(|runs| runs.len() > 1) {
+        text += "Medians; from three rounds on, with 90% bootstrap intervals in brackets.\n";
+    }
 
     let mut failures = Table::new("Failures", ["program", "allocator", "cause"]);
     for series in &results.series {
