@@ -18,8 +18,12 @@ extern crate std;
 mod api;
 mod config;
 mod event;
+mod hook;
 mod hub;
 mod os;
 mod sync;
 
-pub use api::events;
+pub use api::{events, hooks};
+/// For the C library to export.
+#[doc(hidden)]
+pub use hub::{Hub, OWN as HUB};

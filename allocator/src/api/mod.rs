@@ -1,3 +1,4 @@
 //! The public face of events and hooks. It checks what it is given, and calls `hub`.
 
 pub mod events;
+pub mod hooks;

@@ -11,15 +11,51 @@
 mod start;
 mod table;
 
+use core::ffi::CStr;
 use core::ops::Range;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
 pub use self::table::{Hub, OWN};
 use crate::event::{Event, Kind, Release};
+use crate::hook::Known;
+
+/// The name under which the C library exports the address of its hub.
+const SYMBOL: &CStr = c"tapmalloc_hub_v1";
+
+/// Null until first use, and never changed after.
+static OWNER: AtomicPtr<Hub> = AtomicPtr::new(ptr::null_mut());
 
 /// The hub of the copy that owns the events.
 #[inline]
 pub(crate) fn get() -> &'static Hub {
-    &OWN
+    // SAFETY: it is null, or a hub in an object that is never unloaded.
+    unsafe { OWNER.load(Acquire).as_ref() }.unwrap_or_else(find_owner)
+}
+
+/// Whether this copy owns the events, and with them the hooks.
+pub(crate) fn is_owner() -> bool {
+    ptr::eq(get(), &OWN)
+}
+
+/// This runs inside the first `malloc`, so it cannot use `dlsym`, which allocates when it fails.
+#[cold]
+fn find_owner() -> &'static Hub {
+    let exported = tapmalloc_reloc::find_object(|object| {
+        let symbol = object.symbol(SYMBOL)?.cast::<*const Hub>();
+        // SAFETY: the symbol is a pointer. An object that another thread is still loading may not
+        // have it filled in; if it points into the object, it is to a hub of this version.
+        let hub = unsafe {
+            let hub = symbol.read_volatile();
+            object.contains(hub.addr()).then(|| &*hub)?
+        };
+        let stays = object.is_program() || object.is_nodelete();
+        (stays && hub.sizes == OWN.sizes && hub.is_loaded.load(Acquire)).then_some(hub)
+    });
+    let found = ptr::from_ref(exported.unwrap_or(&OWN)).cast_mut();
+    let _ = OWNER.compare_exchange(ptr::null_mut(), found, AcqRel, Acquire);
+    get()
 }
 
 /// Whether any of `kinds` has a subscriber.
@@ -52,4 +88,14 @@ impl Drop for InFlight {
 /// Whether a release that may touch `range` is in flight.
 pub(crate) fn in_flight(range: Range<usize>) -> bool {
     (get().in_flight)(range.start, range.end)
+}
+
+/// Runs `call`, which makes one call of `kind` through libc. Our hooks raise no event for it, and
+/// other hookers see it as they would any other.
+pub(crate) fn quietly<T>(kind: Kind, address: usize, size: usize, call: impl FnOnce() -> T) -> T {
+    let swap = get().swap_known;
+    let outer = swap(Known::new(kind, address, size));
+    let result = call();
+    swap(outer);
+    result
 }

@@ -1,9 +1,12 @@
 //! What the environment asks for at load. With nothing asked, this only reads the settings.
 
 use core::ffi::{c_char, c_int};
+use core::sync::atomic::Ordering::Release;
 
 use crate::config::{self, Key};
 use crate::event::log;
+use crate::hook::{self, Mode};
+use crate::os::line;
 use crate::os::process::Environment;
 
 type Strings = *const *const c_char;
@@ -15,6 +18,21 @@ static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
 unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
     // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
     config::load(unsafe { Environment::from_raw(environment) });
+    super::OWN.is_loaded.store(true, Release);
+    // The owner has read the same variables.
+    if !(Key::HookMode.is_on() || Key::Log.is_on()) || !super::is_owner() {
+        return;
+    }
+    if Key::HookMode.is_on() {
+        hook::install();
+        let status = hook::status();
+        if let (Mode::None, Some(reason)) = (status.mode, status.shortfall()) {
+            let reason = reason.to_str().unwrap_or_default();
+            line::report(format_args!(
+                "TAPMALLOC_MMAP_HOOK_MODE is ignored: {reason}"
+            ));
+        }
+    }
     if Key::Log.is_on() {
         // SAFETY: the handler uses no argument.
         unsafe { (super::get().subscribe)(&log::request()) };

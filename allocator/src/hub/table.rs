@@ -3,12 +3,19 @@
 //! Whatever changes the meaning of an entry, or a type that crosses here, needs a new version in
 //! the exported name. Copies of different versions ignore each other.
 
+use core::sync::atomic::AtomicBool;
+
 use crate::event::heaps::{self, Heap};
 use crate::event::{self, Event, Kind, Release, Request};
+use crate::hook::{self, Known, Status};
 
 /// One copy's events and hooks, as other copies see them.
 #[repr(C)]
 pub struct Hub {
+    /// The sizes of this type and of an event. They may grow within a version, and must agree.
+    pub(super) sizes: [usize; 2],
+    /// Set by the copy's constructor, and so after the loader has filled in the rest.
+    pub(super) is_loaded: AtomicBool,
     pub(crate) wanted: extern "C" fn(Kind) -> bool,
     pub(crate) send: extern "C" fn(&Event),
     pub(crate) announce: extern "C" fn(&Event) -> Release,
@@ -19,10 +26,16 @@ pub struct Hub {
     pub(crate) subscribe: unsafe extern "C" fn(&Request) -> u32,
     pub(crate) unsubscribe: extern "C" fn(u32) -> bool,
     pub(crate) attach: extern "C" fn(&'static Heap),
+    pub(crate) swap_known: extern "C" fn(Known) -> Known,
+    pub(crate) install: extern "C" fn(),
+    pub(crate) status: extern "C" fn() -> Status,
+    pub(crate) set_external: extern "C" fn(Kind),
 }
 
 /// This copy's hub.
-pub const OWN: Hub = Hub {
+pub static OWN: Hub = Hub {
+    sizes: [size_of::<Hub>(), size_of::<Event>()],
+    is_loaded: AtomicBool::new(false),
     wanted,
     send,
     announce,
@@ -32,6 +45,10 @@ pub const OWN: Hub = Hub {
     subscribe,
     unsubscribe,
     attach,
+    swap_known,
+    install,
+    status,
+    set_external,
 };
 
 extern "C" fn wanted(kinds: Kind) -> bool {
@@ -65,6 +82,8 @@ extern "C" fn in_handler() -> bool {
 }
 
 unsafe extern "C" fn subscribe(request: &Request) -> u32 {
+    // Hooks go in first, so that no mapping falls between the existing ones and the live ones.
+    hook::install_for(request.kinds);
     // SAFETY: the caller makes the same promise.
     unsafe { event::subscribe(request) }.unwrap_or(0)
 }
@@ -75,4 +94,20 @@ extern "C" fn unsubscribe(id: u32) -> bool {
 
 extern "C" fn attach(heap: &'static Heap) {
     heaps::attach(heap);
+}
+
+extern "C" fn swap_known(known: Known) -> Known {
+    hook::swap_known(known)
+}
+
+extern "C" fn install() {
+    hook::install();
+}
+
+extern "C" fn status() -> Status {
+    hook::status()
+}
+
+extern "C" fn set_external(kinds: Kind) {
+    hook::set_external(kinds);
 }

@@ -13,4 +13,5 @@ pub(crate) mod memory;
 pub(crate) mod object;
 pub(crate) mod process;
 pub(crate) mod schedule;
+pub(crate) mod segments;
 pub(crate) mod tls;

@@ -4,6 +4,7 @@
 //! thread or to addresses that it made up.
 
 mod delivery;
+mod hooks;
 mod queue;
 
 use std::ffi::c_void;

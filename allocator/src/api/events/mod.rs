@@ -89,7 +89,7 @@ impl fmt::Debug for Emitted {
 }
 
 /// `kinds` must be some of `allowed`.
-fn check(kinds: Kind, allowed: Kind) -> Result<(), Error> {
+pub(super) fn check(kinds: Kind, allowed: Kind) -> Result<(), Error> {
     match (kinds.without(Kind::KNOWN), kinds.without(allowed)) {
         _ if kinds == Kind::NONE => Err(Error::NoKinds),
         (_, Kind::NONE) => Ok(()),

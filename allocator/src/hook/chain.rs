@@ -1,0 +1,97 @@
+//! Passing a call on to whoever had it before us, and knowing it when it comes round again.
+//!
+//! A preloaded wrapper that chains by `RTLD_NEXT` finds our hook, and another hooker may finish
+//! with `syscall`. So a thread notes which hooks it has passed through, to break the circle, and
+//! which call's events it has raised, to raise them once.
+
+use core::cell::Cell;
+
+use tapmalloc_reloc::Hook;
+
+use crate::event::{Event, Kind};
+use crate::os::tls::thread_area;
+
+/// A call whose events have been raised, or are to be left out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C)]
+pub(crate) struct Known {
+    kind: Kind,
+    address: usize,
+    size: usize,
+}
+
+impl Known {
+    /// A call of `kind`, by the `address` and `size` that its event would have.
+    #[inline]
+    pub(crate) const fn new(kind: Kind, address: usize, size: usize) -> Self {
+        Self {
+            kind,
+            address,
+            size,
+        }
+    }
+
+    #[inline]
+    pub(super) fn of(call: &Event) -> Self {
+        Self::new(call.kind, call.address.addr(), call.size)
+    }
+
+    /// Whether this is the calling thread's known call, or the `brk` inside its `sbrk`.
+    #[inline]
+    pub(super) fn is_current(self) -> bool {
+        let known = current::with(|thread| thread.known.get());
+        known == self || (known.kind, self.kind) == (Kind::SBRK, Kind::BRK)
+    }
+}
+
+struct Thread {
+    known: Cell<Known>,
+    /// A bit for each hook that is waiting for its previous target to return.
+    passed: Cell<u32>,
+}
+
+thread_area!(mod current: Thread);
+
+/// Sets the calling thread's known call, and returns the one to put back afterwards.
+#[inline]
+pub(crate) fn swap_known(known: Known) -> Known {
+    current::with(|thread| thread.known.replace(known))
+}
+
+/// A hooked function.
+pub(super) struct Function {
+    pub(super) hook: Hook,
+    /// Unique among the functions, and below 32.
+    pub(super) number: u32,
+}
+
+impl Function {
+    /// Whether other code stands between our hook and libc.
+    #[inline]
+    pub(super) fn has_neighbour(&self) -> bool {
+        self.hook.previous() != self.hook.original()
+    }
+
+    /// Runs `invoke` on the function that should get `call` next.
+    #[inline(always)]
+    pub(super) fn pass_on<T>(&self, call: Known, invoke: impl FnOnce(*const ()) -> T) -> T {
+        // With nobody to come round, nothing is noted, and so a signal handler's call cannot be
+        // mistaken for the one that it interrupted.
+        if !self.has_neighbour() && call.kind != Kind::SBRK {
+            return invoke(self.hook.previous());
+        }
+        current::with(|thread| {
+            let (passed, bit) = (thread.passed.get(), 1 << self.number);
+            let target = match passed & bit {
+                0 => self.hook.previous(),
+                _ => self.hook.original(),
+            };
+            thread.passed.set(passed | bit);
+            let outer = thread.known.replace(call);
+            let result = invoke(target);
+            thread.known.set(outer);
+            thread.passed.set(passed);
+            result
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The functions of libc that are hooked, and what stands in for each.
+
+use core::ffi::{c_int, c_void};
+use core::mem;
+
+use tapmalloc_reloc::Hook;
+
+use super::call::{self, Arguments};
+use super::chain::{Function, Known};
+use super::observe::observe;
+use super::syscall::SYSCALL;
+use super::{dlclose, vector};
+use crate::event::{self, Kind, Release};
+
+/// Every hook.
+pub(super) static HOOKS: [&Hook; 12] = [
+    &MMAP.hook,
+    &MMAP64.hook,
+    &MUNMAP.hook,
+    &MREMAP.hook,
+    &MADVISE.hook,
+    &SHMAT.hook,
+    &SHMDT.hook,
+    &BRK.hook,
+    &SBRK.hook,
+    &PROCESS_MADVISE.hook,
+    &DLCLOSE.hook,
+    &SYSCALL.hook,
+];
+
+/// Declares the hook of a function whose calls are events of one kind.
+macro_rules! observed {
+    ($($number:literal: $function:ident = $name:literal as $kind:ident,)*) => {$(
+        static $function: Function = {
+            unsafe extern "C" fn hook(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+                observe(&$function, Kind::$kind, [a, b, c, d, e, f], |target, arguments| {
+                    // SAFETY: the target is this function, and the caller answers for the arguments.
+                    call::narrow(Kind::$kind, unsafe { invoke(target, arguments) })
+                })
+            }
+            Function {
+                hook: Hook::new($name, hook as *const ()),
+                number: $number,
+            }
+        };
+    )*};
+}
+
+observed! {
+    0: MMAP = c"mmap" as MMAP,
+    1: MMAP64 = c"mmap64" as MMAP,
+    2: MUNMAP = c"munmap" as MUNMAP,
+    3: MREMAP = c"mremap" as MREMAP,
+    4: MADVISE = c"madvise" as MADVISE,
+    5: SHMAT = c"shmat" as SHMAT,
+    6: SHMDT = c"shmdt" as SHMDT,
+    7: BRK = c"brk" as BRK,
+    8: SBRK = c"sbrk" as SBRK,
+}
+
+/// glibc has it from 2.36 on.
+static PROCESS_MADVISE: Function = Function {
+    hook: Hook::new(c"process_madvise", process_madvise as *const ()).optional(),
+    number: 9,
+};
+
+/// Before glibc 2.34 it is in a library that may not be loaded.
+static DLCLOSE: Function = Function {
+    hook: Hook::new(c"dlclose", close_library as *const ()).optional(),
+    number: 10,
+};
+
+/// # Safety
+/// `target` is a function of at most six integers, which may be called with these.
+#[inline(always)]
+unsafe fn invoke(target: *const (), [a, b, c, d, e, f]: Arguments) -> isize {
+    // Variadic, as `mremap` is. The others find their arguments in the same registers.
+    type Any = unsafe extern "C" fn(usize, ...) -> isize;
+    // SAFETY: the caller's promise.
+    unsafe { mem::transmute::<*const (), Any>(target)(a, b, c, d, e, f) }
+}
+
+unsafe extern "C" fn process_madvise(a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+    let arguments = [a, b, c, d, e, 0];
+    // SAFETY: the target is this function, and the caller answers for the arguments.
+    let call = |target| unsafe { invoke(target, arguments) };
+    vector::process_madvise(&PROCESS_MADVISE, arguments, call)
+}
+
+unsafe extern "C" fn close_library(handle: *mut c_void) -> c_int {
+    let known = Known::new(Kind::NONE, handle.expose_provenance(), 0);
+    let release = match event::wanted(Kind::VM_UNMAPPED) && !known.is_current() {
+        true => dlclose::announce(),
+        false => Release::NONE,
+    };
+    // SAFETY: the target is this function, and the caller answers for the handle.
+    let call = |target| unsafe { invoke(target, [handle.addr(), 0, 0, 0, 0, 0]) };
+    let result = DLCLOSE.pass_on(known, call);
+    release.end();
+    result as c_int
+}

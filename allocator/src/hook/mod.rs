@@ -1,0 +1,24 @@
+//! Catches other code's calls to `mmap` and its kin, and raises their events.
+//!
+//! Invariant: a hooked call has the result and `errno` of the real one, unless a handler supplies
+//! its own, and every range that it may release is announced before it is made.
+//!
+//! Only the copy of the crate that owns the events installs hooks. It may call `event`, `config`,
+//! `os` and the `reloc` crate. Each file uses only those before it:
+//! `call`, `chain` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions` → `install`.
+
+#![allow(unsafe_code)]
+
+mod call;
+mod chain;
+mod dlclose;
+mod effects;
+mod functions;
+mod install;
+mod observe;
+mod syscall;
+mod vector;
+
+pub(crate) use self::chain::{Known, swap_known};
+pub use self::install::Mode;
+pub(crate) use self::install::{Status, install, install_for, set_external, status};

@@ -1,0 +1,56 @@
+//! `process_madvise`, which takes its ranges from an array.
+//!
+//! The kernel takes discarding advice only for the caller's own process, so the descriptor needs
+//! no look: for any other process the call fails, and too much has been reported.
+
+use core::ops::Range;
+
+use super::call::Arguments;
+use super::chain::{Function, Known};
+use super::effects::discards;
+use super::observe::send_pages;
+use crate::event::{self, Flags, Kind, Release, pages};
+use crate::os::segments;
+
+/// Makes the call that came in through `function` with `invoke`, after announcing its releases.
+pub(super) fn process_madvise(
+    function: &Function,
+    arguments: Arguments,
+    invoke: impl FnOnce(*const ()) -> isize,
+) -> isize {
+    let [_, array, count, advice, ..] = arguments;
+    // No `madvise` has the address of this array and this count.
+    let known = Known::new(Kind::MADVISE, array, count);
+    let mut release = Release::NONE;
+    if discards(advice as i32) && event::wanted(Kind::VM_UNMAPPED) && !known.is_current() {
+        let mut all = 0..0;
+        each_range(array, count, |range| all = pages::hull(all.clone(), range));
+        release = Release::begin(all);
+        each_range(array, count, |range| {
+            send_pages(Kind::VM_UNMAPPED, range, Kind::MADVISE, Flags::NONE);
+        });
+    }
+    let result = function.pass_on(known, invoke);
+    release.end();
+    result
+}
+
+/// Stops where the kernel would refuse the array.
+fn each_range(array: usize, count: usize, mut visit: impl FnMut(Range<usize>)) {
+    const BATCH: usize = 32;
+    if count > libc::UIO_MAXIOV as usize {
+        return;
+    }
+    for first in (0..count).step_by(BATCH) {
+        let mut batch = [[0; 2]; BATCH];
+        let batch = &mut batch[..BATCH.min(count - first)];
+        let address = array.wrapping_add(first * size_of::<libc::iovec>());
+        // SAFETY: the caller of `process_madvise` offers the array for reading.
+        if !unsafe { segments::read_words(address, batch.as_flattened_mut()) } {
+            return;
+        }
+        for &mut [start, length] in batch {
+            visit(pages::covering(start, length));
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Questions about memory that other code manages: the break, System V segments, and arrays that
+//! it passes to the kernel.
+
+use core::arch::asm;
+use core::ffi::{c_int, c_long, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::{mem, ptr};
+
+use super::errno;
+
+unsafe extern "C" {
+    /// Where `sbrk` believes the break to be, or 0 before its first call.
+    safe static __curbrk: AtomicUsize;
+}
+
+/// The program break.
+pub(crate) fn kernel_break() -> usize {
+    // SAFETY: asking for 0 moves nothing, and cannot fail.
+    unsafe { libc::syscall(libc::SYS_brk, 0_usize) as usize }
+}
+
+/// The break that `sbrk` counts from. A raw `brk` call leaves it behind the kernel's.
+pub(crate) fn libc_break() -> usize {
+    match __curbrk.load(Relaxed) {
+        0 => kernel_break(),
+        known => known,
+    }
+}
+
+/// The size of a System V segment, if it exists and may be read.
+pub(crate) fn shared_size(segment: c_int) -> Option<usize> {
+    // SAFETY: zeros are a valid `shmid_ds`, which the call only writes.
+    errno::preserve(|| unsafe {
+        let mut facts: libc::shmid_ds = mem::zeroed();
+        (libc::shmctl(segment, libc::IPC_STAT, &raw mut facts) == 0).then_some(facts.shm_segsz)
+    })
+}
+
+/// Fills `words` from `address`. False if the kernel finds that memory unreadable.
+///
+/// # Safety
+/// Where the kernel does not offer to check, the memory must be readable.
+pub(crate) unsafe fn read_words(address: usize, words: &mut [usize]) -> bool {
+    let (from, to) = (
+        ptr::with_exposed_provenance_mut::<u8>(address),
+        words.as_mut_ptr(),
+    );
+    let iov_len = size_of_val(words);
+    let [source, target] =
+        [from.cast(), to.cast()].map(|iov_base| libc::iovec { iov_base, iov_len });
+    // SAFETY: the target is `words`; the kernel checks the source, or else the caller vouches for it.
+    errno::preserve(|| unsafe {
+        // The thread's id, which unlike the process's is good after the first thread has exited.
+        let this_thread = libc::syscall(libc::SYS_gettid) as libc::pid_t;
+        let count = libc::process_vm_readv(this_thread, &target, 1, &source, 1, 0) as c_long;
+        if count < 0 && errno::get() != libc::EFAULT {
+            ptr::copy(from, to.cast(), iov_len);
+            return true;
+        }
+        count == iov_len as c_long
+    })
+}
+
+/// `munmap` without libc, as some language runtimes do it. Returns 0 or a negative `errno`.
+///
+/// # Safety
+/// As for `munmap`.
+pub(crate) unsafe extern "C" fn unmap_inline(address: *mut c_void, size: usize) -> c_int {
+    let result: c_long;
+    // SAFETY: this is the kernel's calling convention, and the caller gives the range up.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!(
+            "syscall",
+            inlateout("rax") libc::SYS_munmap => result, in("rdi") address, in("rsi") size,
+            lateout("rcx") _, lateout("r11") _, options(nostack),
+        );
+        #[cfg(target_arch = "aarch64")]
+        asm!(
+            "svc 0",
+            in("x8") libc::SYS_munmap, inlateout("x0") address.addr() as c_long => result,
+            in("x1") size, options(nostack),
+        );
+    }
+    result as c_int
+}
