@@ -80,10 +80,10 @@ impl Cache {
         Ok(TempDir::new_in(&self.scratch)?)
     }
 
-    /// A new name for the results of `action`.
-    pub fn results(&self, action: &str) -> PathBuf {
+    /// A new name for a file of results.
+    pub fn results(&self) -> PathBuf {
         let now = SystemTime::now().duration_since(UNIX_EPOCH);
-        let name = format!("{action}-{}.json", now.unwrap_or_default().as_millis());
+        let name = format!("{}.json", now.unwrap_or_default().as_millis());
         self.folder.join("results").join(name)
     }
 

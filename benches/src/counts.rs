@@ -61,24 +61,28 @@ pub fn prepare(
 pub fn run(cache: &Cache, heat: &Heat) -> Series {
     let mut series = heat.series();
     for launch in &heat.launches {
-        series.record(&launch.allocator, count(cache, launch.clone()));
+        series.record(&launch.allocator, count(cache, launch));
     }
     series
 }
 
-fn count(cache: &Cache, mut launch: Launch) -> Result<Sample> {
+fn count(cache: &Cache, launch: &Launch) -> Result<Sample> {
     let scratch = cache.scratch()?;
-    let totals = scratch.path().join("totals");
-    let destination = format!("--callgrind-out-file={}", totals.display());
-    launch.under_valgrind(&["--tool=callgrind", "--dump-after=mark", &destination]);
-    let operations = String::from_utf8(launch.run(cache)?.output)?;
+    let dump = scratch.path().join("totals");
+    let operations = callgrind(cache, launch, &["--dump-after=mark"], &dump)?;
 
     let mut sample = Sample::new();
     for (index, line) in operations.lines().enumerate() {
         let [name, repetitions, stubs] = line.split(' ').collect::<Vec<_>>()[..] else {
             bail!("`{line}` does not describe an operation");
         };
-        let at_mark = |mark: usize| total(&totals.with_extension((3 * index + mark).to_string()));
+        let at_mark = |mark: usize| {
+            let totals = totals(&dump.with_extension((3 * index + mark).to_string()))?;
+            totals
+                .get("Ir")
+                .copied()
+                .context("callgrind counted no instructions")
+        };
         let each = (at_mark(2)? - at_mark(3)?) / repetitions.parse::<f64>()?;
         ensure!(each > 0.5, "the compiler removed the calls of {name}");
         sample.insert(name.into(), each + stubs.parse::<f64>()?);
@@ -86,8 +90,24 @@ fn count(cache: &Cache, mut launch: Launch) -> Result<Sample> {
     Ok(sample)
 }
 
-fn total(dump: &Path) -> Result<f64> {
-    let text = fs::read_to_string(dump).context("callgrind missed a mark")?;
-    let line = text.lines().find_map(|line| line.strip_prefix("totals: "));
-    Ok(line.context("callgrind wrote no total")?.trim().parse()?)
+/// Runs `launch` under callgrind, which writes to `dump`, and returns its output.
+pub fn callgrind(cache: &Cache, launch: &Launch, options: &[&str], dump: &Path) -> Result<String> {
+    let destination = format!("--callgrind-out-file={}", dump.display());
+    let mut launch = launch.clone();
+    launch.under_valgrind(&[&["--tool=callgrind", &destination], options].concat());
+    Ok(String::from_utf8(launch.run(cache)?.output)?)
+}
+
+/// The totals in one of callgrind's files, by its names for the events.
+pub fn totals(dump: &Path) -> Result<Sample> {
+    let text = fs::read_to_string(dump).context("callgrind missed a count")?;
+    let words = |label| {
+        let line = text.lines().find_map(|line| line.strip_prefix(label));
+        line.map(str::split_whitespace)
+            .context("callgrind wrote no totals")
+    };
+    let pairs = words("events:")?.zip(words("totals:")?);
+    pairs
+        .map(|(event, total)| Ok((event.into(), total.parse()?)))
+        .collect()
 }

@@ -1,8 +1,8 @@
 //! Races tapmalloc against other allocators. `benches/README.md` has the method.
 //!
 //! `cache` and `peers` build things; `allocator` and `workload` say what races;
-//! `launch` runs one program once; `race`, `measures` and `counts` take the samples
-//! that `results` holds; `report` turns those into tables, verdicts and a chart.
+//! `launch` runs one program once; `race`, `measures`, `counts` and `simulation` take
+//! the samples that `results` holds; `report` turns those into tables and a chart.
 
 mod allocator;
 mod cache;
@@ -15,6 +15,7 @@ mod race;
 mod redis;
 mod report;
 mod results;
+mod simulation;
 mod workload;
 
 use std::fs;
@@ -26,7 +27,8 @@ use clap::{Args, Parser, Subcommand, value_parser};
 
 use allocator::{Allocator, Field};
 use cache::Cache;
-use results::Results;
+use race::Heat;
+use results::{Results, Series};
 
 /// Races tapmalloc against other allocators. Tables go to stdout, progress to stderr.
 #[derive(Parser)]
@@ -83,6 +85,23 @@ enum Action {
         #[command(flatten)]
         common: Common,
     },
+    /// Instructions, cache misses and system calls of synthetic workloads, by callgrind
+    Simulate {
+        /// Synthetic workloads
+        #[arg(
+            short,
+            long,
+            value_delimiter = ',',
+            value_name = "NAMES",
+            default_value = "synthetic"
+        )]
+        workloads: Vec<String>,
+        /// The share of each workload's usual work
+        #[arg(long, default_value_t = 0.1, value_name = "FACTOR")]
+        work: f64,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Criterion micro-benchmarks of tapmalloc, glibc and mimalloc through GlobalAlloc
     Micro {
         /// For Criterion: a filter such as pair/64, and flags such as --quick
@@ -116,9 +135,22 @@ struct Common {
 }
 
 impl Common {
-    fn results(&self, cache: &Cache, action: &str, allocators: &[Allocator]) -> Result<Results> {
-        let path = self.output.clone();
-        Results::new(path.unwrap_or_else(|| cache.results(action)), allocators)
+    /// Runs the heats, and prints and saves what they give.
+    fn hold(
+        self,
+        cache: &Cache,
+        allocators: &[Allocator],
+        heats: &[Heat],
+        run: impl Fn(&Heat) -> Series,
+    ) -> Result<()> {
+        if self.build_only {
+            return Ok(());
+        }
+        let mut results = Results::new(self.output.unwrap_or_else(|| cache.results()), allocators)?;
+        for heat in heats {
+            results.add(run(heat))?;
+        }
+        publish(&results)
     }
 }
 
@@ -133,8 +165,8 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let cache = Cache::open(options.cache)?;
-    let results = match options.action {
+    let cache = &Cache::open(options.cache)?;
+    match options.action {
         Action::Race {
             workloads,
             control,
@@ -142,17 +174,12 @@ fn run(options: Options) -> Result<()> {
             common,
         } => {
             let workloads = workload::choose(&workloads)?;
-            let mut allocators = common.field.gather(&cache, false)?;
+            let mut allocators = common.field.gather(cache, false)?;
             allocator::add_control(&mut allocators, control.as_deref())?;
-            let heats = race::prepare(&cache, &workloads, &allocators)?;
-            if common.build_only {
-                return Ok(());
-            }
-            let mut results = common.results(&cache, "race", &allocators)?;
-            for heat in &heats {
-                results.add(race::run(&cache, heat, rounds))?;
-            }
-            results
+            let heats = race::prepare(cache, &workloads, &allocators)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                race::run(cache, heat, rounds)
+            })
         }
         Action::Measure {
             workloads,
@@ -160,42 +187,39 @@ fn run(options: Options) -> Result<()> {
             common,
         } => {
             let measures = measures::choose(&workloads)?;
-            let allocators = common.field.gather(&cache, false)?;
-            let heats = measures::prepare(&cache, &measures, &allocators)?;
-            if common.build_only {
-                return Ok(());
-            }
-            let mut results = common.results(&cache, "measure", &allocators)?;
-            for (measure, heat) in measures.iter().zip(&heats) {
-                results.add(race::run(&cache, heat, measure.rounds(rounds)))?;
-            }
-            results
+            let allocators = common.field.gather(cache, false)?;
+            let heats = measures::prepare(cache, &measures, &allocators)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                measures::run(cache, heat, rounds)
+            })
         }
         Action::Soak {
             seconds,
             serial,
             common,
         } => {
-            let allocators = common.field.gather(&cache, false)?;
-            let heat = measures::prepare_soak(&cache, seconds, &allocators)?;
-            if common.build_only {
-                return Ok(());
-            }
-            let mut results = common.results(&cache, "soak", &allocators)?;
-            results.add(measures::soak(&cache, &heat, serial))?;
-            results
+            let allocators = common.field.gather(cache, false)?;
+            let heats = [measures::prepare_soak(cache, seconds, &allocators)?];
+            common.hold(cache, &allocators, &heats, |heat| {
+                measures::soak(cache, heat, serial)
+            })
         }
         Action::Count { workloads, common } => {
-            let allocators = counts::with_checks(common.field.gather(&cache, true)?);
-            let heats = counts::prepare(&cache, &workloads, &allocators)?;
-            if common.build_only {
-                return Ok(());
-            }
-            let mut results = common.results(&cache, "count", &allocators)?;
-            for heat in &heats {
-                results.add(counts::run(&cache, heat))?;
-            }
-            results
+            let allocators = counts::with_checks(common.field.gather(cache, true)?);
+            let heats = counts::prepare(cache, &workloads, &allocators)?;
+            common.hold(cache, &allocators, &heats, |heat| counts::run(cache, heat))
+        }
+        Action::Simulate {
+            workloads,
+            work,
+            common,
+        } => {
+            let workloads = workload::choose(&workloads)?;
+            let allocators = common.field.gather(cache, true)?;
+            let heats = simulation::prepare(cache, &workloads, &allocators, work)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                simulation::run(cache, heat)
+            })
         }
         Action::Micro { arguments } => {
             let mut bench = cache::cargo();
@@ -203,11 +227,10 @@ fn run(options: Options) -> Result<()> {
             bench.args(["--features=micro", "--bench=micro", "--"]);
             let status = bench.args(arguments).status()?;
             ensure!(status.success(), "cargo bench failed");
-            return Ok(());
+            Ok(())
         }
-        Action::Report { file } => Results::load(file)?,
-    };
-    publish(&results)
+        Action::Report { file } => publish(&Results::load(file)?),
+    }
 }
 
 fn publish(results: &Results) -> Result<()> {

@@ -8,7 +8,7 @@ use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::check_names;
 use crate::launch::{Kind, Launch};
-use crate::race::Heat;
+use crate::race::{self, Heat};
 use crate::results::Series;
 
 pub struct Measure {
@@ -39,17 +39,6 @@ const ALL: &[Measure] = &[
     measure("scaling-heap", "scaling", &["400000", "2"]),
     measure("scaling-threads", "scaling", &["40000", "20"]),
 ];
-
-impl Measure {
-    /// A tiny program's runs are cheap and noisy; a burst's are long and alike.
-    pub fn rounds(&self, asked: u32) -> u32 {
-        match self.program {
-            "tiny" => asked * 40,
-            "burst" => asked.div_ceil(5),
-            _ => asked,
-        }
-    }
-}
 
 pub fn choose(names: &[String]) -> Result<Vec<&'static Measure>> {
     let mut known: Vec<_> = ALL.iter().map(|measure| measure.program).collect();
@@ -83,6 +72,16 @@ pub fn prepare(
         })
     };
     measures.iter().map(heat).collect()
+}
+
+/// A tiny program's runs are cheap and noisy; a burst's are long and alike.
+pub fn run(cache: &Cache, heat: &Heat, rounds: u32) -> Series {
+    let rounds = match heat.name {
+        "tiny-size" | "tiny-start" => rounds * 40,
+        "burst" => rounds.div_ceil(5),
+        _ => rounds,
+    };
+    race::run(cache, heat, rounds)
 }
 
 pub fn prepare_soak(cache: &Cache, seconds: u32, allocators: &[Allocator]) -> Result<Heat> {

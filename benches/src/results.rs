@@ -88,7 +88,8 @@ impl Results {
 
     /// The series of the race itself.
     pub fn workloads(&self) -> Vec<&Series> {
-        let raced = |series: &&Series| !["measure", "count"].contains(&series.group.as_str());
+        let raced =
+            |series: &&Series| ["synthetic", "real", "rust"].contains(&series.group.as_str());
         self.series.iter().filter(raced).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Table, cell};
 use crate::results::Results;
+use crate::simulation;
 
 /// A label, a series and one of its figures.
 type Row = (&'static str, &'static str, &'static str);
@@ -109,5 +110,42 @@ pub fn tables(results: &Results) -> Vec<Table> {
         }
         table
     };
-    LAYOUTS.iter().map(table).collect()
+    let simulations = SIMULATED.iter().map(|layout| simulation(results, layout));
+    LAYOUTS.iter().map(table).chain(simulations).collect()
+}
+
+/// A title, a figure, its unit and its decimals.
+type Simulated = (&'static str, &'static str, f64, usize);
+
+const SIMULATED: &[Simulated] = &[
+    ("Instructions, millions", "instructions", 1e6, 1),
+    (
+        "Data misses in 32 KiB, thousands",
+        "first_level_misses",
+        1e3,
+        0,
+    ),
+    (
+        "Data misses in 2 MiB, thousands",
+        "last_level_misses",
+        1e3,
+        0,
+    ),
+    ("System calls", "system_calls", 1.0, 0),
+];
+
+fn simulation(results: &Results, &(title, figure, unit, decimals): &Simulated) -> Table {
+    let mut table = Table::new(title, ["workload"].into_iter().chain(results.names()));
+    for series in results
+        .series
+        .iter()
+        .filter(|one| one.group == simulation::GROUP)
+    {
+        let scaled = |name| Some(series.estimate(name, figure)?.map(|value| value / unit));
+        table.row(
+            &series.name,
+            results.names().map(|name| cell(scaled(name), decimals)),
+        );
+    }
+    table
 }
