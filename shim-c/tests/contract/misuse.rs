@@ -1,10 +1,11 @@
 //! Misuse is stopped: one line that names the fault and the address, then `abort`.
 
+use std::env;
 use std::os::unix::process::ExitStatusExt;
 
-use tapmalloc_harness::{Allocator, Run};
+use tapmalloc_harness::{Allocator, Outcome, Run};
 
-use crate::support::{case, passes};
+use crate::support::{case, passes, program};
 
 /// A block of a slab, one that a thread caches, a plain chunk and a direct map.
 const SIZES: [usize; 4] = [48, 4000, 100_000, 8_000_000];
@@ -77,5 +78,48 @@ fn no_misuse() {
         passes(run.clone());
         passes(run.clone().on(Allocator::Tapmalloc));
         passes(run.on(Allocator::Tapmalloc).env("TAPMALLOC_CHECK", "1"));
+    }
+}
+
+/// Twenty runs, since some checks depend on the random address of the heap. "Stopped" means that
+/// none survives and most abort; "missed", that some survive.
+fn verdict(run: &Run) -> &'static str {
+    let outcomes: Vec<_> = (0..20).map(|_| run.output()).collect();
+    let count = |ending: fn(&Outcome) -> bool| outcomes.iter().filter(|&run| ending(run)).count();
+    match (count(Outcome::aborted), count(|run| run.status.success())) {
+        (11.., 0) => "stopped",
+        (_, 0) => "crashes",
+        _ => "missed",
+    }
+}
+
+/// Prints the table in `docs/compatibility.md`, with a column for each library in `PEERS`.
+#[test]
+#[ignore = "a measurement"]
+fn table() {
+    let peers = env::var("PEERS").unwrap_or_default();
+    let listing = Run::new(program("misuse.c").compile()).output().stdout;
+    for size in SIZES {
+        println!("\n| {size} bytes | tapmalloc | `TAPMALLOC_CHECK=1` | glibc | {peers} |");
+        for name in listing.lines() {
+            let glibc = commit(name, size);
+            let ours = glibc.clone().on(Allocator::Tapmalloc);
+            let mut runs = vec![
+                ours.clone(),
+                ours.env("TAPMALLOC_CHECK", "1"),
+                glibc.clone(),
+            ];
+            runs.extend(
+                peers
+                    .split_whitespace()
+                    .map(|peer| glibc.clone().preload(peer)),
+            );
+            let verdicts: Vec<_> = runs.iter().map(verdict).collect();
+            if name == "no_misuse" {
+                runs.into_iter().for_each(|run| drop(passes(run)));
+            } else {
+                println!("| {} | {} |", name.replace('_', " "), verdicts.join(" | "));
+            }
+        }
     }
 }
