@@ -19,7 +19,7 @@ pub enum Error {
         /// The function.
         name: &'static CStr,
     },
-    /// Another hooker came later and stands in front of this hook.
+    /// Another hooker stands in front of this hook.
     Covered {
         /// The function.
         name: &'static CStr,
@@ -35,6 +35,16 @@ pub enum Error {
         address: usize,
         /// What `mprotect` answered.
         errno: i32,
+    },
+    /// The function does not start with an instruction that can be replaced while it runs.
+    Unpatchable {
+        /// The function.
+        name: &'static CStr,
+    },
+    /// No page could be mapped within a jump's reach of the function.
+    NoRoom {
+        /// The function.
+        name: &'static CStr,
     },
     /// Other threads loaded objects without a pause, and this request needs one.
     Busy,
@@ -77,6 +87,17 @@ impl fmt::Display for Error {
                 out,
                 "mprotect refused the page at {address:#x} (errno {errno}); look for \
                  PR_SET_MDWE, mseal, seccomp or an SELinux policy"
+            ),
+            Self::Unpatchable { name } => write!(
+                out,
+                "the first instructions of `{}` cannot be moved safely; redirect it instead, or \
+                 remove a breakpoint there",
+                text(name)
+            ),
+            Self::NoRoom { name } => write!(
+                out,
+                "no free page lies near `{}`; patch it before the address space fills up",
+                text(name)
             ),
             Self::Busy => out.write_str("other threads keep loading objects; try again"),
             Self::NoObject { address } => write!(

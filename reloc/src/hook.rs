@@ -20,12 +20,14 @@ pub struct Hook {
     pub(crate) object: Option<&'static CStr>,
     pub(crate) optional: bool,
     replacement: *const (),
+    entry_replacement: *const (),
     previous: AtomicUsize,
     original: AtomicUsize,
     state: Cell<State>,
+    detour: Cell<Detour>,
 }
 
-// SAFETY: `state` is reached only with a `Locked`, and `replacement` is never dereferenced.
+// SAFETY: the cells are reached only with a `Locked`, and the pointers are never dereferenced.
 unsafe impl Sync for Hook {}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +63,24 @@ pub(crate) struct State {
     pub symbols_rewritten: bool,
     /// Whether some slot held yet another hooker's function, and was left to it.
     pub has_rivals: bool,
+}
+
+/// The hook's patch, if it ever had one.
+#[derive(Clone, Copy)]
+pub(crate) struct Detour {
+    /// The address of the patch's record, or zero.
+    pub record: usize,
+    /// What stands in for the home definition while that is patched, or zero.
+    pub trampoline: usize,
+    pub installed: bool,
+}
+
+impl Detour {
+    pub const NONE: Self = Self {
+        record: 0,
+        trampoline: 0,
+        installed: false,
+    };
 }
 
 impl Definition {
@@ -100,9 +120,11 @@ impl Hook {
             object: None,
             optional: false,
             replacement,
+            entry_replacement: replacement,
             previous: AtomicUsize::new(0),
             original: AtomicUsize::new(0),
             state: Cell::new(State::EMPTY),
+            detour: Cell::new(Detour::NONE),
         }
     }
 
@@ -128,6 +150,16 @@ impl Hook {
         self
     }
 
+    /// Gives calls that arrive by the [`patch`](crate::patch) a replacement of their own.
+    ///
+    /// This is for a hook that is redirected as well. Such calls come from inside the library or
+    /// have been through its wrappers, so they should go on to the [`original`](Self::original).
+    #[must_use]
+    pub const fn at_entry(mut self, replacement: *const ()) -> Self {
+        self.entry_replacement = replacement;
+        self
+    }
+
     /// The function's name.
     pub const fn name(&self) -> &'static CStr {
         self.name.text
@@ -136,6 +168,7 @@ impl Hook {
     /// Where calls went before, and where the replacement should pass them on: another hooker's
     /// function, or else a preloaded wrapper, or else the [`original`](Self::original).
     ///
+    /// It changes when the function is patched, so ask at each call.
     /// It is never a PLT stub. It is null until the hook is first installed, is set before the
     /// replacement can be called, and stays set when the hook is taken out.
     #[inline]
@@ -159,6 +192,23 @@ impl Hook {
         loader::locked(|lock| Ok(self.state(lock).stage)) == Ok(Stage::Installed)
     }
 
+    /// Whether [`patch`](crate::patch) put the hook in, and nothing has taken it out.
+    pub fn is_patched(&self) -> bool {
+        loader::locked(|lock| Ok(self.detour(lock).installed)) == Ok(true)
+    }
+
+    pub(crate) fn entry_replacement(&self) -> usize {
+        self.entry_replacement as usize
+    }
+
+    pub(crate) fn detour(&self, _: &Locked) -> Detour {
+        self.detour.get()
+    }
+
+    pub(crate) fn set_detour(&self, _: &Locked, detour: Detour) {
+        self.detour.set(detour);
+    }
+
     pub(crate) fn replacement(&self) -> usize {
         self.replacement as usize
     }
@@ -176,11 +226,18 @@ impl Hook {
     /// Shows the findings to the replacement.
     pub(crate) fn publish(&self, lock: &Locked) {
         let state = self.state(lock);
+        let original = match self.detour(lock).trampoline {
+            0 => state.home.function,
+            trampoline => trampoline,
+        };
         let previous = match state.foreign {
+            // With a patch alone, calls have already been through everyone else.
+            _ if state.stage == Stage::Idle => original,
+            0 if state.first.function == state.home.function => original,
             0 => state.first.function,
             foreign => foreign,
         };
-        self.original.store(state.home.function, Ordering::Release);
+        self.original.store(original, Ordering::Release);
         self.previous.store(previous, Ordering::Release);
     }
 }

@@ -3,7 +3,7 @@
 
 // Each layer uses only those before it:
 // error, elf, arch, sys → object → symbol, relocation, pages → loader → hook, journal, indirect
-// → resolve → definitions, slots → redirect.
+// → resolve → definitions, slots → redirect, patch.
 
 #[cfg(not(all(
     target_os = "linux",
@@ -23,6 +23,7 @@ mod journal;
 mod loader;
 mod object;
 mod pages;
+mod patch;
 mod redirect;
 mod relocation;
 mod resolve;
@@ -34,5 +35,6 @@ pub use error::Error;
 pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};
 pub use object::{LIBC, Object, Segment};
+pub use patch::{patch, unpatch};
 pub use redirect::{Report, redirect, redirect_symbols, restore};
 pub use relocation::{Relocation, RelocationKind};

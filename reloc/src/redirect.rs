@@ -195,6 +195,10 @@ fn withdraw(hooks: &[&Hook], on_failure: Stage) -> Result<(), Error> {
             at(Stage::Pending, lock, hooks).for_each(|hook| journal::forget(lock, hook));
         }
         advance(lock, hooks, Stage::Pending, end);
+        let is_patched = |hook: &&Hook| hook.detour(lock).installed;
+        at(Stage::Idle, lock, hooks)
+            .filter(is_patched)
+            .for_each(|hook| hook.publish(lock));
         result
     })
 }

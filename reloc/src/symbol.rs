@@ -107,6 +107,10 @@ impl<'a> Symbol<'a> {
         }
     }
 
+    pub fn size(self) -> usize {
+        self.entry().size
+    }
+
     fn kind(self) -> u8 {
         self.entry().info & 0xf
     }

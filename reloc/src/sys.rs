@@ -31,6 +31,33 @@ pub unsafe fn protect(pages: &Range<usize>, protection: i32) -> Result<(), Error
     }
 }
 
+/// Maps a writable page at `wish`, or anywhere if that is zero or the kernel is older than 4.17.
+pub fn map_page(wish: usize) -> Option<Range<usize>> {
+    let size = page_size();
+    let exact = if wish == 0 {
+        0
+    } else {
+        libc::MAP_FIXED_NOREPLACE
+    };
+    let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | exact) as usize;
+    let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
+    let arguments = [wish & !(size - 1), size, access, flags, usize::MAX, 0];
+    // A privileged process could have the lowest pages, where null pointers must fault.
+    if (1..1 << 17).contains(&wish) {
+        return None;
+    }
+    // SAFETY: no mapping is replaced.
+    let start = usize::try_from(unsafe { arch::system_call(libc::SYS_mmap, arguments) }).ok()?;
+    Some(start..start + size)
+}
+
+/// # Safety
+/// Nothing uses `pages` any more.
+pub unsafe fn unmap(pages: &Range<usize>) {
+    // SAFETY: the caller's promise.
+    unsafe { arch::system_call(libc::SYS_munmap, [pages.start, pages.len(), 0, 0, 0, 0]) };
+}
+
 /// Whether `address` can be written now, or `None` if the kernel will not say.
 ///
 /// The kernel adds zero to the word atomically, and answers `EFAULT` where a store would fault.

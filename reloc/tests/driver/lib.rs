@@ -92,6 +92,34 @@ unsafe extern "C" fn restore(list: List) -> Text {
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "C" fn patch(list: List) -> Text {
+    // SAFETY: as in `redirect`.
+    answer(unsafe { reloc::patch(hooks(list)) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn unpatch(list: List) -> Text {
+    // SAFETY: as in `redirect`.
+    answer(unsafe { reloc::unpatch(hooks(list)) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn is_patched(hook: &Hook) -> bool {
+    hook.is_patched()
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hook_at_entry(
+    name: Text,
+    slots: *const (),
+    entry: *const (),
+) -> &'static Hook {
+    // SAFETY: the tests pass literals.
+    let name = unsafe { literal(name) }.expect("a name");
+    Box::leak(Box::new(Hook::new(name, slots).at_entry(entry)))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn pin(address: *const ()) -> Text {
     answer(reloc::pin(address))
 }

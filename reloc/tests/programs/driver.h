@@ -25,6 +25,10 @@ bool is_redirected(hook *);
 const char *redirect(hook **, struct report *);
 const char *redirect_symbols(hook **);
 const char *restore(hook **);
+const char *patch(hook **);
+const char *unpatch(hook **);
+bool is_patched(hook *);
+hook *hook_at_entry(const char *name, void *for_slots, void *for_entry);
 const char *pin(void *);
 function **slot_of(const char *object, const char *name);
 

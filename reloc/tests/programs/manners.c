@@ -180,12 +180,15 @@ void *calloc(size_t count, size_t size) {
 }
 
 static void nothing_is_allocated(void) {
-    hook **list = both();
+    hook **list = both(), *for_toupper = HOOK("toupper", third_party);
     long before = allocations;
     CHECK_THAT(before, >, 0);
     OK(redirect_symbols(list));
     OK(redirect(list, NULL));
     OK(restore(list));
+    hook **in_libc = LIST(for_toupper);
+    OK(patch(in_libc));
+    OK(unpatch(in_libc));
     CHECK_THAT(allocations, ==, before);
 }
 

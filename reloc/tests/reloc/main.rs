@@ -2,5 +2,6 @@
 
 mod manners;
 mod objects;
+mod patches;
 mod routes;
 mod support;
