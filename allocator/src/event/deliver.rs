@@ -1,15 +1,17 @@
 //! Calling the handlers of one event, and marking a release as in flight.
+//!
+//! The usual case, one subscriber and no handler on the stack, is inlined into each hook, with one
+//! atomic operation and no loop. Everything else goes through [`deliver`].
 
 use core::ffi::c_void;
 use core::mem;
 use core::ops::Range;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use super::registry::Subscriber;
-use super::seats::Ticket;
+use super::registry::{Entry, Subscriber};
+use super::seats::{Span, Ticket};
 use super::thread::{Thread, current};
 use super::{Event, Handler, Kind, REGISTRY, fork};
-use crate::os::errno;
 
 /// A handler that is on the stack already is not called from this many deliveries deep. The
 /// others still are, so one runaway handler does not cost them their events.
@@ -28,75 +30,115 @@ pub(crate) enum Phase {
 }
 
 /// Whether any of `kinds` has a subscriber.
-#[inline]
+#[inline(always)]
 pub(crate) fn wanted(kinds: Kind) -> bool {
     REGISTRY.listeners(kinds.bits()) != 0
 }
 
-/// Sends `event` to each of its subscribers, except a block event that a handler raised.
-#[inline]
-pub(crate) fn send(event: &Event) {
-    send_call(&mut { *event }, Phase::Both);
+/// Sends an event of `kind` to each of its subscribers, except a block event that a handler
+/// raised. `make` writes the event straight into the place where the handler reads it.
+#[inline(always)]
+pub(crate) fn send(kind: Kind, make: impl Fn() -> Event + Copy) {
+    let slots = REGISTRY.listeners_of(kind.bits());
+    if slots != 0 && send_to_sole(slots, kind, Span::NONE, make).is_none() {
+        deliver(slots, &mut make(), Phase::Both);
+    }
 }
 
 /// Sends `event` to the subscribers of one phase.
 #[inline]
 pub(crate) fn send_call(event: &mut Event, phase: Phase) {
-    let slots = REGISTRY.listeners_of(event.kind.bits());
-    if slots != 0 {
-        current::with(|thread| deliver(thread, slots, event, phase));
-    }
+    deliver(REGISTRY.listeners_of(event.kind.bits()), event, phase);
 }
 
 /// Sends `event` to one subscriber alone.
 pub(super) fn send_to(subscriber: Subscriber, event: &Event) {
-    let slots = 1 << subscriber.slot;
-    if REGISTRY.first(slots).map(Subscriber::id) == Some(subscriber.id()) {
-        current::with(|thread| deliver(thread, slots, &mut { *event }, Phase::Both));
+    if REGISTRY.live(subscriber.slot).map(Subscriber::id) == Some(subscriber.id()) {
+        deliver(1 << subscriber.slot, &mut { *event }, Phase::Both);
     }
 }
 
-fn deliver(thread: &Thread, mut slots: u64, event: &mut Event, phase: Phase) {
-    let (depth, inside, kind) = (thread.depth.get(), thread.inside.get(), event.kind);
-    if depth != 0 {
-        if depth >= MAX_DEPTH || kind.intersects(Kind::BLOCKS) {
+/// Does nothing, and returns `None`, outside the usual case. `slots` is not 0.
+#[inline(always)]
+fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) -> Option<Ticket> {
+    current::with(
+        #[inline(always)]
+        |thread| {
+            if slots & slots.wrapping_sub(1) != 0 || thread.depth.get() != 0 {
+                return None;
+            }
+            let sole = REGISTRY.live(slots.trailing_zeros() as usize)?;
+            thread.nest(1, slots);
+            let hint = thread.seat();
+            let ticket = REGISTRY.call(
+                sole,
+                hint,
+                span,
+                #[inline(always)]
+                |entry| {
+                    call(thread, entry, kind, &mut make());
+                },
+            );
+            if ticket.seat != hint {
+                thread.remember(ticket);
+            }
+            thread.nest(0, 0);
+            Some(ticket)
+        },
+    )
+}
+
+#[inline(never)]
+fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
+    current::with(|thread| {
+        let (depth, inside, kind) = (thread.depth.get(), thread.inside.get(), event.kind);
+        if depth >= MAX_DEPTH || (depth != 0 && kind.intersects(Kind::BLOCKS)) {
             return;
         }
         if depth >= SELF_DEPTH {
             slots &= !inside;
         }
-    }
-    thread.depth.set(depth + 1);
-    // A signal handler must know that it is nested for as long as this thread has a seat.
-    compiler_fence(SeqCst);
-    while let Some(next) = REGISTRY.first(slots) {
-        slots &= !(1 << next.slot);
-        match (phase, next.is_early()) {
-            (Phase::BeforeCall, false) => break,
-            (Phase::AfterCall, true) => continue,
-            _ => {}
-        }
-        thread.inside.set(inside | 1 << next.slot);
-        let seat = REGISTRY.call(next, thread.seat.get(), |entry| {
-            // The slot may have changed hands since `slots` was read.
-            if entry.kinds & kind.bits() == 0 {
-                return;
+        while let Some(next) = REGISTRY.first(slots) {
+            slots &= !(1 << next.slot);
+            match (phase, next.is_early()) {
+                (Phase::BeforeCall, false) => break,
+                (Phase::AfterCall, true) => continue,
+                _ => {}
             }
             // Each gets a copy, so that what one scribbles on it cannot mislead the next.
             let mut copy = *event;
-            // SAFETY: `subscribe` stored a `Handler`, and its argument lives while the call does.
-            errno::preserve(|| unsafe {
-                mem::transmute::<*mut c_void, Handler>(entry.handler)(&mut copy, entry.argument);
-            });
+            thread.nest(depth + 1, inside | 1 << next.slot);
+            let run = |entry| call(thread, entry, kind, &mut copy);
+            let ticket = REGISTRY.call(next, thread.seat(), Span::NONE, run);
+            thread.nest(depth, inside);
+            thread.remember_if_outermost(ticket);
             if phase == Phase::BeforeCall {
                 *event = Event { kind, ..copy };
             }
+        }
+    });
+}
+
+#[inline(always)]
+fn call(thread: &Thread, entry: Entry, kind: Kind, event: &mut Event) {
+    // The slot may have changed hands since it was picked.
+    if entry.kinds & kind.bits() != 0 {
+        // SAFETY: `subscribe` stored a `Handler`, and its argument lives while the call does.
+        thread.preserve_errno(|| unsafe {
+            mem::transmute::<*mut c_void, Handler>(entry.handler)(event, entry.argument);
         });
-        thread.remember(seat, depth != 0);
     }
-    compiler_fence(SeqCst);
-    thread.inside.set(inside);
-    thread.depth.set(depth);
+}
+
+impl Thread {
+    /// A signal handler must know that it is nested for as long as this thread is in a call.
+    #[inline(always)]
+    fn nest(&self, depth: u8, inside: u64) {
+        compiler_fence(SeqCst);
+        self.depth.set(depth);
+        self.inside.set(inside);
+        compiler_fence(SeqCst);
+    }
 }
 
 /// Marks a release as in flight, from before its event until after its system call.
@@ -108,17 +150,40 @@ impl Release {
     /// One that nobody has to hear of.
     pub(crate) const NONE: Self = Self(Ticket::NONE);
 
-    #[inline]
+    /// Marks `range`, whose events the caller sends next.
+    #[inline(never)]
     pub(crate) fn begin(range: Range<usize>) -> Self {
         current::with(|thread| {
-            let ticket = REGISTRY.seats.enter_release(thread.seat.get(), range);
-            thread.remember(ticket.seat, thread.depth.get() != 0);
+            let ticket = REGISTRY
+                .seats
+                .enter(thread.seat(), None, Span::covering(range));
+            thread.remember_if_outermost(ticket);
             Self(ticket)
         })
     }
 
+    /// Marks `range`, and sends its event as [`send`] does.
+    #[inline(always)]
+    pub(crate) fn announce(
+        kind: Kind,
+        range: Range<usize>,
+        make: impl Fn() -> Event + Copy,
+    ) -> Self {
+        let slots = REGISTRY.listeners_of(kind.bits());
+        if slots == 0 {
+            return Self::NONE;
+        }
+        if let Some(ticket) = send_to_sole(slots, kind, Span::covering(range.clone()), make) {
+            return Self(ticket);
+        }
+        unusual();
+        let release = Self::begin(range);
+        deliver(slots, &mut make(), Phase::Both);
+        release
+    }
+
     /// Not a destructor, since only the copy of the crate that began a release may end it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end(self) {
         REGISTRY.seats.leave(self.0);
     }
@@ -127,5 +192,10 @@ impl Release {
 /// Whether a release that may touch `range` has been announced and has not finished.
 pub(crate) fn in_flight(range: Range<usize>) -> bool {
     fork::settle();
-    REGISTRY.seats.is_releasing(range)
+    !range.is_empty() && REGISTRY.seats.is_releasing(range)
 }
+
+/// Has the compiler lay the calling branch out of the way.
+#[cold]
+#[inline(always)]
+pub(crate) fn unusual() {}

@@ -22,7 +22,7 @@ mod subscribe;
 mod thread;
 pub(crate) mod turn;
 
-pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, wanted};
+pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, unusual, wanted};
 pub use self::kind::{Flags, Kind};
 pub use self::record::Event;
 pub(crate) use self::subscribe::{Destructor, Handler, Request, subscribe, unsubscribe};

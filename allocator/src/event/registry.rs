@@ -1,5 +1,5 @@
-//! The subscribers: adding, calling and removing them, all without a lock, so that a handler, a
-//! signal handler and the child of a fork may do any of the three.
+//! The subscribers: adding, calling and removing them, all without a lock, so that a handler and
+//! the child of a fork may do any of the three.
 //!
 //! A slot's key says what state it is in:
 //!
@@ -19,7 +19,7 @@
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::seats::{HANDLERS, Seats};
+use super::seats::{HANDLERS, Seats, Span, Ticket};
 use crate::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 const KINDS: usize = if cfg!(loom) { 2 } else { 16 };
@@ -132,8 +132,9 @@ impl Registry {
         live.find(|subscriber| subscriber.id() == id)
     }
 
+    /// Who is in `slot` now.
     #[inline]
-    fn live(&self, slot: usize) -> Option<Subscriber> {
+    pub fn live(&self, slot: usize) -> Option<Subscriber> {
         let key = self.slots[slot % HANDLERS].key.load(Acquire);
         Some(Subscriber { slot, key }).filter(|subscriber| subscriber.id() != 0)
     }
@@ -145,16 +146,22 @@ impl Registry {
         live.min_by_key(|subscriber| subscriber.key)
     }
 
-    /// Runs `call` unless `subscriber` has gone. Returns the seat to pass as `hint` next time.
-    #[inline]
-    pub fn call(&self, subscriber: Subscriber, hint: u16, call: impl FnOnce(Entry)) -> u16 {
+    /// Runs `call` unless `subscriber` has gone. A release of `span` is in flight from before the
+    /// call until the caller leaves with the ticket; without a span, the ticket holds nothing.
+    #[inline(always)]
+    pub fn call(
+        &self,
+        subscriber: Subscriber,
+        hint: usize,
+        span: Span,
+        call: impl FnOnce(Entry),
+    ) -> Ticket {
         let slot = &self.slots[subscriber.slot % HANDLERS];
-        let ticket = self.seats.enter_call(hint, subscriber.slot);
+        let ticket = self.seats.enter(hint, Some(subscriber.slot), span);
         if slot.key.load(SeqCst) == subscriber.key {
             call(slot.entry());
         }
-        self.seats.leave(ticket);
-        ticket.seat
+        self.seats.end_call(ticket)
     }
 
     /// Takes the subscriber `id` out of service: no call to it starts after this.

@@ -5,6 +5,13 @@
 //! held between events, so a thread's exit needs no hook. When every seat is taken a thread
 //! stands: it counts itself in a shared word, and never waits.
 //!
+//! One word says both things, so that a release with one handler costs one atomic operation:
+//!
+//! ```text
+//! 63                          13 12                      7 6                  0
+//! | first unit of the range     | 1 + log2 of its units   | 1 + handler        |   0: none
+//! ```
+//!
 //! Ordering: taking a seat is sequentially consistent, and so is looking for sitters. A thread
 //! that sits and then reads a flag, and one that writes the flag and then looks, cannot both miss
 //! the other. Leaving is a release, so whoever finds the seat empty sees all that was done in it.
@@ -12,56 +19,71 @@
 //! Calls only `sync`; loom compiles this file.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
-use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
 
 const SEATS: usize = if cfg!(loom) { 2 } else { 256 };
 
 /// How many handlers there can be.
 pub const HANDLERS: usize = if cfg!(loom) { 2 } else { 64 };
 
-/// What a thread is doing: a handler's number, or this.
-const RELEASING: usize = HANDLERS;
+const HANDLER_BITS: u64 = 0x7f;
+const UNIT: usize = 4096;
 
-/// Two cache lines, since some processors fetch them in pairs.
+/// A range as a seat holds it: rounded out, to as much as twice its size.
+#[derive(Clone, Copy)]
+pub struct Span(u64);
+
+impl Span {
+    pub const NONE: Self = Self(0);
+
+    #[inline]
+    pub fn covering(range: Range<usize>) -> Self {
+        let first = (range.start / UNIT).min((1 << 51) - 1);
+        let more = (range.end.saturating_sub(1) / UNIT).saturating_sub(first);
+        let order = usize::BITS - more.leading_zeros();
+        Self((first as u64) << 13 | u64::from(order + 1) << 7)
+    }
+
+    fn meets(self, range: &Range<usize>) -> bool {
+        let (first, code) = ((self.0 >> 13) as usize, self.0 >> 7 & 0x3f);
+        let end = first + (1 << code >> 1);
+        code != 0 && first * UNIT < range.end && range.start / UNIT < end
+    }
+}
+
+/// Two cache lines, since some processors fetch them in pairs. A thread calls further handlers
+/// while it releases, so there is a word for calls alone, and one for a release.
 #[cfg_attr(loom, derive(Default))]
 #[repr(align(128))]
-struct Seat {
-    /// One more than the activity, or zero. A thread calls handlers while it releases, so each has
-    /// a word: handlers first.
-    taken: [AtomicUsize; 2],
-    start: AtomicUsize,
-    end: AtomicUsize,
-}
+struct Seat([AtomicU64; 2]);
 
 /// All zeros at first, so that seats nobody used take no memory.
 #[cfg_attr(loom, derive(Default))]
+#[repr(C)]
 pub struct Seats {
     /// No seat from here on was ever taken.
     reach: AtomicUsize,
-    /// Threads that found no seat, by activity.
-    standing: [AtomicUsize; HANDLERS + 1],
+    /// Threads that found no seat: those that release, then those in each handler.
+    standing: [AtomicUsize; 1 + HANDLERS],
     seats: [Seat; SEATS],
 }
 
-/// Where a thread sits or stands. It must go back to [`Seats::leave`].
+/// Where a thread sits or stands, and what for. It must go back to [`Seats::leave`].
 #[derive(Clone, Copy)]
 #[must_use]
 #[repr(C)]
 pub struct Ticket {
     /// The seat to try first next time. Past the last one for a thread that stands.
-    pub seat: u16,
-    activity: u16,
+    pub seat: usize,
+    word: u64,
 }
 
 impl Ticket {
     /// One that stands for nothing.
     #[cfg(not(loom))]
-    pub const NONE: Self = Self {
-        seat: u16::MAX,
-        activity: u16::MAX,
-    };
+    pub const NONE: Self = Self { seat: 0, word: 0 };
 }
 
 impl Seats {
@@ -69,123 +91,161 @@ impl Seats {
     pub const fn new() -> Self {
         Self {
             reach: AtomicUsize::new(0),
-            standing: [const { AtomicUsize::new(0) }; HANDLERS + 1],
-            seats: [const {
-                Seat {
-                    taken: [const { AtomicUsize::new(0) }; 2],
-                    start: AtomicUsize::new(0),
-                    end: AtomicUsize::new(0),
-                }
-            }; SEATS],
+            standing: [const { AtomicUsize::new(0) }; 1 + HANDLERS],
+            seats: [const { Seat([const { AtomicU64::new(0) }; 2]) }; SEATS],
         }
     }
 
-    /// Announces a call to `handler`, trying the seat `hint` first.
-    #[inline]
-    pub fn enter_call(&self, hint: u16, handler: usize) -> Ticket {
-        self.enter(hint, handler % HANDLERS)
-    }
-
-    /// Announces a release. Its event, which follows, is what orders this before a reader's look.
-    #[inline]
-    pub fn enter_release(&self, hint: u16, range: Range<usize>) -> Ticket {
-        let ticket = self.enter(hint, RELEASING);
-        if let Some(seat) = self.seats.get(usize::from(ticket.seat)) {
-            // Releasing, since a reader may take these for the end of the seat's last release.
-            seat.start.store(range.start, Release);
-            seat.end.store(range.end, Release);
-        }
-        ticket
-    }
-
-    #[inline]
-    fn enter(&self, hint: u16, activity: usize) -> Ticket {
-        let first = usize::from(hint) % SEATS;
-        let seat = match self.try_seat(first, activity) {
+    /// Announces a call to `handler`, a release of `span`, or both. Tries the seat `hint` first.
+    #[inline(always)]
+    pub fn enter(&self, hint: usize, handler: Option<usize>, span: Span) -> Ticket {
+        let word = span.0 | handler.map_or(0, |handler| 1 + (handler % HANDLERS) as u64);
+        let first = hint % SEATS;
+        let seat = match first < self.reach.load(SeqCst) && self.try_seat(first, word) {
             true => first,
-            false => self.sit_elsewhere(first, activity),
+            false => self.search(first, word),
         };
         order_sequentially();
-        Ticket {
-            seat: seat as u16,
-            activity: activity as u16,
-        }
+        Ticket { seat, word }
     }
 
-    #[inline]
-    fn try_seat(&self, index: usize, activity: usize) -> bool {
-        if index >= self.reach.load(SeqCst) {
-            self.reach.fetch_max(index + 1, SeqCst);
+    #[inline(always)]
+    fn try_seat(&self, index: usize, word: u64) -> bool {
+        let place = self.seats[index % SEATS].place_for(word);
+        // A signal handler that comes between the load and the store has left again by the store.
+        #[cfg(not(loom))]
+        if crate::sync::elision::is_single_threaded() && place.load(Relaxed) == 0 {
+            place.store(word, Relaxed);
+            return true;
         }
-        let word = self.seats[index].word(activity);
-        let claim = word.compare_exchange(0, activity + 1, SeqCst, Relaxed);
-        claim.is_ok()
+        place.compare_exchange(0, word, SeqCst, Relaxed).is_ok()
     }
 
     #[cold]
-    fn sit_elsewhere(&self, first: usize, activity: usize) -> usize {
-        let mut others = (1..SEATS).map(|step| (first + step) % SEATS);
-        let found = others.find(|&index| self.try_seat(index, activity));
-        found.unwrap_or_else(|| {
-            self.standing[activity].fetch_add(1, SeqCst);
-            SEATS
-        })
+    #[inline(never)]
+    fn search(&self, first: usize, word: u64) -> usize {
+        for index in (0..SEATS).map(|step| (first + step) % SEATS) {
+            if index >= self.reach.load(SeqCst) {
+                self.reach.fetch_max(index + 1, SeqCst);
+            }
+            if self.try_seat(index, word) {
+                return index;
+            }
+        }
+        self.counts(word)
+            .for_each(|count| _ = count.fetch_add(1, SeqCst));
+        SEATS
     }
 
-    /// Ends what `ticket` announced.
-    #[inline]
+    /// Ends the call that `ticket` announced, and returns the ticket for its release, if any.
+    #[inline(always)]
+    pub fn end_call(&self, ticket: Ticket) -> Ticket {
+        let word = ticket.word & !HANDLER_BITS;
+        self.reduce(ticket, word);
+        Ticket { word, ..ticket }
+    }
+
+    /// Ends all that `ticket` announced.
+    #[inline(always)]
     pub fn leave(&self, ticket: Ticket) {
-        let activity = usize::from(ticket.activity);
-        if let Some(seat) = self.seats.get(usize::from(ticket.seat)) {
-            seat.word(activity).store(0, Release);
-        } else if let Some(standing) = self.standing.get(activity) {
-            // The count is zero already if the thread forked while it stood.
-            let _ = standing.fetch_update(Release, Relaxed, |count| count.checked_sub(1));
+        if ticket.word != 0 {
+            self.reduce(ticket, 0);
         }
+    }
+
+    #[inline(always)]
+    fn reduce(&self, ticket: Ticket, rest: u64) {
+        match self.seats.get(ticket.seat) {
+            Some(seat) => seat.place_for(ticket.word).store(rest, Release),
+            None => self.stop_standing(ticket.word ^ rest),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn stop_standing(&self, word: u64) {
+        for count in self.counts(word) {
+            // It is zero already if the thread forked while it stood.
+            let _ = count.fetch_update(Release, Relaxed, |count| count.checked_sub(1));
+        }
+    }
+
+    /// Where a standing thread counts itself for `word`.
+    fn counts(&self, word: u64) -> impl Iterator<Item = &AtomicUsize> {
+        let handler = Some((word & HANDLER_BITS) as usize).filter(|&handler| handler != 0);
+        let indices = handler
+            .into_iter()
+            .chain((word > HANDLER_BITS).then_some(0));
+        indices.filter_map(|index| self.standing.get(index))
     }
 
     /// Whether a thread is in `handler`, or about to find that it may not enter.
     pub fn is_calling(&self, handler: usize) -> bool {
-        self.any(handler % HANDLERS, |_| true)
+        let code = 1 + handler % HANDLERS;
+        self.any(code, |word| word & HANDLER_BITS == code as u64)
     }
 
     /// Whether a release that may touch `range` is under way.
     pub fn is_releasing(&self, range: Range<usize>) -> bool {
-        self.any(RELEASING, |seat| {
-            seat.start.load(Acquire) < range.end && range.start < seat.end.load(Acquire)
-        })
+        self.any(0, |word| Span(word).meets(&range))
     }
 
-    fn any(&self, activity: usize, counts: impl Fn(&Seat) -> bool) -> bool {
+    fn any(&self, standing: usize, matches: impl Fn(u64) -> bool) -> bool {
         order_sequentially();
-        let mut used = self.seats.iter().take(self.reach.load(SeqCst));
-        used.any(|seat| seat.word(activity).load(SeqCst) == activity + 1 && counts(seat))
-            || self.standing[activity].load(SeqCst) != 0
+        self.used().any(|place| matches(place.load(SeqCst)))
+            || self.standing[standing].load(SeqCst) != 0
+    }
+
+    fn used(&self) -> impl Iterator<Item = &AtomicU64> {
+        let seats = self.seats.iter().take(self.reach.load(SeqCst));
+        seats.flat_map(|seat| &seat.0)
     }
 
     /// Forgets everyone, in the child of a fork, where they no longer exist.
     #[cfg(not(loom))]
     pub fn clear(&self) {
-        let used = self.seats.iter().take(self.reach.load(Relaxed));
-        for word in used.flat_map(|seat| &seat.taken).chain(&self.standing) {
-            // Reading first spares the child a copy of the page.
-            if word.load(Relaxed) != 0 {
-                word.store(0, Relaxed);
-            }
-        }
+        // Reading first spares the child a copy of the page.
+        let taken = self.used().filter(|place| place.load(Relaxed) != 0);
+        taken.for_each(|place| place.store(0, Relaxed));
+        let counted = self
+            .standing
+            .iter()
+            .filter(|count| count.load(Relaxed) != 0);
+        counted.for_each(|count| count.store(0, Relaxed));
     }
 }
 
 impl Seat {
-    #[inline]
-    fn word(&self, activity: usize) -> &AtomicUsize {
-        &self.taken[usize::from(activity == RELEASING)]
+    #[inline(always)]
+    fn place_for(&self, word: u64) -> &AtomicU64 {
+        &self.0[usize::from(word > HANDLER_BITS)]
     }
 }
 
 /// Loom takes `SeqCst` accesses for acquire and release, and keeps their total order for fences only.
-#[inline]
+#[inline(always)]
 fn order_sequentially() {
     #[cfg(loom)]
     loom::sync::atomic::fence(SeqCst);
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_covers_its_range_and_at_most_as_much_again() {
+        let sizes = [1, UNIT, UNIT + 1, 5 * UNIT, 1 << 40, usize::MAX];
+        for start in [0, UNIT - 1, 1 << 47, 1 << 63, usize::MAX - 1] {
+            for end in sizes.map(|size| start.saturating_add(size)) {
+                let span = Span::covering(start..end);
+                assert!(span.meets(&(start..start + 1)) && span.meets(&(end - 1..end)));
+                if end < 1 << 62 {
+                    let beyond = end + (end - start) + 3 * UNIT;
+                    assert!(!span.meets(&(0..start / UNIT * UNIT)));
+                    assert!(!span.meets(&(beyond..usize::MAX)));
+                }
+            }
+        }
+    }
 }

@@ -1,14 +1,19 @@
-//! What delivery keeps for each thread: two words, with nothing to tear down.
+//! What delivery keeps for each thread: three words, with nothing to tear down.
 
 use core::cell::Cell;
+use core::ffi::c_int;
 
+use super::seats::Ticket;
+use crate::os::errno;
 use crate::os::tls::thread_area;
 
 pub(super) struct Thread {
     /// A bit for each subscriber whose handler is on this thread's stack.
     pub(super) inside: Cell<u64>,
+    /// Null, or where its `errno` is: asking libc each time is a tenth of a hook's cost.
+    errno: Cell<*mut c_int>,
     /// The seat that was free last time.
-    pub(super) seat: Cell<u16>,
+    seat: Cell<u16>,
     /// How many deliveries are on this thread's stack.
     pub(super) depth: Cell<u8>,
     /// While the thread forks, the id of the process that does; otherwise 0.
@@ -18,12 +23,36 @@ pub(super) struct Thread {
 thread_area!(pub(super) mod current: Thread);
 
 impl Thread {
+    #[inline(always)]
+    pub(super) fn seat(&self) -> usize {
+        self.seat.get().into()
+    }
+
+    #[inline(always)]
+    pub(super) fn remember(&self, ticket: Ticket) {
+        self.seat.set(ticket.seat as u16);
+    }
+
     /// A nested event finds the thread's own seat taken, which is no reason to move.
     #[inline]
-    pub(super) fn remember(&self, seat: u16, is_nested: bool) {
-        if !is_nested {
-            self.seat.set(seat);
+    pub(super) fn remember_if_outermost(&self, ticket: Ticket) {
+        if self.depth.get() == 0 {
+            self.remember(ticket);
         }
+    }
+
+    /// Runs `work`, then puts back the `errno` from before it.
+    #[inline(always)]
+    pub(super) fn preserve_errno(&self, work: impl FnOnce()) {
+        if self.errno.get().is_null() {
+            self.errno.set(errno::location());
+        }
+        let errno = self.errno.get();
+        // SAFETY: it is this thread's `errno`, which lives as long as the thread.
+        let saved = unsafe { errno.read() };
+        work();
+        // SAFETY: as above.
+        unsafe { errno.write(saved) };
     }
 }
 

@@ -80,6 +80,11 @@ impl Function {
         if !self.has_neighbour() && call.kind != Kind::SBRK {
             return invoke(self.hook.previous());
         }
+        self.pass_on_noted(call, invoke)
+    }
+
+    #[inline(never)]
+    fn pass_on_noted<T>(&self, call: Known, invoke: impl FnOnce(*const ()) -> T) -> T {
         current::with(|thread| {
             let (passed, bit) = (thread.passed.get(), 1 << self.number);
             let target = match passed & bit {

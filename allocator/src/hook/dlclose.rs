@@ -7,7 +7,7 @@ use core::ops::Range;
 
 use tapmalloc_reloc::{Object, for_each_object};
 
-use super::observe::send_pages;
+use super::observe::send_released;
 use crate::event::{Flags, Kind, Release, pages};
 
 /// Announces each object that a `dlclose` could unmap.
@@ -20,7 +20,7 @@ pub(super) fn announce() -> Release {
     loop {
         let batch = lowest_from(done);
         for span in batch.iter().cloned() {
-            send_pages(Kind::VM_UNMAPPED, span, Kind::NONE, Flags::TENTATIVE);
+            send_released(span, Kind::NONE, Flags::TENTATIVE);
         }
         match batch {
             [.., last] if last != UNUSED => done = last.end,

@@ -17,6 +17,8 @@ use crate::os::{errno, segments};
 
 /// Makes a call of `kind` that came in through `function`, and raises its events. `invoke` calls
 /// the target it is given, and returns -1 with `errno` set for a failure.
+///
+/// Most subscribers want only the events about pages. For them the call stays in registers.
 #[inline(always)]
 pub(super) fn observe(
     function: &Function,
@@ -25,31 +27,48 @@ pub(super) fn observe(
     invoke: impl Fn(*const (), Arguments) -> isize,
 ) -> isize {
     let mut call = call::decode(kind, arguments);
+    let is_break = (Kind::BRK | Kind::SBRK).contains(kind);
+    if event::wanted(kind) || Known::of(&call).is_current() || function.has_neighbour() || is_break
+    {
+        event::unusual();
+        return observe_fully(function, kind, call::encode(kind, &call), &invoke);
+    }
+    let release = announce(kind, &call, 0);
+    call.result = invoke(function.hook.previous(), call::encode(kind, &call));
+    release.end();
+    report_mapped(kind, &call, 0);
+    call.result
+}
+
+#[inline(never)]
+fn observe_fully(
+    function: &Function,
+    kind: Kind,
+    arguments: Arguments,
+    invoke: &dyn Fn(*const (), Arguments) -> isize,
+) -> isize {
+    let mut call = call::decode(kind, arguments);
     let known = Known::of(&call);
-    if !event::wanted(kind.union(Kind::PAGES)) || known.is_current() {
+    if !event::wanted(kind | Kind::PAGES) || known.is_current() {
         return function.pass_on(known, |target| invoke(target, arguments));
     }
-    let moves_break = (Kind::BRK | Kind::SBRK).contains(kind);
-    let old_break = if moves_break {
+    let is_break = (Kind::BRK | Kind::SBRK).contains(kind);
+    let old_break = if is_break {
         segments::kernel_break()
     } else {
         0
     };
 
-    let release = announce(kind, &call, old_break);
-    let mut second_release = Release::NONE;
-    let mut arguments = arguments;
-    if event::wanted(kind) {
-        let asked = call::encode(kind, &call);
-        event::send_call(&mut call, Phase::BeforeCall);
-        if call::encode(kind, &call) != asked {
-            arguments = call::encode(kind, &call);
-            second_release = announce_again(&call, old_break);
-        }
-    }
+    let release = announce_any(&call, old_break);
+    event::send_call(&mut call, Phase::BeforeCall);
+    let changed = call::encode(kind, &call);
+    let second_release = match changed == arguments {
+        true => Release::NONE,
+        false => announce_any(&call, old_break),
+    };
 
     if !call.flags.contains(Flags::DONE) {
-        let result = function.pass_on(Known::of(&call), |target| invoke(target, arguments));
+        let result = function.pass_on(Known::of(&call), |target| invoke(target, changed));
         call.supply_result(result, if result == -1 { errno::get() } else { 0 });
     } else if call.result == -1 {
         errno::set(call.error);
@@ -57,10 +76,7 @@ pub(super) fn observe(
     second_release.end();
     release.end();
 
-    if call.result != -1 && event::wanted(Kind::VM_MAPPED) {
-        let mapped = effects::after(kind, &call, old_break);
-        send_pages(Kind::VM_MAPPED, mapped, kind, Flags::NONE);
-    }
+    report_mapped(kind, &call, old_break);
     event::send_call(&mut call, Phase::AfterCall);
     call.result
 }
@@ -71,26 +87,44 @@ fn announce(kind: Kind, call: &Event, old_break: usize) -> Release {
         return Release::NONE;
     }
     let Releases { source, target } = effects::before(kind, call, old_break);
-    let both = pages::hull(source.0.clone(), target.clone());
-    if both.is_empty() {
-        return Release::NONE;
-    }
-    let release = Release::begin(both);
-    send_pages(Kind::VM_UNMAPPED, source.0, kind, source.1);
-    send_pages(Kind::VM_UNMAPPED, target, kind, Flags::NONE);
-    release
+    let (range, flags) = match (source.0.is_empty(), target.is_empty()) {
+        (true, true) => return Release::NONE,
+        (false, true) => source,
+        (true, false) => (target, Flags::NONE),
+        (false, false) => {
+            let release = Release::begin(pages::hull(source.0.clone(), target.clone()));
+            send_released(source.0, kind, source.1);
+            send_released(target, kind, Flags::NONE);
+            return release;
+        }
+    };
+    let (start, end) = (range.start, range.end);
+    let make = move || Event::of_pages(Kind::VM_UNMAPPED, start..end, kind).with(flags);
+    Release::announce(Kind::VM_UNMAPPED, range, make)
 }
 
-#[cold]
-fn announce_again(call: &Event, old_break: usize) -> Release {
+#[inline(never)]
+fn announce_any(call: &Event, old_break: usize) -> Release {
     announce(call.kind, call, old_break)
 }
 
-/// Sends an event about `range`, unless that is empty.
 #[inline(always)]
-pub(super) fn send_pages(kind: Kind, range: Range<usize>, cause: Kind, flags: Flags) {
+fn report_mapped(kind: Kind, call: &Event, old_break: usize) {
+    if call.result != -1 && event::wanted(Kind::VM_MAPPED) {
+        let mapped = effects::after(kind, call, old_break);
+        if !mapped.is_empty() {
+            event::send(Kind::VM_MAPPED, || {
+                Event::of_pages(Kind::VM_MAPPED, mapped.clone(), kind)
+            });
+        }
+    }
+}
+
+/// Sends one of several `VM_UNMAPPED` events of a call, unless `range` is empty.
+#[inline(never)]
+pub(super) fn send_released(range: Range<usize>, cause: Kind, flags: Flags) {
     if !range.is_empty() {
-        let mut event = Event::of_pages(kind, range, cause).with(flags);
-        event::send_call(&mut event, Phase::Both);
+        let make = || Event::of_pages(Kind::VM_UNMAPPED, range.clone(), cause).with(flags);
+        event::send(Kind::VM_UNMAPPED, make);
     }
 }

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::call::Arguments;
 use super::chain::{Function, Known};
 use super::effects::discards;
-use super::observe::send_pages;
+use super::observe::send_released;
 use crate::event::{self, Flags, Kind, Release, pages};
 use crate::os::segments;
 
@@ -27,7 +27,7 @@ pub(super) fn process_madvise(
         each_range(array, count, |range| all = pages::hull(all.clone(), range));
         release = Release::begin(all);
         each_range(array, count, |range| {
-            send_pages(Kind::VM_UNMAPPED, range, Kind::MADVISE, Flags::NONE);
+            send_released(range, Kind::MADVISE, Flags::NONE);
         });
     }
     let result = function.pass_on(known, invoke);

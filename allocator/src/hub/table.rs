@@ -56,17 +56,14 @@ extern "C" fn wanted(kinds: Kind) -> bool {
 }
 
 extern "C" fn send(event: &Event) {
-    event::send(event);
+    event::send(event.kind, || *event);
 }
 
 extern "C" fn announce(event: &Event) -> Release {
-    if !event::wanted(event.kind) {
-        return Release::NONE;
-    }
     let start = event.address.addr();
-    let release = Release::begin(start..start.saturating_add(event.size));
-    event::send(event);
-    release
+    Release::announce(event.kind, start..start.saturating_add(event.size), || {
+        *event
+    })
 }
 
 extern "C" fn finish(release: Release) {

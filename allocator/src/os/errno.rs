@@ -24,3 +24,10 @@ pub(crate) fn preserve<T>(work: impl FnOnce() -> T) -> T {
     set(saved);
     result
 }
+
+/// The address of this thread's `errno`.
+#[cold]
+pub(crate) fn location() -> *mut c_int {
+    // SAFETY: `__errno_location` has no preconditions.
+    unsafe { libc::__errno_location() }
+}

@@ -12,10 +12,16 @@ pub(crate) fn page_size() -> usize {
     static SIZE: AtomicUsize = AtomicUsize::new(0);
     let mut size = SIZE.load(Relaxed);
     if size == 0 {
-        size = super::process::auxiliary(libc::AT_PAGESZ);
+        size = ask_page_size();
         SIZE.store(size, Relaxed);
     }
     size
+}
+
+#[cold]
+#[inline(never)]
+fn ask_page_size() -> usize {
+    super::process::auxiliary(libc::AT_PAGESZ)
 }
 
 /// Whole pages of address space.

@@ -10,6 +10,7 @@ use loom::thread;
 
 use super::model;
 use super::registry::{Entry, Registry};
+use super::seats::Span;
 
 const KIND: u32 = 1;
 
@@ -41,7 +42,7 @@ impl World {
         let mut slots = self.registry.listeners(KIND);
         while let Some(next) = self.registry.first(slots) {
             slots &= !(1 << next.slot);
-            self.registry.call(next, 0, |entry| {
+            let _nothing = self.registry.call(next, 0, Span::NONE, |entry| {
                 assert_eq!(entry.handler, entry.argument, "parts of two subscribers");
                 // SAFETY: loom checks the access.
                 assert!(self.alive[entry.argument.addr()].with(|alive| unsafe { *alive }));
@@ -111,7 +112,7 @@ fn a_thread_without_a_seat_is_waited_for_too() {
     model(|| {
         let world = Arc::new(World::default());
         let id = world.subscribe(0, 0);
-        let _taken = [0, 1].map(|seat| world.registry.seats.enter_call(seat, 1));
+        let _taken = [0, 1].map(|seat| world.registry.seats.enter(seat, Some(1), Span::NONE));
         let caller = deliver_elsewhere(&world);
         world.unsubscribe_and_wait(id);
         caller.join().unwrap();

@@ -1,49 +1,56 @@
 //! A cache that enters a range, asks whether a release is in flight, and only then pins its pages,
 //! never keeps pages that have gone.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use loom::sync::Mutex;
 use loom::thread;
 
 use super::model;
-use super::seats::Seats;
-use crate::sync::atomic::AtomicU32;
+use super::seats::{Seats, Span};
+use crate::sync::atomic::AtomicBool;
 
+/// The flags are relaxed, so that the seats must supply all the order.
 #[derive(Default)]
 struct World {
     seats: Seats,
-    cached: Mutex<bool>,
-    /// Which pages are at the address. Relaxed, so that the seats must supply the order.
-    pages: AtomicU32,
+    entered: AtomicBool,
+    replaced: AtomicBool,
 }
 
-fn race_a_release(seats_taken: u16) {
+fn page(number: usize) -> Range<usize> {
+    number << 12..(number + 1) << 12
+}
+
+fn race_a_release(seats_taken: usize) {
     model(move || {
         let world = Arc::new(World::default());
         for seat in 0..seats_taken {
-            let _elsewhere = world.seats.enter_release(seat, 100..200);
+            let _elsewhere = world.seats.enter(seat, None, Span::covering(page(9)));
         }
         let releaser = thread::spawn({
             let world = Arc::clone(&world);
             move || {
-                let ticket = world.seats.enter_release(0, 10..20);
-                *world.cached.lock().unwrap() = false;
-                world.pages.store(1, Relaxed);
-                world.seats.leave(ticket);
+                let seats = &world.seats;
+                let ticket = seats.enter(0, Some(0), Span::covering(page(1)));
+                let invalidated = world.entered.load(Relaxed);
+                let ticket = seats.end_call(ticket);
+                world.replaced.store(true, Relaxed);
+                seats.leave(ticket);
                 // The seat's next use must not hide this one's end.
-                let ticket = world.seats.enter_release(0, 50..60);
-                world.seats.leave(ticket);
+                seats.leave(seats.enter(0, None, Span::covering(page(5))));
+                invalidated
             }
         });
-        *world.cached.lock().unwrap() = true;
-        let in_flight = world.seats.is_releasing(15..16);
-        let pinned = world.pages.load(Relaxed);
-        releaser.join().unwrap();
-        if !in_flight && *world.cached.lock().unwrap() {
-            assert_eq!(pinned, 1, "the cache kept pages that were released");
-        }
+        world.entered.store(true, Relaxed);
+        let in_flight = world.seats.is_releasing(page(1));
+        let pinned_the_new_page = world.replaced.load(Relaxed);
+        let invalidated = releaser.join().unwrap();
+        assert!(
+            in_flight || invalidated || pinned_the_new_page,
+            "a stale page is cached"
+        );
     });
 }
 

@@ -57,6 +57,14 @@ pub fn set_external(kinds: Kind) -> Result<(), Error> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Unavailable(&'static CStr);
 
+impl Unavailable {
+    /// For the C API: the reason.
+    #[doc(hidden)]
+    pub fn c_string(&self) -> &'static CStr {
+        self.0
+    }
+}
+
 impl fmt::Display for Unavailable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.0.to_str().unwrap_or_default())
