@@ -1,6 +1,7 @@
 //! The few ELF records and numbers that the `libc` crate lacks.
 
 pub const DT_NULL: u64 = 0;
+pub const DT_NEEDED: u64 = 1;
 pub const DT_PLTRELSZ: u64 = 2;
 pub const DT_HASH: u64 = 4;
 pub const DT_STRTAB: u64 = 5;

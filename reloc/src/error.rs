@@ -36,7 +36,8 @@ pub enum Error {
         /// What `mprotect` answered.
         errno: i32,
     },
-    /// The function does not start with an instruction that can be replaced while it runs.
+    /// The function does not start with instructions that can be replaced. More can be while the
+    /// process has never had a second thread.
     Unpatchable {
         /// The function.
         name: &'static CStr,
@@ -90,8 +91,8 @@ impl fmt::Display for Error {
             ),
             Self::Unpatchable { name } => write!(
                 out,
-                "the first instructions of `{}` cannot be moved safely; redirect it instead, or \
-                 remove a breakpoint there",
+                "the first instructions of `{}` cannot be moved safely; patch it before starting \
+                 threads, remove a breakpoint there, or redirect it instead",
                 text(name)
             ),
             Self::NoRoom { name } => write!(

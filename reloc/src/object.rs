@@ -70,21 +70,27 @@ impl Object {
         object
     }
 
+    fn dynamic_entries(&self) -> impl Iterator<Item = &elf::Dynamic> {
+        let entries = self.header(libc::PT_DYNAMIC).map(|dynamic| {
+            let count = dynamic.len() / size_of::<elf::Dynamic>();
+            // SAFETY: the dynamic section lies in a loaded segment.
+            unsafe { slice::from_raw_parts(dynamic.start as *const elf::Dynamic, count) }
+        });
+        entries
+            .unwrap_or_default()
+            .iter()
+            .take_while(|entry| entry.tag != elf::DT_NULL)
+    }
+
     fn read_tables(&self) -> Tables {
         let mut tables = Tables::default();
-        let Some(dynamic) = self.header(libc::PT_DYNAMIC) else {
-            return tables;
-        };
-        let count = dynamic.len() / size_of::<elf::Dynamic>();
-        // SAFETY: the dynamic section lies in a loaded segment.
-        let entries = unsafe { slice::from_raw_parts(dynamic.start as *const elf::Dynamic, count) };
         // glibc adds the base to some entries in place, and to none if the section is read-only.
         let span = self.span();
         let address = |value: usize| match span.contains(&value) {
             true => value,
             false => self.base.wrapping_add(value),
         };
-        for entry in entries.iter().take_while(|entry| entry.tag != elf::DT_NULL) {
+        for entry in self.dynamic_entries() {
             let value = entry.value as usize;
             match entry.tag {
                 elf::DT_STRTAB => tables.strings = address(value),
@@ -119,6 +125,12 @@ impl Object {
     /// The name that the object gives itself (`DT_SONAME`).
     pub fn soname(&self) -> Option<&CStr> {
         self.tables.soname.map(|offset| self.string(offset))
+    }
+
+    /// The names of the libraries that it depends on (`DT_NEEDED`).
+    pub fn needed(&self) -> impl Iterator<Item = &CStr> {
+        let entries = self.dynamic_entries().filter(|it| it.tag == elf::DT_NEEDED);
+        entries.map(|entry| self.string(entry.value as u32))
     }
 
     /// Whether `name` is the object's soname, its path, or the last part of its path.

@@ -150,6 +150,7 @@ pub fn emit(
         function: function.entry,
         trampoline,
         relay: None,
+        needs_one_thread: false,
         site,
     })
 }

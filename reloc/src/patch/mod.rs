@@ -2,6 +2,7 @@
 //!
 //! Exactly one instruction, the *site*, is replaced by a jump, in one store. A thread inside the
 //! function is at an instruction boundary, and all boundaries stay, so it goes on unharmed.
+//! Only a process with one thread ever has more replaced.
 //!
 //! ```text
 //! function:  [landing pad] [lead-in]  site ──> stub: undo the lead-in, jump to the replacement
@@ -23,7 +24,7 @@ use crate::hook::{Definition, Detour};
 use crate::loader::{self, Locked, find_object};
 use crate::pages::Window;
 use crate::resolve::resolve;
-use crate::{Error, Hook, definitions};
+use crate::{Error, Hook, Object, definitions};
 
 /// Makes the first instructions of the hooks' functions jump to their replacements. That catches
 /// every call: those inside the defining library, and through pointers copied long ago.
@@ -42,7 +43,7 @@ use crate::{Error, Hook, definitions};
 ///
 /// # Safety
 /// As for [`redirect`](crate::redirect). The replacements are also called from inside the defining
-/// library, under its locks.
+/// library, under its locks. Do not call this from a signal handler.
 pub unsafe fn patch(hooks: &[&'static Hook]) -> Result<(), Error> {
     loader::locked(|lock| {
         resolve(lock, hooks)?;
@@ -132,7 +133,7 @@ fn divert(lock: &Locked, hook: &Hook, diverted: bool) {
     hook.publish(lock);
 }
 
-/// Gives `hook` a record: its own from an earlier time, that of another name, or a new one.
+/// Gives `hook` a record: that of another name, its own from an earlier time, or a new one.
 fn prepare(
     lock: &Locked,
     hooks: &[&Hook],
@@ -140,58 +141,26 @@ fn prepare(
     draft: &mut Option<Draft>,
 ) -> Result<(), Error> {
     let (name, home) = (hook.name(), hook.state(lock).home);
-    let others = || hooks.iter().filter_map(|other| record_of(lock, other));
-    let earlier = hooks
-        .iter()
-        .take_while(|&&other| !core::ptr::eq(other, hook));
     let is_same = |record: &&Record| record.function == home.function;
     let still_fits = |record: &&Record| {
-        current(record.site) == Some(record.site.old)
-            && record
-                .edits()
-                .all(|edit| current(edit).is_some_and(|now| edit.knows(now)))
+        let is_known = |edit: Edit| current(edit).is_some_and(|now| edit.knows(now));
+        is_in(record.site.reversed()) && record.edits().all(is_known)
     };
-    let shared = earlier
-        .filter_map(|other| record_of(lock, other))
-        .find(is_same);
+    let earlier = hooks.iter().take_while(|&&it| !core::ptr::eq(it, hook));
+    let shared = earlier.filter_map(|it| record_of(lock, it)).find(is_same);
     let known = shared.or(record_of(lock, hook).filter(is_same).filter(still_fits));
-
+    let in_home = |object: &Object| {
+        object
+            .contains(home.entry)
+            .then(|| build(lock, hooks, hook, object, draft))
+    };
     let record = match known {
         Some(record) => record,
-        None => find_object(|object| {
-            let mut targets =
-                definitions::targets(lock, hook, object).filter(|_| object.contains(home.entry));
-            let symbol = targets.next()?.symbol;
-            if !object.contains(home.value) {
-                return Some(Err(Error::Covered { name }));
-            }
-            let size = if symbol.is_indirect() {
-                0
-            } else {
-                symbol.size()
-            };
-            let is_taken = |address| {
-                others()
-                    .flat_map(Record::edits)
-                    .any(|it| it.address == address)
-            };
-            Some(
-                Function::new(object, home.function, size)
-                    .ok_or(Error::Unpatchable { name })
-                    .and_then(|function| {
-                        let plan = native::plan(&function, &is_taken)
-                            .ok_or(Error::Unpatchable { name })?;
-                        let page = Draft::reaching(draft, function.entry)?
-                            .ok_or(Error::NoRoom { name })?;
-                        let record = native::emit(&function, &plan, hook.entry_replacement(), page);
-                        record
-                            .and_then(|record| page.keep(record))
-                            .ok_or(Error::Unpatchable { name })
-                    }),
-            )
-        })
-        .unwrap_or(Err(Error::NotFound { name }))?,
+        None => find_object(in_home).ok_or(Error::NotFound { name })??,
     };
+    if record.needs_one_thread && !has_one_thread() {
+        return Err(Error::Unpatchable { name });
+    }
     let record = core::ptr::from_ref(record) as usize;
     hook.set_detour(
         lock,
@@ -201,6 +170,45 @@ fn prepare(
         },
     );
     Ok(())
+}
+
+/// Writes the stub and trampoline for `hook`'s function, which `object` defines.
+fn build(
+    lock: &Locked,
+    hooks: &[&Hook],
+    hook: &Hook,
+    object: &Object,
+    draft: &mut Option<Draft>,
+) -> Result<&'static Record, Error> {
+    let (name, home) = (hook.name(), hook.state(lock).home);
+    let unpatchable = Error::Unpatchable { name };
+    if !object.contains(home.value) {
+        return Err(Error::Covered { name });
+    }
+    let symbol = definitions::targets(lock, hook, object)
+        .map(|it| it.symbol)
+        .next();
+    let size = symbol
+        .filter(|it| !it.is_indirect())
+        .map_or(0, |it| it.size());
+    let function = Function::new(object, home.function, size).ok_or(unpatchable)?;
+    let is_taken = |address| {
+        let records = hooks.iter().filter_map(|it| record_of(lock, it));
+        records
+            .flat_map(Record::edits)
+            .any(|edit| edit.address == address)
+    };
+    let plan = native::plan(&function, &is_taken).ok_or(unpatchable)?;
+    let page = Draft::reaching(draft, function.entry)?.ok_or(Error::NoRoom { name })?;
+    let record = native::emit(&function, &plan, hook.entry_replacement(), page);
+    record.and_then(|it| page.keep(it)).ok_or(unpatchable)
+}
+
+/// Looked up, since glibc has the variable only from 2.32 on.
+fn has_one_thread() -> bool {
+    let flag = find_object(|object| object.symbol(c"__libc_single_threaded"));
+    // SAFETY: the variable is a byte in the program or in libc.
+    flag.is_some_and(|flag| unsafe { flag.cast::<u8>().read_volatile() } != 0)
 }
 
 /// The bytes that `edit` is about, unless their object has been unloaded.

@@ -90,6 +90,8 @@ pub struct Record {
     /// A jump to the stub, placed in padding, for a site that has room for a short jump only.
     pub relay: Option<Edit>,
     pub site: Edit,
+    /// Whether the site spans several instructions, between which another thread could be.
+    pub needs_one_thread: bool,
 }
 
 impl Record {

@@ -172,6 +172,22 @@ static void *keep_calling(void *call) {
     return NULL;
 }
 
+static void cramped_prologue_needs_one_thread(void) {
+#ifdef __x86_64__
+    function *cramped = find(RTLD_DEFAULT, "cramped");
+    lower = HOOK("cramped", lower_replacement);
+    OK(patch(LIST(lower)));
+    check("cramped", cramped, HOOKED);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, wait_inside, NULL) == 0);
+    OK(unpatch(LIST(lower)));
+    REFUSED(patch(LIST(lower)), "Unpatchable");
+    check("cramped", cramped, 0);
+#else
+    fputs("SKIPPED: every aarch64 instruction has room for a jump\n", stderr);
+#endif
+}
+
 static void threads_running_through(void) {
     EACH_SHAPE(name) {
         pthread_t threads[2];
@@ -248,4 +264,5 @@ MAIN(CASE(every_prologue), CASE(landing_pads_stay), CASE(patches_stack),
      CASE(chains_to_a_strangers_patch), CASE(unsafe_prologue_stops_the_whole_list),
      CASE(refused_page_undoes_everything), CASE(code_that_cannot_be_written),
      CASE(together_with_redirect), CASE(thread_waiting_inside), CASE(threads_running_through),
-     CASE(libc_calling_itself), CASE(crowded_address_space))
+     CASE(cramped_prologue_needs_one_thread), CASE(libc_calling_itself),
+     CASE(crowded_address_space))

@@ -19,6 +19,7 @@ FUNCTION(constant, "cmpl $1, one(%rip); sete %al; movzbl %al, %eax; add %edi, %e
 FUNCTION(jump, "jmp 1f; .balign 16; 1:" FINISH)
 /* Taken or not as the flags fall. */
 FUNCTION(condition, "{disp32} jz 1f;" FINISH "1:" FINISH)
+FUNCTION(cramped, "test %edi, %edi; jz 1f;" FINISH "1: mov $1, %eax; ret")
 FUNCTION(loop_head, "push %rbx; 1: mov $0, %ebx; test %ebx, %ebx; jnz 1b; pop %rbx;" FINISH)
 FUNCTION(call_first, "call 1f; ret; 1:" FINISH)
 /* Waits in a loop that starts within the first five bytes. */

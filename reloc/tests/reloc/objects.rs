@@ -15,6 +15,12 @@ fn the_program_comes_first_and_holds_its_code() {
 }
 
 #[test]
+fn the_program_needs_libc() {
+    let needs_libc = find_object(|program| Some(program.needed().any(|name| name == LIBC)));
+    assert_eq!(needs_libc, Some(true));
+}
+
+#[test]
 fn symbols_are_where_the_loader_finds_them() {
     let in_libc = |name| find_object(|it| it.is_named(LIBC).then(|| it.symbol(name)).flatten());
     assert_eq!(in_libc(c"getpid"), Some(libc::getpid as *const ()));

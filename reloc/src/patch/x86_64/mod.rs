@@ -4,6 +4,7 @@
 mod decode;
 mod site;
 
+use self::decode::Instruction;
 pub use self::site::plan;
 use self::site::{Plan, SCRATCH, Undo, branch_target, instructions, undo};
 use super::draft::Draft;
@@ -53,64 +54,68 @@ fn unwind(
     }
 }
 
+/// Writes code that does what `instruction` did at `address`.
+fn relocate(
+    function: &Function<'_>,
+    address: usize,
+    instruction: &Instruction,
+    out: &mut Draft,
+) -> Option<()> {
+    let code = function.at(address).get(..instruction.length)?;
+    match (
+        branch_target(address, instruction),
+        instruction.displacement,
+    ) {
+        (Some(target), _) if matches!(instruction.opcode, 0xe9 | 0xeb) => jump(out, target),
+        (Some(target), _) => {
+            let opposite = 0x70 | (instruction.opcode as u8 & 0xf ^ 1);
+            out.push(&[opposite, JUMP_LENGTH as u8])?;
+            out.push(&near_jump(out.here(), target)?)
+        }
+        (None, Some(offset)) => {
+            let (head, tail) = code.split_at_checked(offset)?;
+            let (old, tail) = tail.split_first_chunk()?;
+            let moved = address.wrapping_sub(out.here()) as i64;
+            let new = i32::try_from(i64::from(i32::from_le_bytes(*old)) + moved).ok()?;
+            out.push(head)?;
+            out.push(&new.to_le_bytes())?;
+            out.push(tail)
+        }
+        (None, None) => out.push(code),
+    }
+}
+
 pub fn emit(
     function: &Function<'_>,
     plan: &Plan,
     replacement: usize,
     out: &mut Draft,
 ) -> Option<Record> {
-    let Plan {
-        lead_in,
-        site,
-        displaced,
-        relay,
-    } = plan;
+    let Plan { lead_in, site, .. } = plan;
     let trampoline = out.here();
-    let rest = site + displaced.length;
     out.push(&ENDBR64)?;
     out.push(function.at(lead_in.start).get(..lead_in.len())?)?;
-    let code = function.at(*site).get(..displaced.length)?;
-    match (branch_target(*site, displaced), displaced.displacement) {
-        (Some(target), _) if matches!(displaced.opcode, 0xe9 | 0xeb) => jump(out, target)?,
-        (Some(target), _) => {
-            // The same condition, taken over the jump back.
-            out.push(&[0x70 | displaced.opcode as u8 & 0xf, JUMP_LENGTH as u8])?;
-            out.push(&near_jump(out.here(), rest)?)?;
-            jump(out, target)?;
-        }
-        (None, Some(offset)) => {
-            let (head, tail) = code.split_at_checked(offset)?;
-            let (old, tail) = tail.split_first_chunk()?;
-            let moved = site.wrapping_sub(out.here()) as i64;
-            let new = i32::try_from(i64::from(i32::from_le_bytes(*old)) + moved).ok()?;
-            [head, &new.to_le_bytes(), tail]
-                .into_iter()
-                .try_for_each(|part| out.push(part))?;
-            jump(out, rest)?;
-        }
-        (None, None) => {
-            out.push(code)?;
-            jump(out, rest)?;
-        }
-    }
+    instructions(function, site.start)
+        .take_while(|(address, _)| *address < site.end)
+        .try_for_each(|(address, instruction)| relocate(function, address, &instruction, out))?;
+    jump(out, site.end)?;
 
     let stub = out.here();
     unwind(function, lead_in.start, lead_in.end, SCRATCH, out)?;
     jump(out, replacement)?;
 
     let to_stub = |from| function.edit(from, &near_jump(from, stub)?);
-    let (relay, site) = match *relay {
-        Some(relay) => (
-            Some(to_stub(relay)?),
-            function.edit(*site, &[0xeb, (relay - (site + 2)) as u8])?,
-        ),
-        None => (None, to_stub(*site)?),
+    let to_relay = |relay| function.edit(site.start, &[0xeb, (relay - (site.start + 2)) as u8]);
+    let (relay, site) = match plan.relay {
+        Some(relay) => (Some(to_stub(relay)?), to_relay(relay)?),
+        None => (None, to_stub(site.start)?),
     };
     Some(Record {
         function: function.entry,
         trampoline,
         relay,
         site,
+        needs_one_thread: plan.needs_one_thread,
     })
 }
 

@@ -2,9 +2,11 @@
 //!
 //! A jump takes five bytes. A shorter instruction takes a two-byte jump to a relay in dead padding
 //! nearby. If that fails too, and the instruction is one that the stub can undo, such as `push`,
-//! it joins the lead-in and the next one is tried.
+//! it joins the lead-in and the next one is tried. As a last resort, a process with one thread may
+//! have several instructions replaced.
 
 use core::iter::successors;
+use core::ops::Range;
 
 use super::decode::{Instruction, decode};
 use super::{CACHE_LINE, JUMP_LENGTH};
@@ -17,9 +19,10 @@ const LONGEST_LEAD_IN: usize = 32;
 
 pub struct Plan {
     /// From after the landing pad up to the site, or to an earlier patch's short jump.
-    pub lead_in: core::ops::Range<usize>,
-    pub site: usize,
-    pub displaced: Instruction,
+    pub lead_in: Range<usize>,
+    /// The instructions that move to the trampoline.
+    pub site: Range<usize>,
+    pub needs_one_thread: bool,
     pub relay: Option<usize>,
 }
 
@@ -68,48 +71,72 @@ pub const SCRATCH: u16 = 0b11 << 10;
 pub fn plan(function: &Function<'_>, is_taken: &dyn Fn(usize) -> bool) -> Option<Plan> {
     let has_pad = function.at(function.entry).starts_with(&ENDBR64);
     let start = function.entry + if has_pad { ENDBR64.len() } else { 0 };
+    one_instruction(function, start, is_taken).or_else(|| several_instructions(function, start))
+}
+
+fn one_instruction(
+    function: &Function<'_>,
+    start: usize,
+    is_taken: &dyn Fn(usize) -> bool,
+) -> Option<Plan> {
+    // Where a symbol has no size, a branch to the start may be another function's tail call.
+    let first_guarded = start + usize::from(function.size == 0);
     let mut spare = SCRATCH;
-    for (site, displaced) in instructions(function, start) {
-        // Where a symbol has no size, a branch to the start may be another function's tail call.
-        let first_guarded = start + usize::from(function.size == 0);
+    for (site, instruction) in instructions(function, start) {
         if site - start > LONGEST_LEAD_IN || is_branched_to(function, first_guarded..site + 1) {
             return None;
         }
-        let plan = |at, displaced, relay| {
-            Some(Plan {
-                lead_in: start..site,
-                site: at,
-                displaced,
-                relay,
-            })
+        let plan = |at, length, relay| Plan {
+            lead_in: start..site,
+            site: at..at + length,
+            needs_one_thread: false,
+            relay,
         };
-        let fits = |length| displaced.length >= length && site % CACHE_LINE + length <= CACHE_LINE;
-        if let Some((relay, jump)) = earlier_relay(function, site, &displaced) {
-            return plan(relay, jump, None);
+        let fits = |length| instruction.length >= length && is_in_one_line(site, length);
+        if let Some(relay) = earlier_relay(function, site, &instruction) {
+            return Some(plan(relay, JUMP_LENGTH, None));
         }
-        if is_movable(&displaced) {
+        if is_movable(&instruction) {
             if fits(JUMP_LENGTH) {
-                return plan(site, displaced, None);
+                return Some(plan(site, instruction.length, None));
             }
-            if let Some(relay) = fits(2).then(|| padding(function, site, is_taken)).flatten() {
-                return plan(site, displaced, Some(relay));
+            if fits(2)
+                && let Some(relay) = padding(function, site, is_taken)
+            {
+                return Some(plan(site, instruction.length, Some(relay)));
             }
         }
-        undo(function.at(site), &displaced, &mut spare)?;
+        undo(function.at(site), &instruction, &mut spare)?;
     }
     None
 }
 
+fn several_instructions(function: &Function<'_>, start: usize) -> Option<Plan> {
+    let (last, instruction) = instructions(function, start)
+        .take_while(|(_, instruction)| is_movable(instruction))
+        .find(|(address, instruction)| address + instruction.length >= start + JUMP_LENGTH)?;
+    let site = start..last + instruction.length;
+    let is_safe = site.end <= function.entry + function.size
+        && is_in_one_line(start, JUMP_LENGTH)
+        && !is_branched_to(function, site.clone());
+    is_safe.then_some(Plan {
+        lead_in: start..start,
+        site,
+        needs_one_thread: true,
+        relay: None,
+    })
+}
+
+fn is_in_one_line(address: usize, length: usize) -> bool {
+    address % CACHE_LINE + length <= CACHE_LINE
+}
+
 /// A short jump to a jump that leaves the segment is someone's patch. The second is replaced.
-fn earlier_relay(
-    function: &Function<'_>,
-    site: usize,
-    short: &Instruction,
-) -> Option<(usize, Instruction)> {
+fn earlier_relay(function: &Function<'_>, site: usize, short: &Instruction) -> Option<usize> {
     let relay = branch_target(site, short).filter(|_| short.opcode == 0xeb)?;
     let jump = decode(function.at(relay)).filter(|it| it.opcode == 0xe9)?;
     let leaves = function.at(branch_target(relay, &jump)?).is_empty();
-    (leaves && relay % CACHE_LINE + JUMP_LENGTH <= CACHE_LINE).then_some((relay, jump))
+    (leaves && is_in_one_line(relay, JUMP_LENGTH)).then_some(relay)
 }
 
 /// A call would leave the trampoline on the stack, where no unwinder knows it. A system call or a
@@ -122,7 +149,7 @@ fn is_movable(instruction: &Instruction) -> bool {
     )
 }
 
-fn is_branched_to(function: &Function<'_>, range: core::ops::Range<usize>) -> bool {
+fn is_branched_to(function: &Function<'_>, range: Range<usize>) -> bool {
     let size = if function.size == 0 {
         ASSUMED_SIZE
     } else {
