@@ -10,7 +10,7 @@ use crate::definitions::{self, Direction};
 use crate::hook::{Definition, Stage};
 use crate::loader::{self, Locked, for_each_object, try_each_object};
 use crate::resolve::resolve;
-use crate::{Error, Hook, journal, slots};
+use crate::{Error, Hook, indirect, journal, slots};
 
 /// What [`redirect`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,6 +151,17 @@ fn later_loads(lock: &Locked, hooks: &[&Hook]) -> bool {
 /// Makes the idle hooks whose function exists pending.
 fn begin(lock: &Locked, hooks: &[&Hook]) -> Result<(), Error> {
     resolve(lock, hooks)?;
+    for hook in at(Stage::Idle, lock, hooks) {
+        let (name, state) = (hook.name(), hook.state(lock));
+        if [state.first, state.home]
+            .iter()
+            .any(|it| it.value != it.function)
+        {
+            let resolver = indirect::resolver_for(hook.replacement());
+            let resolver = resolver.ok_or(Error::TooManyIndirect { name })?;
+            hook.update(lock, |state| state.resolver = resolver);
+        }
+    }
     for hook in at(Stage::Idle, lock, hooks) {
         hook.update(lock, |state| {
             if state.first != Definition::NONE {

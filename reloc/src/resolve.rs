@@ -4,7 +4,7 @@
 use crate::hook::{Definition, Stage, State};
 use crate::loader::{Locked, try_each_object};
 use crate::symbol::Symbol;
-use crate::{Error, Hook, LIBC, Object, arch, indirect};
+use crate::{Error, Hook, LIBC, Object, arch};
 
 /// Fills in the definitions of every idle hook. An optional one that has none stays empty.
 pub fn resolve(lock: &Locked, hooks: &[&Hook]) -> Result<(), Error> {
@@ -67,9 +67,6 @@ fn consider(lock: &Locked, hook: &Hook, object: &Object, is_libc: bool) -> Resul
         }
         // SAFETY: the symbol names a resolver, and its object is relocated.
         function = unsafe { arch::call_resolver(value) };
-        let name = hook.name();
-        state.resolver =
-            indirect::resolver_for(hook.replacement()).ok_or(Error::TooManyIndirect { name })?;
     }
     let entry = symbol.value().as_ptr() as usize;
     state.home = Definition {

@@ -123,6 +123,7 @@ fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
 fn call(thread: &Thread, entry: Entry, kind: Kind, event: &mut Event) {
     // The slot may have changed hands since it was picked.
     if entry.kinds & kind.bits() != 0 {
+        event.flags = event.flags | thread.flags.get();
         // SAFETY: `subscribe` stored a `Handler`, and its argument lives while the call does.
         thread.preserve_errno(|| unsafe {
             mem::transmute::<*mut c_void, Handler>(entry.handler)(event, entry.argument);

@@ -148,5 +148,8 @@ bit_set! {
         DONE = 5,
         /// The block was asked for filled with zeros.
         ZEROED = 6,
+        /// Another `malloc` may be holding its lock on this thread. The handler must allocate and
+        /// free through tapmalloc alone.
+        MALLOC_LOCKED = 7,
     }
 }

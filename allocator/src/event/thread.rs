@@ -1,8 +1,9 @@
-//! What delivery keeps for each thread: three words, with nothing to tear down.
+//! What delivery keeps for each thread: four words, with nothing to tear down.
 
 use core::cell::Cell;
 use core::ffi::c_int;
 
+use super::Flags;
 use super::seats::Ticket;
 use crate::os::errno;
 use crate::os::tls::thread_area;
@@ -18,6 +19,8 @@ pub(super) struct Thread {
     pub(super) depth: Cell<u8>,
     /// While the thread forks, the id of the process that does; otherwise 0.
     pub(super) forking: Cell<u32>,
+    /// What every event on this thread gets added for now.
+    pub(super) flags: Cell<Flags>,
 }
 
 thread_area!(pub(super) mod current: Thread);
@@ -54,6 +57,17 @@ impl Thread {
         // SAFETY: as above.
         unsafe { errno.write(saved) };
     }
+}
+
+/// Runs `work` with `flags` added to every event that it raises, nested ones too.
+#[inline]
+pub(crate) fn with_flags<T>(flags: Flags, work: impl FnOnce() -> T) -> T {
+    current::with(|thread| {
+        let outer = thread.flags.replace(thread.flags.get() | flags);
+        let result = work();
+        thread.flags.set(outer);
+        result
+    })
 }
 
 /// Whether the calling thread is inside a handler.

@@ -72,6 +72,16 @@ impl Function {
         self.hook.previous() != self.hook.original()
     }
 
+    /// `target`, except that a call which came by the patched entry point has only libc left.
+    #[inline(always)]
+    pub(super) fn onward<const AT_ENTRY: bool>(&self, target: *const ()) -> *const () {
+        if AT_ENTRY {
+            self.hook.original()
+        } else {
+            target
+        }
+    }
+
     /// Runs `invoke` on the function that should get `call` next.
     #[inline(always)]
     pub(super) fn pass_on<T>(&self, call: Known, invoke: impl FnOnce(*const ()) -> T) -> T {

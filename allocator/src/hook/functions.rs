@@ -9,7 +9,7 @@ use super::call::{self, Arguments};
 use super::chain::{Function, Known};
 use super::observe::observe;
 use super::syscall::SYSCALL;
-use super::{dlclose, vector};
+use super::{dlclose, host, vector};
 use crate::event::{self, Kind, Release};
 
 /// Every hook.
@@ -38,8 +38,12 @@ macro_rules! observed {
                     call::narrow(Kind::$kind, unsafe { invoke(target, arguments) })
                 })
             }
+            unsafe extern "C" fn entry(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+                // SAFETY: the caller answers for the arguments.
+                unsafe { observe_entry(&$function, Kind::$kind, [a, b, c, d, e, f]) }
+            }
             Function {
-                hook: Hook::new($name, hook as *const ()),
+                hook: Hook::new($name, hook as *const ()).at_entry(entry as *const ()),
                 number: $number,
             }
         };
@@ -60,13 +64,17 @@ observed! {
 
 /// glibc has it from 2.36 on.
 static PROCESS_MADVISE: Function = Function {
-    hook: Hook::new(c"process_madvise", process_madvise as *const ()).optional(),
+    hook: Hook::new(c"process_madvise", process_madvise::<false> as *const ())
+        .at_entry(process_madvise::<true> as *const ())
+        .optional(),
     number: 9,
 };
 
 /// Before glibc 2.34 it is in a library that may not be loaded.
 static DLCLOSE: Function = Function {
-    hook: Hook::new(c"dlclose", close_library as *const ()).optional(),
+    hook: Hook::new(c"dlclose", close_library::<false> as *const ())
+        .at_entry(close_library::<true> as *const ())
+        .optional(),
     number: 10,
 };
 
@@ -80,21 +88,47 @@ unsafe fn invoke(target: *const (), [a, b, c, d, e, f]: Arguments) -> isize {
     unsafe { mem::transmute::<*const (), Any>(target)(a, b, c, d, e, f) }
 }
 
-unsafe extern "C" fn process_madvise(a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+/// A call that arrived by a patched entry point. It has been through the neighbours, or comes from
+/// inside libc and is none of their business.
+///
+/// # Safety
+/// `function` may be called with `arguments`.
+#[inline(never)]
+unsafe fn observe_entry(function: &Function, kind: Kind, arguments: Arguments) -> isize {
+    // SAFETY: the target is this function, and the caller answers for the arguments.
+    let call = |_, arguments| unsafe { invoke(function.hook.original(), arguments) };
+    let call = |target, arguments| call::narrow(kind, call(target, arguments));
+    event::with_flags(host::entry_flags(), || {
+        observe(function, kind, arguments, call)
+    })
+}
+
+unsafe extern "C" fn process_madvise<const AT_ENTRY: bool>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> isize {
     let arguments = [a, b, c, d, e, 0];
     // SAFETY: the target is this function, and the caller answers for the arguments.
-    let call = |target| unsafe { invoke(target, arguments) };
+    let call = |target| unsafe { invoke(PROCESS_MADVISE.onward::<AT_ENTRY>(target), arguments) };
     vector::process_madvise(&PROCESS_MADVISE, arguments, call)
 }
 
-unsafe extern "C" fn close_library(handle: *mut c_void) -> c_int {
+unsafe extern "C" fn close_library<const AT_ENTRY: bool>(handle: *mut c_void) -> c_int {
     let known = Known::new(Kind::NONE, handle.expose_provenance(), 0);
     let release = match event::wanted(Kind::VM_UNMAPPED) && !known.is_current() {
         true => dlclose::announce(),
         false => Release::NONE,
     };
     // SAFETY: the target is this function, and the caller answers for the handle.
-    let call = |target| unsafe { invoke(target, [handle.addr(), 0, 0, 0, 0, 0]) };
+    let call = |target| unsafe {
+        invoke(
+            DLCLOSE.onward::<AT_ENTRY>(target),
+            [handle.addr(), 0, 0, 0, 0, 0],
+        )
+    };
     let result = DLCLOSE.pass_on(known, call);
     release.end();
     result as c_int

@@ -12,6 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use tapmalloc_reloc::Error;
 
 use super::functions::HOOKS;
+use super::{frees, host};
 use crate::config::{self, Key};
 use crate::event::Kind;
 use crate::os::process::Environment;
@@ -94,16 +95,42 @@ pub(crate) fn install() {
     if MODE.load(Acquire) != Mode::None as u32 && LATER_LOADS.load(Relaxed) {
         return;
     }
-    match asked_mode() {
-        Some(Mode::None) => fall_short(c"hooks are off: TAPMALLOC_MMAP_HOOK_MODE is none"),
-        Some(Mode::Reloc) | None => relocate(),
-        Some(Mode::Patch) => {
-            relocate();
-            if status().mode == Mode::Reloc {
-                fall_short(c"patch mode is not available, so reloc mode is in use");
-            }
-        }
+    let asked = asked_mode().unwrap_or(Mode::Patch);
+    if asked == Mode::None {
+        return fall_short(c"hooks are off: TAPMALLOC_MMAP_HOOK_MODE is none");
     }
+    // SAFETY: each replacement keeps its function's contract, and is pinned first.
+    let redirect = |()| unsafe { tapmalloc_reloc::redirect(&HOOKS) };
+    let report = match tapmalloc_reloc::pin(install as *const ()).and_then(redirect) {
+        Ok(report) => report,
+        Err(error) => return fall_short(NO_HOOKS.describe("hooks are unavailable", error)),
+    };
+    SHORTFALL.store(ptr::null_mut(), Relaxed);
+    let mode = if asked == Mode::Patch && patch() {
+        Mode::Patch
+    } else {
+        Mode::Reloc
+    };
+    if mode == Mode::Reloc
+        && let Err(error) = frees::wrap()
+    {
+        fall_short(NO_FREES.describe("glibc's free could not be wrapped", error));
+    }
+    // A patched entry point catches later loads whatever they are bound to.
+    LATER_LOADS.store(report.later_loads || mode == Mode::Patch, Relaxed);
+    MODE.fetch_max(mode as u32, Release);
+}
+
+/// Patches libc's entry points, on top of the slots: those keep calls from outside libc going
+/// through wrappers and other hookers.
+fn patch() -> bool {
+    host::note_entry_flags();
+    // SAFETY: as for the slots; and the hooks take no lock and allocate nothing.
+    let result = unsafe { tapmalloc_reloc::patch(&HOOKS) };
+    if let Err(error) = result {
+        fall_short(NO_PATCH.describe("patch mode fell back to reloc", error));
+    }
+    result.is_ok()
 }
 
 fn asked_mode() -> Option<Mode> {
@@ -116,43 +143,37 @@ fn asked_mode() -> Option<Mode> {
     })
 }
 
-fn relocate() {
-    // SAFETY: each replacement keeps its function's contract, and is pinned first.
-    let redirect = |()| unsafe { tapmalloc_reloc::redirect(&HOOKS) };
-    match tapmalloc_reloc::pin(relocate as *const ()).and_then(redirect) {
-        Ok(report) => {
-            SHORTFALL.store(ptr::null_mut(), Relaxed);
-            LATER_LOADS.store(report.later_loads, Relaxed);
-            MODE.fetch_max(Mode::Reloc as u32, Release);
-        }
-        Err(error) => fall_short(describe(error)),
-    }
-}
-
 fn fall_short(reason: &'static CStr) {
     SHORTFALL.store(reason.as_ptr().cast_mut(), Release);
 }
 
-/// The first failure in words, which C and other copies of the crate can read.
-fn describe(error: Error) -> &'static CStr {
-    struct Text([u8; 256], usize);
+/// The first failure of one step in words, which C and other copies of the crate can read.
+struct Failure(spin::Once<Text>);
 
-    impl Write for Text {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            for (place, byte) in self.0[..255].iter_mut().skip(self.1).zip(text.bytes()) {
-                *place = byte;
-                self.1 += 1;
-            }
-            Ok(())
+static NO_HOOKS: Failure = Failure(spin::Once::new());
+static NO_PATCH: Failure = Failure(spin::Once::new());
+static NO_FREES: Failure = Failure(spin::Once::new());
+
+struct Text([u8; 256], usize);
+
+impl Write for Text {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        for (place, byte) in self.0[..255].iter_mut().skip(self.1).zip(text.bytes()) {
+            *place = byte;
+            self.1 += 1;
         }
+        Ok(())
     }
+}
 
-    static FIRST: spin::Once<Text> = spin::Once::new();
-    let text = FIRST.call_once(|| {
-        let mut text = Text([0; 256], 0);
-        // Writing to a `Text` cannot fail.
-        let _ = write!(text, "hooks are unavailable: {error}");
-        text
-    });
-    CStr::from_bytes_until_nul(&text.0).unwrap_or_default()
+impl Failure {
+    fn describe(&'static self, outcome: &str, error: Error) -> &'static CStr {
+        let text = self.0.call_once(|| {
+            let mut text = Text([0; 256], 0);
+            // Writing to a `Text` cannot fail.
+            let _ = write!(text, "{outcome}: {error}");
+            text
+        });
+        CStr::from_bytes_until_nul(&text.0).unwrap_or_default()
+    }
 }

@@ -5,7 +5,8 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It may call `event`, `config`,
 //! `os` and the `reloc` crate. Each file uses only those before it:
-//! `call`, `chain` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions` → `install`.
+//! `call`, `chain`, `host` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions`,
+//! `frees` → `install`.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +14,9 @@ mod call;
 mod chain;
 mod dlclose;
 mod effects;
+mod frees;
 mod functions;
+mod host;
 mod install;
 mod observe;
 mod syscall;

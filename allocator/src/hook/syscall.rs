@@ -17,13 +17,13 @@ use crate::event::Kind;
 use crate::os::{errno, segments};
 
 pub(super) static SYSCALL: Function = Function {
-    hook: Hook::new(c"syscall", entry as *const ()),
+    hook: Hook::new(c"syscall", entry::<false> as *const ()).at_entry(entry::<true> as *const ()),
     number: 31,
 };
 
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-unsafe extern "C" fn entry() {
+unsafe extern "C" fn entry<const AT_ENTRY: bool>() {
     naked_asm!(
         ".cfi_startproc",
         "endbr64",
@@ -41,13 +41,13 @@ unsafe extern "C" fn entry() {
         "xor eax, eax",
         "jmp r11",
         ".cfi_endproc",
-        route = sym route,
+        route = sym route::<AT_ENTRY>,
     )
 }
 
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
-unsafe extern "C" fn entry() {
+unsafe extern "C" fn entry<const AT_ENTRY: bool>() {
     naked_asm!(
         ".cfi_startproc",
         "hint #34", // bti c
@@ -65,15 +65,15 @@ unsafe extern "C" fn entry() {
         ".cfi_adjust_cfa_offset -80",
         "br x16",
         ".cfi_endproc",
-        route = sym route,
+        route = sym route::<AT_ENTRY>,
     )
 }
 
-extern "C" fn route(number: c_long) -> *const () {
+extern "C" fn route<const AT_ENTRY: bool>(number: c_long) -> *const () {
     let is_ours = kind_of(number).is_some() || number == libc::SYS_process_madvise;
-    match is_ours || SYSCALL.has_neighbour() {
-        true => handle as *const (),
-        false => SYSCALL.hook.previous(),
+    match is_ours || (!AT_ENTRY && SYSCALL.has_neighbour()) {
+        true => handle::<AT_ENTRY> as *const (),
+        false => SYSCALL.onward::<AT_ENTRY>(SYSCALL.hook.previous()),
     }
 }
 
@@ -90,7 +90,7 @@ fn kind_of(number: c_long) -> Option<Kind> {
     })
 }
 
-unsafe extern "C" fn handle(
+unsafe extern "C" fn handle<const AT_ENTRY: bool>(
     number: c_long,
     a: usize,
     b: usize,
@@ -101,6 +101,7 @@ unsafe extern "C" fn handle(
 ) -> isize {
     let invoke = |target: *const (), [a, b, c, d, e, f]: Arguments| {
         type Syscall = unsafe extern "C" fn(c_long, ...) -> isize;
+        let target = SYSCALL.onward::<AT_ENTRY>(target);
         // SAFETY: the target is a `syscall`, and the caller answers for the arguments.
         unsafe { mem::transmute::<*const (), Syscall>(target)(number, a, b, c, d, e, f) }
     };

@@ -119,7 +119,7 @@ fn the_health_check_sees_the_hooked_routes_and_explains_the_rest() {
     assert_eq!(Ok(health.mode()), hooks::install());
     let unseen = health.routes().iter().filter(|route| !route.is_seen());
     let expected: &[&str] = match health.mode() {
-        Mode::Reloc => &["free", "libc_internal", "inline_syscall"],
+        Mode::Reloc => &["libc_internal", "inline_syscall"],
         _ => &["inline_syscall"],
     };
     assert_eq!(

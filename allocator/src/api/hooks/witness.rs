@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use crate::events::{Error, Event, Flags, Kind, Subscriber};
 use crate::os::process;
 
-/// Stands for an address that the probe cannot know: any that is not the heap's will do.
+/// Stands for an address that the probe cannot know: any `munmap` but the heap's will do.
 pub(super) const ANY: usize = 0;
 
 pub(super) struct Witness {
@@ -52,7 +52,9 @@ unsafe extern "C" fn hear(event: *mut Event, witness: *mut c_void) {
         return;
     }
     let is_match = match (event.kind, witness.address.load(Relaxed)) {
-        (Kind::VM_UNMAPPED, ANY) => !event.flags.contains(Flags::HEAP),
+        (Kind::VM_UNMAPPED, ANY) => {
+            event.cause == Kind::MUNMAP && !event.flags.contains(Flags::HEAP)
+        }
         (Kind::VM_UNMAPPED, address) => address.wrapping_sub(event.address.addr()) < event.size,
         (_, address) => address == event.address.addr(),
     };
