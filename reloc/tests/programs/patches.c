@@ -11,7 +11,8 @@ static int lower_replacement(int value) { return previous(lower)(value) + HOOKED
 static int upper_replacement(int value) { return previous(upper)(value) + RIVAL; }
 
 static const char *const shapes[] = {"long_first", "landing_pad", "short_first", "frame",
-                                     "address",    "constant",    "jump",        "condition"};
+                                     "address",    "constant",    "jump",        "condition",
+                                     "indirect"};
 #define EACH_SHAPE(name)                                                                           \
     for (const char *const *next = shapes, *name;                                                  \
          next < shapes + sizeof shapes / sizeof *shapes && (name = *next); next++)
@@ -208,22 +209,22 @@ static void threads_running_through(void) {
 }
 
 typedef long wide(long, long, long, long, long, long, long);
-static hook *family[12];
-static volatile int calls[12];
+static hook *family[11];
+static volatile int calls[10];
 #define COUNTER(index)                                                                             \
     static long count_##index(long a, long b, long c, long d, long e, long f, long g) {            \
         calls[index]++;                                                                            \
         return ((wide *)(void *)previous(family[index]))(a, b, c, d, e, f, g);                     \
     }
 COUNTER(0) COUNTER(1) COUNTER(2) COUNTER(3) COUNTER(4) COUNTER(5)
-COUNTER(6) COUNTER(7) COUNTER(8) COUNTER(9) COUNTER(10)
+COUNTER(6) COUNTER(7) COUNTER(8) COUNTER(9)
 
 static void patch_family(void) {
     const char *names[] = {"mmap", "mmap64", "munmap", "mremap",  "madvise", "sbrk",
-                           "brk",  "syscall", "shmat", "shmdt", "strlen"};
+                           "brk",  "syscall", "shmat", "shmdt"};
     wide *counters[] = {count_0, count_1, count_2, count_3, count_4, count_5,
-                        count_6, count_7, count_8, count_9, count_10};
-    for (int index = 0; index < 11; index++)
+                        count_6, count_7, count_8, count_9};
+    for (int index = 0; index < 10; index++)
         family[index] = HOOK(names[index], counters[index]);
     OK(patch(family));
 }
@@ -235,7 +236,6 @@ static void libc_calling_itself(void) {
     CHECK(mallopt(M_MMAP_MAX, 0) && malloc(8 << 20) && calls[5] > 0 && calls[6] > 0);
     CHECK(syscall(SYS_getpid) == getpid() && calls[7] == 1);
     CHECK(munmap((void *)1, 1) == -1 && errno == EINVAL);
-    CHECK(strdup("indirect") && calls[10] > 0);
     OK(unpatch(family));
     CHECK(munmap((void *)1, 1) == -1 && calls[2] == 2);
 }

@@ -42,3 +42,12 @@ FUNCTION(call_first, "bl 1f; 1: brk #0")
 FUNCTION(spin, "add w0, w0, #1; 1: ldr w2, [x1]; cbz w2, 1b; ret")
 FUNCTION(blank, ".rept 4; nop; .endr;" FINISH)
 #endif
+
+__attribute__((visibility("hidden"))) int chosen(int);
+#ifdef __x86_64__
+FUNCTION(chosen, "mov $1, %eax; add %edi, %eax; ret")
+#else
+FUNCTION(chosen, FINISH)
+#endif
+static int (*choose(void))(int) { return chosen; }
+int indirect(int) __attribute__((ifunc("choose")));

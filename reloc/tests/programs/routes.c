@@ -1,5 +1,6 @@
 /* Every way to reach a function. The argument is the caller library, which is not yet loaded. */
 #include "driver.h"
+#include <elf.h>
 
 int plain(int), other(int), toupper(int);
 #define CALLER case_arguments[0]
@@ -125,10 +126,13 @@ static void symbols_alone(void) {
     check_library(library, 0);
 }
 
-/* The target library is linked so that its symbols share a segment with its code. */
+/* As under PR_SET_MDWE, where symbols share a segment with code. */
 static void symbols_that_cannot_be_written(void) {
     void *library = load(CALLER, RTLD_LAZY);
-    deny_write_execute();
+    const Elf64_Sym *symbol;
+    Dl_info info;
+    CHECK(dladdr1(find(RTLD_NEXT, "plain"), &info, (void **)&symbol, RTLD_DL_SYMENT));
+    seal(symbol, PROT_READ | PROT_EXEC);
     REFUSED(redirect_symbols(make_all()), "Protection");
     CHECK_THAT(find(RTLD_NEXT, "toupper")('a'), ==, 'A');
     struct report report;

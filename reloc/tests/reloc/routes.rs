@@ -43,5 +43,5 @@ linked! {
     without_plt: &["-fno-plt", "-Wl,-z,relro,-z,now"], &[];
     without_pie: LAZY, &["-fno-pic", "-no-pie"];
     with_landing_pads: landing_pads(), &[];
-    with_the_old_hash_table: &["-Wl,--hash-style=sysv"], &[];
+    as_old_linkers_did: &["-Wl,--hash-style=sysv,-z,noseparate-code"], &[];
 }

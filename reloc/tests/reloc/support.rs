@@ -38,14 +38,13 @@ pub fn program(name: &str) -> Build {
     Build::program(source(name)).flag(&*DRIVER).flag("-ldl")
 }
 
-/// The library of hooked functions. Its symbols share a segment with its code, as on aarch64.
+/// The library of hooked functions.
 pub fn target_library(flags: &[&str]) -> PathBuf {
     library("target.c")
         .flag(format!(
             "-Wl,--version-script={}",
             source("target.map").display()
         ))
-        .flag("-Wl,-z,noseparate-code")
         .flags(flags)
         .compile()
 }
