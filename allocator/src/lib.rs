@@ -16,12 +16,38 @@ compile_error!("tapmalloc supports Linux with glibc on x86-64 and aarch64 only")
 extern crate std;
 
 mod api;
+mod arena;
 mod config;
 mod event;
+mod fault;
+mod global;
+mod heap;
 mod hook;
 mod hub;
 mod os;
+mod slab;
 mod sync;
+mod thread;
+
+#[doc(hidden)]
+pub mod c;
+
+pub use fault::Corruption;
+pub use global::{Tapmalloc, trim};
+pub use heap::check;
+pub use heap::report::{Stats, stats};
+
+/// What the project's other crates and macros need. It is no part of the API, and may change.
+#[doc(hidden)]
+pub mod internal {
+    pub use libc;
+
+    pub use crate::c;
+    pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+}
+
+#[cfg(feature = "override")]
+export_malloc!();
 
 pub use api::{events, hooks};
 /// For the C library to export.

@@ -26,6 +26,7 @@ fn ask_page_size() -> usize {
 
 /// Whole pages of address space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub(crate) struct PageRange {
     pub(crate) start: NonNull<u8>,
     pub(crate) length: usize,
@@ -113,7 +114,7 @@ pub(crate) unsafe fn purge(range: PageRange) -> bool {
     // SAFETY: the range is ours to write and to discard, and holds at least one page.
     unsafe {
         range.start.write_volatile(1);
-        advise(range, libc::MADV_DONTNEED) && range.start.read_volatile() == 0
+        advise(range, libc::MADV_DONTNEED).is_ok() && range.start.read_volatile() == 0
     }
 }
 
@@ -125,18 +126,25 @@ pub(crate) fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
         libc::MADV_NOHUGEPAGE
     };
     // SAFETY: this advice changes no contents.
-    unsafe { advise(range, advice) }
+    unsafe { advise(range, advice).is_ok() }
 }
 
-/// Faults `range` in with one call. Kernels before 5.14 refuse.
-pub(crate) fn populate(range: PageRange) -> bool {
+/// Faults `range` in with one call. Kernels before 5.14 refuse with `EINVAL`.
+pub(crate) fn populate(range: PageRange) -> Result<(), c_int> {
     // SAFETY: this advice changes no contents.
     unsafe { advise(range, libc::MADV_POPULATE_WRITE) }
 }
 
 /// # Safety
 /// If `advice` discards contents, the caller owns `range` and needs none of them.
-unsafe fn advise(range: PageRange, advice: c_int) -> bool {
-    // SAFETY: the caller's promise.
-    errno::preserve(|| unsafe { libc::madvise(range.raw(), range.length, advice) == 0 })
+unsafe fn advise(range: PageRange, advice: c_int) -> Result<(), c_int> {
+    errno::preserve(|| {
+        // SAFETY: the caller's promise.
+        let result = unsafe { libc::madvise(range.raw(), range.length, advice) };
+        if result == 0 {
+            Ok(())
+        } else {
+            Err(errno::get())
+        }
+    })
 }

@@ -1,0 +1,59 @@
+//! Which arena a thread allocates from, and when it moves to another.
+//!
+//! Any thread may use any arena under its lock, so a move is only ever a matter of speed or
+//! footprint, and may happen at any point of the slow path.
+
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::lifecycle::THREADS;
+use super::shard::{self, Shard};
+use super::tag::Tag;
+use crate::thread::{self, Cache};
+
+/// Less spare memory than this is not worth moving for.
+const WORTH_A_MOVE: usize = 2 << 20;
+
+/// The arena of the thread that has `cache`.
+#[inline]
+pub(super) fn arena_of(cache: &Cache) -> &'static Shard {
+    shard::get(cache.arena.get()).unwrap_or(shard::first())
+}
+
+/// Makes `shard`, which has counted the thread in, the arena of `cache`.
+pub(super) fn settle(cache: &Cache, shard: &Shard) {
+    cache.arena.set(shard.index);
+    THREADS.lock().set_key(cache, Tag::key(shard.index));
+}
+
+fn move_to(cache: &Cache, shard: &Shard) {
+    arena_of(cache).leave();
+    settle(cache, shard);
+}
+
+/// The calling thread found `busy` locked. If threads share it while another has none, it moves.
+pub(super) fn note_contention(busy: &Shard) {
+    if busy.threads() > 1
+        && let Some(cache) = thread::cache().filter(|cache| cache.arena.get() == busy.index)
+        && let Some(vacant) = shard::vacant()
+    {
+        move_to(cache, vacant);
+    }
+}
+
+/// The thread's arena is taking fresh pages. If another has many to spare and is not using them,
+/// as when its thread has exited or is asleep, the thread moves there. True if it did.
+pub(super) fn follow_spare_memory(cache: &Cache, own: &Shard) -> bool {
+    let least = WORTH_A_MOVE.max(own.gauges.spare.load(Relaxed) * 2);
+    let is_idle = |other: &Shard| {
+        let draws = other.gauges.draws.load(Relaxed);
+        other.gauges.draws_seen.swap(draws, Relaxed) == draws || other.threads() == 0
+    };
+    let mut rich = shard::all().filter(|other| other.gauges.spare.load(Relaxed) >= least);
+    let Some(idle) = rich.find(|other| !ptr::eq(*other, own) && is_idle(other)) else {
+        return false;
+    };
+    idle.enter();
+    move_to(cache, idle);
+    true
+}

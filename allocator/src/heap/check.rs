@@ -1,0 +1,102 @@
+//! The checker for the whole heap: arenas, slabs, the page map, depots, bins and direct maps.
+
+use super::stock::Stock;
+use super::tag::Tag;
+use super::{direct, page_map, role, shard};
+use crate::arena::Chunk;
+use crate::fault::Corruption;
+use crate::slab::class::GRANULE;
+use crate::slab::{Block, SizeClass};
+use crate::thread;
+
+/// Walks the heap and verifies every invariant. It takes time in proportion to the heap, and may
+/// run while other threads allocate; their caches are left out.
+///
+/// # Errors
+/// The first invariant found broken, which means that the program has written where it must not.
+pub fn check() -> Result<(), Corruption> {
+    for shard in shard::all() {
+        check_stock(&shard.stock.lock())?;
+    }
+    for (class, bin) in thread::cache().iter().flat_map(|cache| cache.bins()) {
+        bin.blocks()
+            .try_for_each(|block| check_waiting(class, block))?;
+    }
+    let mut result = Ok(());
+    direct::each(|range| {
+        if let Err(address) = range {
+            result = Corruption::unless(false, "a direct map's header is intact", address);
+        }
+    });
+    result
+}
+
+fn check_stock(stock: &Stock) -> Result<(), Corruption> {
+    let (mut free_in_slabs, mut slab_granules) = (0, 0);
+    stock.arena.check(|chunk| {
+        if chunk.role() != role::SLAB {
+            return check_role(chunk);
+        }
+        let (address, tag) = (chunk.address(), page_map::tag(chunk.address()));
+        let slab = page_map::describe(address).filter(|slab| slab.owner() == tag.0);
+        let (Some(class), Some(slab)) = (tag.class(), slab) else {
+            return Corruption::unless(false, "a slab has a tag and a descriptor", address);
+        };
+        let bytes = class.geometry().bytes as usize;
+        let expected = Tag::slab(stock.index, class);
+        let tagged = tags(address, bytes).all(|tag| tag == expected);
+        Corruption::unless(tagged, "all of a slab has its tag", address)?;
+        slab_granules += bytes / GRANULE;
+        free_in_slabs += slab.check(chunk, class)?;
+        Ok(())
+    })?;
+    let owner = |class| Tag::slab(stock.index, class).0;
+    stock.pool.check(free_in_slabs, owner)?;
+
+    let all = (stock.arena.segments()).flat_map(|range| tags(range.address(), range.length));
+    let others = all.filter(|&tag| tag != Tag::chunks(stock.index)).count();
+    let invariant = "what is not a slab is tagged as its arena's chunks";
+    Corruption::unless(others == slab_granules, invariant, stock.index.into())?;
+
+    let mut deposited = 0;
+    for class in SizeClass::all() {
+        let blocks = stock.depots[class.index()].blocks();
+        blocks
+            .iter()
+            .try_for_each(|&block| check_waiting(class, block))?;
+        deposited += blocks.len() * class.size();
+    }
+    let invariant = "an arena's count matches its depots";
+    Corruption::unless(deposited == stock.deposited, invariant, stock.index.into())
+}
+
+fn tags(address: usize, length: usize) -> impl Iterator<Item = Tag> {
+    (address..address + length)
+        .step_by(GRANULE)
+        .map(page_map::tag)
+}
+
+fn check_role(chunk: Chunk) -> Result<(), Corruption> {
+    let role = chunk.role();
+    let sound = match role::class(role & !role::CACHED) {
+        Some(class) => chunk.usable() >= class.size(),
+        None => role == role::PLAIN || role == role::INTERNAL,
+    };
+    Corruption::unless(
+        sound,
+        "a chunk is large enough for its role",
+        chunk.address(),
+    )
+}
+
+/// Verifies a block that waits in a bin or a depot, and so is out of its slab or arena.
+fn check_waiting(class: SizeClass, block: Block) -> Result<(), Corruption> {
+    let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
+    let sound = if class.is_small() {
+        tag.class() == Some(class) && class.geometry().index_at(address).is_some()
+    } else {
+        // SAFETY: the tag says that the block is in an arena.
+        tag.is_chunks() && unsafe { Chunk::of_block(block) }.role() == role::cached(class)
+    };
+    Corruption::unless(sound, "a waiting block is a free one of its class", address)
+}

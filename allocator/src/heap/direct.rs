@@ -1,0 +1,272 @@
+//! Huge blocks, each in a mapping of its own.
+//!
+//! A header before the block records the mapping, and the page map marks the block's exact
+//! address, so no other pointer leads to a header. A block is at least [`LEAST`] bytes long, which
+//! keeps two of them from starting in one granule.
+
+use core::cell::Cell;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::page_map::{self, Reserve};
+use super::tag::Tag;
+use super::tap::{self, Caller};
+use super::{growth, release};
+use crate::config::Key;
+use crate::fault::Fault;
+use crate::os::memory::{PageRange, page_size};
+use crate::os::process::coarse_milliseconds;
+use crate::os::tls::thread_area;
+use crate::slab::Block;
+use crate::sync::Lock;
+
+/// The least block, and so the least threshold.
+pub(super) const LEAST: usize = 64 << 10;
+const FIRST_THRESHOLD: usize = 1 << 20;
+/// Freeing a mapping up to this size raises the threshold past it, as in glibc.
+const ADAPTS_AT_ONCE: usize = 32 << 20;
+/// Larger ones, up to this size, do so when [`REPEATS`] are freed within a second of each other.
+const ADAPTS_TO_REPEATS: usize = 1 << 30;
+const REPEATS: u8 = 4;
+/// A quarter of the kernel's usual limit on mappings.
+const MOST_MAPS: usize = 16384;
+/// The block's offset in its mapping, unless its alignment asks for more.
+const OFFSET: usize = 64;
+
+/// The threshold, once it has risen.
+static ADAPTED: AtomicUsize = AtomicUsize::new(0);
+
+/// Held while a block's tag changes, so that holding it keeps every tagged header mapped.
+pub(super) static LEDGER: Lock<Ledger> = Lock::new(Ledger {
+    count: 0,
+    bytes: 0,
+    most_count: 0,
+    most_bytes: 0,
+    repeats: 0,
+    last_repeat: 0,
+});
+
+/// The direct maps that exist, and the most that ever did.
+#[derive(Clone, Copy)]
+pub(super) struct Ledger {
+    pub(super) count: usize,
+    pub(super) bytes: usize,
+    pub(super) most_count: usize,
+    pub(super) most_bytes: usize,
+    repeats: u8,
+    last_repeat: u64,
+}
+
+#[repr(C)]
+struct Header {
+    range: PageRange,
+    /// Gives away a header that something has written over.
+    seal: usize,
+    /// The next mapping whose release has been put off.
+    next: Option<Direct>,
+}
+
+// The mappings that this thread has freed and could not release yet.
+thread_area!(mod deferred: Cell<Option<Direct>>);
+
+/// The block of a direct map.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Direct(Block);
+
+/// Blocks of this size or more are mapped directly.
+#[inline]
+pub(super) fn threshold() -> usize {
+    let adapted = || ADAPTED.load(Relaxed).max(FIRST_THRESHOLD);
+    Key::MmapThreshold
+        .get()
+        .map_or_else(adapted, |size| size.max(LEAST))
+}
+
+/// Maps a zeroed block. `None` if the kernel refuses, or if there are too many already.
+#[cold]
+pub(super) fn allocate(size: usize, align: usize) -> Option<Block> {
+    if LEDGER.lock().count >= Key::MmapMax.get().unwrap_or(MOST_MAPS) {
+        return None;
+    }
+    let offset = align.max(OFFSET).min(page_size());
+    let length = length_for(offset, size)?;
+    let range = growth::map_aligned(length, align.max(page_size()), offset & !(page_size() - 1))?;
+    if !page_map::cover(range.address() + offset) {
+        // SAFETY: nothing has seen the range.
+        unsafe { tap::unmap_unused(range) };
+        return None;
+    }
+    // SAFETY: the range is ours, covered, and longer than `offset`.
+    let block = unsafe { enter(range, offset) };
+    tap::mapped(range);
+    release::make_way(length);
+    Some(block)
+}
+
+fn length_for(offset: usize, size: usize) -> Option<usize> {
+    (size.max(LEAST).checked_add(offset)?).checked_next_multiple_of(page_size())
+}
+
+/// Writes the header and makes the block known.
+///
+/// # Safety
+/// The caller owns `range`, and the page map covers the block at `offset` in it.
+unsafe fn enter(range: PageRange, offset: usize) -> Block {
+    // SAFETY: `offset` is within the range, with room for a header before it.
+    let block = unsafe { range.start.add(offset) };
+    let (seal, next) = (seal(range), None);
+    // SAFETY: as above.
+    unsafe { Direct(block).header().write(Header { range, seal, next }) };
+    let mut ledger = LEDGER.lock();
+    page_map::set(block.addr().get(), 1, Tag::direct(block.addr().get()));
+    (ledger.count, ledger.bytes) = (ledger.count + 1, ledger.bytes + range.length);
+    ledger.most_count = ledger.most_count.max(ledger.count);
+    ledger.most_bytes = ledger.most_bytes.max(ledger.bytes);
+    block
+}
+
+fn seal(range: PageRange) -> usize {
+    !range.address() ^ range.length.rotate_left(32)
+}
+
+impl Direct {
+    /// `block`, if its granule's `tag` says that it is that of a direct map.
+    #[inline]
+    pub(super) fn find(block: Block, tag: Tag) -> Option<Self> {
+        let offset = block.addr().get() % crate::slab::class::GRANULE;
+        (tag.direct_offset() == Some(offset)).then_some(Self(block))
+    }
+
+    fn header(self) -> NonNull<Header> {
+        // SAFETY: the header is in the block's mapping.
+        unsafe { self.0.cast::<Header>().sub(1) }
+    }
+
+    /// The mapping, unless the header is damaged.
+    fn checked_range(self) -> Option<PageRange> {
+        // SAFETY: a `Direct` has a header. It is read as words, which any bytes are valid for.
+        let [start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 3]>().read() };
+        let (start, length) = (NonNull::new(start)?, length.addr());
+        Some(PageRange { start, length }).filter(|&range| seal(range) == sealed.addr())
+    }
+
+    fn range(self) -> PageRange {
+        (self.checked_range()).unwrap_or_else(|| Fault::DamagedHeader.stop(self.0.addr().get()))
+    }
+
+    pub(super) fn usable(self) -> usize {
+        self.range().end() - self.0.addr().get()
+    }
+
+    /// Makes the block unknown, and returns its mapping.
+    fn withdraw(self) -> PageRange {
+        let (range, address) = (self.range(), self.0.addr().get());
+        let mut ledger = LEDGER.lock();
+        if page_map::tag(address) != Tag::direct(address) {
+            Fault::DoubleFree.stop(address);
+        }
+        page_map::set(address, 1, Tag::NONE);
+        (ledger.count, ledger.bytes) = (ledger.count - 1, ledger.bytes - range.length);
+        range
+    }
+
+    /// # Safety
+    /// The program has given the block up.
+    #[cold]
+    pub(super) unsafe fn free(self) {
+        adapt_to(self.withdraw().length);
+        deferred::with(|first| {
+            // SAFETY: the mapping is ours until it is released.
+            unsafe { (*self.header().as_ptr()).next = first.replace(Some(self)) }
+        });
+        if tap::may_release(Caller::Freeing) {
+            release_deferred();
+        }
+    }
+
+    /// Makes the block hold `size` bytes. A mapping that grows may move, and takes some room to
+    /// spare so that small steps cost linear time. `None` leaves the block as it was.
+    ///
+    /// # Safety
+    /// The caller has the block, and uses only the result if there is one.
+    #[cold]
+    pub(super) unsafe fn resize(self, size: usize) -> Option<Block> {
+        let offset = self.0.addr().get() - self.range().address();
+        let (length, before) = (length_for(offset, size)?, self.range().length);
+        if length == before {
+            return Some(self.0);
+        }
+        let mut reserve = Reserve::new().filter(|_| tap::may_release(Caller::Freeing))?;
+        let ample = length_for(offset, before + before / 8);
+        let ample = ample.filter(|&ample| before < length && length < ample);
+        let old = self.withdraw();
+        // SAFETY: the mapping is ours, and whichever range results is entered again.
+        unsafe {
+            let new = (ample.and_then(|ample| tap::remap(old, ample)))
+                .or_else(|| tap::remap(old, length));
+            let range = new.unwrap_or(old);
+            reserve.cover(range.address() + offset);
+            let block = enter(range, offset);
+            tap::mapped(new?);
+            release::make_way(range.length.saturating_sub(before));
+            Some(block)
+        }
+    }
+}
+
+/// A program that frees a block of `length` will likely want another, and faulting its pages in
+/// again costs more than all else. So such blocks come from the arenas from now on.
+fn adapt_to(length: usize) {
+    if length > ADAPTS_AT_ONCE {
+        let now = coarse_milliseconds();
+        let mut ledger = LEDGER.lock();
+        let is_repeat = now < core::mem::replace(&mut ledger.last_repeat, now) + 1000;
+        ledger.repeats = if is_repeat {
+            ledger.repeats.saturating_add(1)
+        } else {
+            1
+        };
+        if ledger.repeats < REPEATS || length > ADAPTS_TO_REPEATS {
+            return;
+        }
+    }
+    ADAPTED.fetch_max(length + 1, Relaxed);
+}
+
+/// Unmaps what this thread has freed. One that the kernel refuses loses its pages now, and is
+/// tried again next time.
+pub(super) fn release_deferred() {
+    let mut refused = None;
+    while let Some(direct) = deferred::with(Cell::get) {
+        let range = direct.range();
+        // SAFETY: a deferred mapping is ours, and its header is not used once it is unmapped.
+        unsafe {
+            deferred::with(|first| first.set(direct.header().as_ref().next));
+            if !tap::unmap(range) {
+                tap::purge(range.split_at(page_size()).1);
+                (*direct.header().as_ptr()).next = refused.replace(direct);
+            }
+        }
+    }
+    deferred::with(|first| first.set(refused));
+}
+
+/// Calls `visit` with each direct map, or with the address of its block if the header is damaged.
+/// No lock is held during a call.
+pub(super) fn each(mut visit: impl FnMut(Result<PageRange, usize>)) {
+    if LEDGER.lock().count == 0 {
+        return;
+    }
+    for (granule, tag) in page_map::granules() {
+        let Some(address) = tag.direct_offset().map(|offset| granule + offset) else {
+            continue;
+        };
+        let ledger = LEDGER.lock();
+        let block = NonNull::new(core::ptr::with_exposed_provenance_mut(address));
+        let found = block.and_then(|block| Direct::find(block, page_map::tag(address)));
+        let range = found.map(|direct| direct.checked_range().ok_or(address));
+        drop(ledger);
+        range.into_iter().for_each(&mut visit);
+    }
+}

@@ -1,0 +1,178 @@
+//! Blocks that have a class, when the thread's bin will not take them.
+
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::affinity::arena_of;
+use super::shard::{self, Shard};
+use super::{refill, release, role};
+use crate::arena::Chunk;
+use crate::fault::Fault;
+use crate::slab::{Block, SizeClass};
+use crate::thread::{Bin, Cache, Pace};
+
+/// A thread keeps this much in middle blocks, plus a share of its arena.
+const MIDDLE_BYTES: usize = 1 << 20;
+
+/// Keeps a small `block` of the thread's own arena.
+///
+/// # Safety
+/// Here and below: `block` is one of `class` that the program has given up.
+#[inline(always)]
+pub(super) unsafe fn keep_small(cache: &Cache, class: SizeClass, block: Block) {
+    if !cache.bin(class).push(block) {
+        // SAFETY: the caller's promise.
+        unsafe { overflow(block, cache, class) }
+    }
+}
+
+/// Sends a small `block` of another arena on its way.
+///
+/// # Safety
+/// As for [`keep_small`].
+#[inline(always)]
+pub(super) unsafe fn pass_on(cache: &Cache, class: SizeClass, block: Block) {
+    if !cache.outbound(class).push(block) {
+        // SAFETY: the caller's promise.
+        unsafe { overflow_outbound(block, cache, class) }
+    }
+}
+
+/// Keeps a middle block, whichever arena it is from.
+///
+/// # Safety
+/// As for [`keep_small`], for the block of `chunk`.
+#[inline(always)]
+pub(super) unsafe fn keep_middle(cache: &Cache, class: SizeClass, chunk: Chunk) {
+    chunk.set_role(role::cached(class));
+    let room = cache.middle_room.get().wrapping_sub(class.size() as isize);
+    cache.middle_room.set(room);
+    if room < 0 || !cache.bin(class).push(chunk.block()) {
+        // SAFETY: the caller's promise.
+        unsafe { overflow(chunk.block(), cache, class) }
+    }
+}
+
+/// Makes room for `block` in its bin, or just renews the bin's credit, and does the housekeeping.
+///
+/// # Safety
+/// As for [`keep_small`].
+#[cold]
+#[inline(never)]
+pub(super) unsafe extern "C" fn overflow(block: Block, cache: &Cache, class: SizeClass) {
+    let bin = cache.bin(class);
+    bin.refuse_if_on_top(block, Fault::DoubleFree);
+    if cache.middle_room.get() < 0 {
+        limit_middle(cache);
+    }
+    let capacity = bin.capacity();
+    if capacity < Pace::usual_capacity(class) {
+        bin.pace.stay_calm();
+        refill::resize(cache, bin, Pace::next_capacity(class, capacity));
+    } else if bin.length() > capacity - capacity / 4 {
+        // In a long run of frees, what was kept last time was not wanted.
+        let keep = if bin.pace.overflow() { 0 } else { capacity / 2 };
+        drain(cache, class, bin, keep, Route::ViaDepot);
+    } else {
+        bin.pace.stay_calm();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { finish(cache, class, bin, block) }
+}
+
+/// # Safety
+/// As for [`keep_small`].
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn overflow_outbound(block: Block, cache: &Cache, class: SizeClass) {
+    let bin = cache.outbound(class);
+    bin.refuse_if_on_top(block, Fault::DoubleFree);
+    bin.pace.stay_calm();
+    drain(cache, class, bin, 0, Route::ViaDepot);
+    let usual = Pace::usual_capacity(class) / 2;
+    if bin.capacity() < usual {
+        let capacity = Pace::next_capacity(class, bin.capacity()).min(usual);
+        refill::resize(cache, bin, capacity);
+    }
+    // SAFETY: the caller's promise.
+    unsafe { finish(cache, class, bin, block) }
+}
+
+/// The block goes in last, so that it is on top if it is freed again at once.
+///
+/// # Safety
+/// As for [`keep_small`].
+#[inline(always)]
+unsafe fn finish(cache: &Cache, class: SizeClass, bin: &Bin, block: Block) {
+    release::after_free(Some(cache));
+    bin.renew_credit();
+    if !bin.push(block) {
+        bin.renew_credit();
+        // SAFETY: the caller's promise.
+        unsafe { send_home(class, &mut [block], None) };
+    }
+}
+
+/// Brings the middle bins well under their limit in bytes, and counts the room anew.
+#[cold]
+fn limit_middle(cache: &Cache) {
+    let shard = arena_of(cache);
+    let share = shard.gauges.occupied.load(Relaxed) / 16;
+    let limit = (MIDDLE_BYTES + share) / shard.threads().clamp(1, 4) as usize;
+    let middle = || SizeClass::all().skip(SizeClass::SMALL_END - 1);
+    let bytes = |class: SizeClass| cache.bin(class).length() * class.size();
+    let mut held: usize = middle().map(bytes).sum();
+    while held > limit - limit / 4 {
+        let Some(fullest) = middle().max_by_key(|&class| bytes(class)) else {
+            break;
+        };
+        let bin = cache.bin(fullest);
+        held -= bytes(fullest);
+        drain(cache, fullest, bin, bin.length() / 2, Route::ViaDepot);
+        held += bytes(fullest);
+    }
+    cache.middle_room.set((limit - held) as isize);
+}
+
+/// How blocks of other arenas get back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route {
+    /// Quickly, to be used again as they are.
+    ViaDepot,
+    /// All the way into their slabs and arenas.
+    Direct,
+}
+
+/// Sends home all but the newest `keep` blocks of `bin`.
+#[inline]
+pub(super) fn drain(cache: &Cache, class: SizeClass, bin: &Bin, keep: usize, route: Route) {
+    let sender = (route == Route::ViaDepot).then(|| arena_of(cache));
+    // SAFETY: the bin's blocks are free ones of its class, and sending them allocates nothing.
+    unsafe { bin.drain(keep, |blocks| send_home(class, blocks, sender)) }
+}
+
+/// Returns `blocks` to their arenas. With a `sender`, those of others may be left in a depot.
+///
+/// # Safety
+/// Each block is a free one of `class`, and is in no bin or depot afterwards.
+#[inline(never)]
+pub(super) unsafe fn send_home(class: SizeClass, mut blocks: &mut [Block], sender: Option<&Shard>) {
+    while let Some(&first) = blocks.first() {
+        let shard = shard::owner(first);
+        let wanted = sender.is_some_and(|sender| !ptr::eq(sender, shard)) && shard.threads() > 0;
+        let mut stock = shard.stock.lock();
+        let left = if wanted && stock.deposit(class, blocks) {
+            0
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { stock.release(class, blocks) }
+        };
+        release::note_freed(shard, &stock);
+        drop(stock);
+        if left == blocks.len() {
+            // Its own arena has no slab of this class there: it was freed before, or as another size.
+            Fault::DoubleFree.stop(first.addr().get());
+        }
+        blocks = blocks.get_mut(..left).unwrap_or_default();
+    }
+}

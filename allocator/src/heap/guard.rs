@@ -1,0 +1,111 @@
+//! The marks that `TAPMALLOC_CHECK` puts in blocks.
+//!
+//! ```text
+//!   live   | the program's bytes | canary | ... | trailer: the size asked for |
+//!   free   | stamp | stamp | ...                | trailer: "free"             |
+//! ```
+//!
+//! Each mark is mixed with the block's address, so that a copy of one means nothing elsewhere.
+//! While checking, every free block that has a class is stamped, from the moment it exists.
+
+use crate::arena::Chunk;
+use crate::fault::Fault;
+use crate::slab::Block;
+use crate::slab::class::Geometry;
+
+const WORD: usize = size_of::<usize>();
+const FREE: usize = usize::MAX;
+
+/// The bytes to allocate for a block of `size`.
+#[inline(always)]
+pub(super) fn padded(size: usize) -> usize {
+    size.max(WORD).saturating_add(2 * WORD)
+}
+
+#[inline(always)]
+fn key(block: Block) -> usize {
+    // The first byte of a canary is never ASCII, least of all the zero that ends a string.
+    (block.addr().get() ^ 0xa5c3_96e1_b4d2_878b) | 0x80
+}
+
+/// # Safety
+/// Here and below: `block` has `usable` bytes, at least `padded(0)`, that the caller may use.
+#[inline(always)]
+unsafe fn word(block: Block, offset: usize) -> *mut usize {
+    // SAFETY: the offset is within the block.
+    unsafe { block.add(offset).cast().as_ptr() }
+}
+
+/// Marks `block` as live with `size` bytes, for which it is padded.
+///
+/// # Safety
+/// As for [`word`].
+#[inline(always)]
+pub(super) unsafe fn arm(block: Block, usable: usize, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        word(block, size).write_unaligned(key(block));
+        word(block, usable - WORD).write(key(block) ^ size);
+    }
+}
+
+/// The size that `block` was asked with. Stops the program if it is free or has overflowed.
+///
+/// # Safety
+/// As for [`word`].
+#[inline(always)]
+pub(super) unsafe fn verify_live(block: Block, usable: usize, freed: Fault) -> usize {
+    // SAFETY: the caller's promise; the canary is read only if it is within the block.
+    unsafe {
+        let size = word(block, usable - WORD).read() ^ key(block);
+        if size > usable - 2 * WORD || word(block, size).read_unaligned() != key(block) {
+            let fault = if size == FREE { freed } else { Fault::Overflow };
+            fault.stop(block.addr().get());
+        }
+        size
+    }
+}
+
+/// # Safety
+/// As for [`word`].
+#[inline(always)]
+pub(super) unsafe fn stamp_free(block: Block, usable: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        block.cast().write([key(block); 2]);
+        word(block, usable - WORD).write(key(block) ^ FREE);
+    }
+}
+
+/// Stops the program if `block`, which is about to be handed out, was written to while free.
+///
+/// # Safety
+/// As for [`word`].
+#[inline(always)]
+pub(super) unsafe fn verify_free(block: Block, usable: usize) {
+    // SAFETY: the caller's promise.
+    let (head, trailer): ([usize; 2], _) =
+        unsafe { (block.cast().read(), word(block, usable - WORD).read()) };
+    if head != [key(block); 2] || trailer != key(block) ^ FREE {
+        Fault::WriteAfterFree.stop(block.addr().get());
+    }
+}
+
+/// Stamps every block of a new slab.
+///
+/// # Safety
+/// `chunk` is an unused slab of this `geometry`, whose blocks are padded.
+pub(super) unsafe fn stamp_slab(chunk: Chunk, geometry: &Geometry) {
+    let size = usize::from(geometry.block);
+    for index in 0..usize::from(geometry.capacity) {
+        // SAFETY: the block is within the slab.
+        unsafe {
+            stamp_free(
+                chunk
+                    .start()
+                    .add(usize::from(geometry.first) + index * size),
+                size,
+            )
+        };
+    }
+}

@@ -1,0 +1,195 @@
+//! Everything that one arena's lock guards: its chunks, its slabs and its depots.
+//!
+//! This ties the plain structures to the page map. It makes no system call and sends no event.
+
+use core::mem::MaybeUninit;
+
+use super::depot::Depot;
+use super::paging::Paging;
+use super::release::Retention;
+use super::tag::Tag;
+use super::{guard, page_map, role, watch};
+use crate::arena::{Allocation, Arena, Chunk, Request};
+use crate::slab::{Block, Pool, SizeClass};
+
+/// The most bytes that wait in the depots of one arena.
+const DEPOT_BYTES: usize = 2 << 20;
+
+/// Zero bytes are the empty stock of arena 0.
+#[repr(C)]
+pub(super) struct Stock {
+    pub(super) index: u8,
+    /// The bytes in the blocks of all depots.
+    pub(super) deposited: usize,
+    /// The bytes in chunks that hold the heap's own records.
+    pub(super) internal: usize,
+    pub(super) retention: Retention,
+    pub(super) paging: Paging,
+    pub(super) pool: Pool,
+    pub(super) depots: [Depot; SizeClass::END],
+    pub(super) arena: Arena,
+}
+
+impl Stock {
+    pub(super) const fn new() -> Self {
+        Self {
+            index: 0,
+            deposited: 0,
+            internal: 0,
+            retention: Retention::new(),
+            paging: Paging::new(),
+            pool: Pool::new(),
+            depots: [const { Depot::new() }; SizeClass::END],
+            arena: Arena::new(),
+        }
+    }
+
+    /// The bytes in chunks that are not free.
+    #[inline]
+    pub(super) fn occupied(&self) -> usize {
+        self.arena.totals().mapped - self.arena.totals().free
+    }
+
+    /// The resident bytes that could be handed out.
+    #[inline]
+    pub(super) fn spare(&self) -> usize {
+        self.arena.totals().dirty + self.pool.free_bytes() + self.deposited
+    }
+
+    /// What the arena must be able to serve for `class` to get more blocks.
+    #[inline]
+    pub(super) fn request_for(class: SizeClass) -> Request {
+        if class.is_small() {
+            Request::tile(class.geometry().bytes as usize)
+        } else {
+            Request::block(class.size(), 1)
+        }
+    }
+
+    /// How many blocks of the small `class` the slabs have, after adding one if they had none.
+    #[inline]
+    pub(super) fn stock_up(&mut self, class: SizeClass) -> usize {
+        if self.pool.available(class) == 0 {
+            self.add_slab(class);
+        }
+        self.pool.available(class)
+    }
+
+    #[inline(never)]
+    fn add_slab(&mut self, class: SizeClass) -> Option<()> {
+        let (geometry, tag) = (class.geometry(), Tag::slab(self.index, class));
+        let tile = Request::tile(geometry.bytes as usize);
+        let chunk = self.arena.allocate(tile, role::SLAB)?.chunk;
+        self.paging.note_dense(chunk.size());
+        page_map::set(chunk.address(), geometry.bytes as usize, tag);
+        let slab = page_map::describe(chunk.address())?;
+        // SAFETY: the chunk is a fresh tile, and the descriptor is the one for its address.
+        unsafe {
+            self.pool.add(class, chunk, slab, tag.0);
+            if watch::is_checking() {
+                guard::stamp_slab(chunk, geometry);
+            }
+        }
+        Some(())
+    }
+
+    /// Takes a chunk for one block of the middle `class`.
+    #[inline]
+    pub(super) fn take_middle(&mut self, class: SizeClass) -> Option<Allocation> {
+        let request = Request::block(class.size(), 1);
+        let allocation = self.arena.allocate(request, role::live(class))?;
+        self.paging.note_block(class.size());
+        Some(allocation)
+    }
+
+    /// Takes back those of `blocks` that are this arena's. The others are moved to the front;
+    /// returns how many they are.
+    ///
+    /// # Safety
+    /// Each block is a free one of `class`, and is in no bin or depot afterwards.
+    #[inline]
+    pub(super) unsafe fn release(&mut self, class: SizeClass, blocks: &mut [Block]) -> usize {
+        let (arena, chunks) = (&mut self.arena, Tag::chunks(self.index));
+        if class.is_small() {
+            let retire = |chunk: Chunk| {
+                // SAFETY: the slab was one of this arena's chunks, and none of its blocks is out.
+                unsafe { free_slab(arena, chunk, class, chunks) }
+            };
+            let owner = Tag::slab(self.index, class).0;
+            // SAFETY: the caller's promise.
+            return unsafe { (self.pool).give(class, owner, blocks, page_map::describe, retire) };
+        }
+        let mut strangers = 0;
+        for index in 0..blocks.len() {
+            if page_map::tag(blocks[index].addr().get()) == chunks {
+                // SAFETY: the tag says that the block is this arena's; the caller gave it up.
+                unsafe { arena.free(Chunk::of_block(blocks[index])) };
+            } else {
+                blocks.swap(strangers.min(index), index);
+                strangers += 1;
+            }
+        }
+        strangers
+    }
+
+    /// Keeps all of `blocks` in the depot for `class`, or none.
+    #[inline]
+    pub(super) fn deposit(&mut self, class: SizeClass, blocks: &[Block]) -> bool {
+        let bytes = blocks.len() * class.size();
+        if self.deposited + bytes > DEPOT_BYTES {
+            return false;
+        }
+        if !self.depots[class.index()].has_storage() {
+            let capacity: usize = ((512 << 10) >> class.size().max(1).ilog2()).clamp(64, 2048);
+            let Some(storage) = self.take_internal(capacity * size_of::<Block>(), 1) else {
+                return false;
+            };
+            // SAFETY: the storage was just allocated, with room for that many.
+            unsafe { self.depots[class.index()].house(storage, capacity as u32) };
+        }
+        let kept = self.depots[class.index()].put(blocks);
+        self.deposited += if kept { bytes } else { 0 };
+        kept
+    }
+
+    /// Moves blocks from the depot for `class` into `slots`, and returns how many there were.
+    #[inline]
+    pub(super) fn withdraw(&mut self, class: SizeClass, slots: &mut [MaybeUninit<Block>]) -> usize {
+        let count = self.depots[class.index()].take(slots);
+        self.deposited -= count * class.size();
+        count
+    }
+
+    /// Allocates for the heap's own use.
+    #[inline(never)]
+    pub(super) fn take_internal(&mut self, bytes: usize, align: usize) -> Option<Block> {
+        let request = Request::block(bytes, align);
+        let chunk = self.arena.allocate(request, role::INTERNAL)?.chunk;
+        self.internal += chunk.size();
+        Some(chunk.block())
+    }
+
+    /// # Safety
+    /// `block` came from [`take_internal`](Self::take_internal) here, and is not used again.
+    #[inline(never)]
+    pub(super) unsafe fn free_internal(&mut self, block: Block) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let chunk = Chunk::of_block(block);
+            self.internal -= chunk.size();
+            self.arena.free(chunk);
+        }
+    }
+}
+
+/// Gives the granules of an empty slab `tag`, and frees it. Out of line, to keep the loop over
+/// blocks tight.
+///
+/// # Safety
+/// As for [`Arena::free`].
+#[inline(never)]
+unsafe fn free_slab(arena: &mut Arena, chunk: Chunk, class: SizeClass, tag: Tag) {
+    page_map::set(chunk.address(), class.geometry().bytes as usize, tag);
+    // SAFETY: the caller's promise.
+    unsafe { arena.free(chunk) }
+}

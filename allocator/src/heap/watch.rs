@@ -1,0 +1,205 @@
+//! The heap's calls while something watches them: checks, perturbation or block events.
+//!
+//! While any watch is on, every thread's gate is closed, so each call comes here and the fast
+//! paths need not know.
+
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+use super::found::Found;
+use super::lifecycle::{self, THREADS};
+use super::resize::{self, Fit};
+use super::route::{self, Wish};
+use super::{guard, tap};
+use crate::config::Key;
+use crate::fault::Fault;
+use crate::slab::Block;
+
+/// The watches that are on.
+static WATCHES: AtomicU8 = AtomicU8::new(0);
+
+/// A set of things that watch the heap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Watch(u8);
+
+impl Watch {
+    /// Set before the first block is handed out, or never.
+    pub(super) const CHECK: Self = Self(1);
+    pub(super) const PERTURB: Self = Self(2);
+    pub(super) const BLOCKS: Self = Self(4);
+
+    /// Those that are on, if any is.
+    #[inline(always)]
+    pub(super) fn current() -> Option<Self> {
+        Some(Self(WATCHES.load(Relaxed))).filter(|watch| watch.0 != 0)
+    }
+
+    /// Turns this watch on or off. Calls that come after this one, on any thread, obey.
+    pub(super) fn set(self, on: bool) {
+        let mut threads = THREADS.lock();
+        let watches = (WATCHES.load(Relaxed) & !self.0) | if on { self.0 } else { 0 };
+        WATCHES.store(watches, Relaxed);
+        threads.divert(watches != 0);
+    }
+
+    #[inline(always)]
+    fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// What to ask the heap for. A guarded block is zeroed only after its stamp has been read.
+    #[inline(always)]
+    fn padded(self, wish: Wish) -> Wish {
+        if !self.has(Self::CHECK) {
+            return wish;
+        }
+        let padded = Wish {
+            size: guard::padded(wish.size),
+            ..wish
+        };
+        Wish {
+            zeroed: wish.zeroed && padded.class().is_none(),
+            ..padded
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn allocate(self, wish: Wish) -> Option<Block> {
+        let block = route::allocate(self.padded(wish))?;
+        // SAFETY: the block was just allocated for the padded wish.
+        unsafe { self.dress(block, wish) };
+        if self.has(Self::BLOCKS) {
+            tap::allocated(block, wish.size, wish.zeroed);
+        }
+        Some(block)
+    }
+
+    /// Checks, fills and arms a new block.
+    ///
+    /// # Safety
+    /// `block` was just allocated for the padded `wish`, or a larger one.
+    #[inline(always)]
+    unsafe fn dress(self, block: Block, wish: Wish) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.has(Self::CHECK)
+                && let Some(found) = Found::at(block, Fault::UseOfFreed)
+            {
+                let usable = found.usable();
+                if matches!(found, Found::Small(..) | Found::Chunk(_, Some(_))) {
+                    guard::verify_free(block, usable);
+                    if wish.zeroed {
+                        block.write_bytes(0, wish.size);
+                    }
+                }
+                guard::arm(block, usable, wish.size);
+            }
+            if self.has(Self::PERTURB) && !wish.zeroed {
+                block.write_bytes(!perturbation(), wish.size);
+            }
+        }
+    }
+
+    /// The bytes of `block` that the program may use, after checking it.
+    ///
+    /// # Safety
+    /// `block` is `found`.
+    #[inline(always)]
+    pub(super) unsafe fn inspect(self, block: Block, found: Found, freed: Fault) -> usize {
+        if !self.has(Self::CHECK) {
+            return found.usable();
+        }
+        if let Found::Small(class, _) = found
+            && class.geometry().index_at(block.addr().get()).is_none()
+        {
+            Fault::InteriorPointer.stop(block.addr().get());
+        }
+        // SAFETY: this is the start of a block, and all were padded.
+        unsafe { guard::verify_live(block, found.usable(), freed) }
+    }
+
+    /// Frees `block`, which the program says has `claimed` bytes.
+    ///
+    /// # Safety
+    /// As for [`route::free`].
+    #[inline(always)]
+    pub(super) unsafe fn free(self, block: Block, found: Found, claimed: Option<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let size = self.inspect(block, found, Fault::DoubleFree);
+            if self.has(Self::CHECK) && claimed.is_some_and(|claimed| claimed != size) {
+                Fault::WrongSize.stop(block.addr().get());
+            }
+            if self.has(Self::BLOCKS) {
+                tap::freeing(block);
+            }
+            self.discard(block, found, size);
+        }
+    }
+
+    /// # Safety
+    /// As for [`route::free`], and `size` bytes of the block were the program's.
+    #[inline(always)]
+    unsafe fn discard(self, block: Block, found: Found, size: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if !matches!(found, Found::Direct(_)) {
+                if self.has(Self::PERTURB) {
+                    block.write_bytes(perturbation(), size);
+                }
+                if self.has(Self::CHECK) {
+                    guard::stamp_free(block, found.usable());
+                }
+            }
+            route::free(lifecycle::cache(), block, found);
+        }
+    }
+
+    /// # Safety
+    /// As for [`resize::reallocate`].
+    #[inline(never)]
+    pub(super) unsafe fn reallocate(
+        self,
+        block: Block,
+        found: Found,
+        wish: Wish,
+        fit: Fit,
+    ) -> Option<Block> {
+        let report = |new| {
+            self.has(Self::BLOCKS)
+                .then(|| tap::reallocated(block, new, wish.size))
+        };
+        // A mapping that moved could be reused by another thread before the event was sent.
+        let (padded, may_move) = (self.padded(wish), !self.has(Self::BLOCKS));
+        // SAFETY: the caller's promise, and each write is within what the block was sized for.
+        unsafe {
+            let old_size = self.inspect(block, found, Fault::UseOfFreed);
+            let stayed = (wish.size == old_size && self.has(Self::CHECK)).then_some(block);
+            if let Some(new) =
+                stayed.or_else(|| resize::without_copy(block, found, padded, fit, may_move))
+            {
+                if self.has(Self::CHECK) {
+                    guard::arm(new, Found::at(new, Fault::UseOfFreed)?.usable(), wish.size);
+                }
+                report(new);
+                return Some(new);
+            }
+            let new = resize::successor(found.usable(), padded)?;
+            self.dress(new, wish);
+            new.copy_from_nonoverlapping(block, old_size.min(wish.size));
+            report(new);
+            self.discard(block, found, old_size);
+            Some(new)
+        }
+    }
+}
+
+/// True if blocks are guarded.
+#[inline]
+pub(super) fn is_checking() -> bool {
+    Watch::current().is_some_and(|watch| watch.has(Watch::CHECK))
+}
+
+fn perturbation() -> u8 {
+    Key::Perturb.get().unwrap_or(0) as u8
+}

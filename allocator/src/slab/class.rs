@@ -1,0 +1,166 @@
+//! Size classes: small ones, served from slabs, and middle ones, which are arena chunks.
+
+/// Slabs are made of, and aligned to, this many bytes. The page map has an entry for each.
+pub(crate) const GRANULE: usize = 16 << 10;
+/// Small classes are this far apart.
+pub(crate) const STEP: usize = 16;
+/// The largest small size.
+pub(crate) const SMALL_LIMIT: usize = 1024;
+/// The largest size that has a class.
+pub(crate) const CLASS_LIMIT: usize = 64 << 10;
+
+const SMALL_CLASSES: usize = SMALL_LIMIT / STEP;
+/// Middle classes cut each doubling into `1 << STEP_BITS`.
+const STEP_BITS: u32 = 3;
+
+/// A class of block sizes. Class 0 holds nothing, so that a size's index is a plain shift.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct SizeClass(u8);
+
+impl SizeClass {
+    /// One more than the index of the last small class.
+    pub(crate) const SMALL_END: usize = SMALL_CLASSES + 1;
+    /// One more than the index of the last class.
+    pub(crate) const END: usize = Self::middle(CLASS_LIMIT).0 as usize + 1;
+
+    /// The least class that holds `size` bytes, if any does.
+    #[inline]
+    pub(crate) const fn of(size: usize) -> Option<Self> {
+        match size {
+            0 => Some(Self(1)),
+            1..=SMALL_LIMIT => Some(Self::small(size)),
+            _ if size <= CLASS_LIMIT => Some(Self::middle(size)),
+            _ => None,
+        }
+    }
+
+    /// The class of a `size` up to [`SMALL_LIMIT`]; class 0 for size 0.
+    #[inline(always)]
+    pub(crate) const fn small(size: usize) -> Self {
+        Self((size.wrapping_add(STEP - 1) / STEP) as u8)
+    }
+
+    /// The class of a `size` above [`SMALL_LIMIT`] and up to [`CLASS_LIMIT`].
+    #[inline(always)]
+    pub(crate) const fn middle(size: usize) -> Self {
+        let last = size - 1;
+        let level = (last | 1).ilog2();
+        let steps = (last >> (level - STEP_BITS)) - (1 << STEP_BITS);
+        let doublings = (level - SMALL_LIMIT.ilog2()) as usize;
+        Self((Self::SMALL_END + (doublings << STEP_BITS) + steps) as u8)
+    }
+
+    /// The class with this index, if it is one that holds something.
+    #[inline(always)]
+    pub(crate) fn from_index(index: usize) -> Option<Self> {
+        (1..Self::END).contains(&index).then_some(Self(index as u8))
+    }
+
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        (1..Self::END as u8).map(Self)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn index(self) -> usize {
+        // SAFETY: every constructor keeps within the classes.
+        unsafe { core::hint::assert_unchecked((self.0 as usize) < Self::END) };
+        self.0 as usize
+    }
+
+    #[inline(always)]
+    pub(crate) const fn is_small(self) -> bool {
+        self.index() < Self::SMALL_END
+    }
+
+    /// The bytes that a block of this class holds.
+    #[inline(always)]
+    pub(crate) fn size(self) -> usize {
+        SIZES[self.index()] as usize
+    }
+
+    /// How slabs of this small class are cut.
+    #[inline]
+    pub(crate) fn geometry(self) -> &'static Geometry {
+        &GEOMETRIES[self.index().min(SMALL_CLASSES)]
+    }
+}
+
+static SIZES: [u32; SizeClass::END] = {
+    let mut sizes = [0; SizeClass::END];
+    let mut size = STEP;
+    while let Some(class) = SizeClass::of(size) {
+        sizes[class.index()] = size as u32;
+        size += STEP;
+    }
+    sizes
+};
+
+/// How a slab is cut. Its blocks end where it ends, so that each is aligned to the largest power
+/// of two that divides its size; the slack is at the head, with the chunk's header.
+#[derive(Clone, Copy)]
+pub(crate) struct Geometry {
+    /// The slab's size and alignment.
+    pub(crate) bytes: u32,
+    /// The inverse of the odd part of `block`, modulo 2^32.
+    inverse: u32,
+    pub(crate) block: u16,
+    /// The offset of the first block.
+    pub(crate) first: u16,
+    pub(crate) capacity: u16,
+    /// The trailing zeros of `block`.
+    shift: u16,
+}
+
+impl Geometry {
+    /// The least slab that wastes no more than a fiftieth of itself.
+    const fn for_block(block: usize) -> Self {
+        let mut bytes = GRANULE;
+        let capacity = loop {
+            let capacity = (bytes - crate::arena::chunk::HEADER) / block;
+            if (bytes - capacity * block) * 50 <= bytes {
+                break capacity;
+            }
+            bytes *= 2;
+        };
+        assert!(bytes <= 4 * GRANULE && capacity <= super::MOST_BLOCKS);
+        // Newton's iteration doubles the number of correct bits each time.
+        let odd = (block >> block.trailing_zeros()) as u32;
+        let mut inverse = odd;
+        while odd.wrapping_mul(inverse) != 1 {
+            inverse = inverse.wrapping_mul(2_u32.wrapping_sub(odd.wrapping_mul(inverse)));
+        }
+        Self {
+            bytes: bytes as u32,
+            inverse,
+            block: block as u16,
+            first: (bytes - capacity * block) as u16,
+            capacity: capacity as u16,
+            shift: block.trailing_zeros() as u16,
+        }
+    }
+
+    /// Which block of its slab starts at `address`, if one does.
+    #[inline(always)]
+    pub(crate) fn index_at(&self, address: usize) -> Option<usize> {
+        self.index_past_first((address as u32 & (self.bytes - 1)).wrapping_sub(self.first.into()))
+    }
+
+    /// Which block starts `offset` bytes after the first, if one does.
+    #[inline(always)]
+    pub(super) fn index_past_first(&self, offset: u32) -> Option<usize> {
+        // This is the quotient if the division is exact, and far out of range if it is not.
+        let index = (offset.wrapping_mul(self.inverse)).rotate_right(self.shift.into());
+        (index < self.capacity.into()).then_some(index as usize)
+    }
+}
+
+static GEOMETRIES: [Geometry; SizeClass::SMALL_END] = {
+    let mut geometries = [Geometry::for_block(STEP); SizeClass::SMALL_END];
+    let mut index = 1;
+    while index < SizeClass::SMALL_END {
+        geometries[index] = Geometry::for_block(index * STEP);
+        index += 1;
+    }
+    geometries
+};

@@ -1,0 +1,136 @@
+//! A slab: an aligned arena chunk cut into blocks of one class, described from outside.
+//!
+//! ```text
+//!   slab        | header | slack | block 0 | block 1 | block 2 | ... | block n-1 |
+//!   descriptor  | links | first block | free count | owner | bitmap 0 1 1 ... 0 |
+//! ```
+//!
+//! Nothing is ever written into a free block. So a free does not wait for the block's cache line,
+//! a write after free cannot derail the heap, and blocks are handed out in address order.
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+use super::class::Geometry;
+use super::{Block, MOST_BLOCKS};
+
+/// Zero bytes describe no slab. All but `owner` is for the pool that has the slab.
+#[repr(C)]
+pub(crate) struct Descriptor {
+    pub(super) next: Cell<Option<Slab>>,
+    pub(super) previous: Cell<Option<Slab>>,
+    pub(super) first: Cell<*mut u8>,
+    /// How many bits of `bitmap` are set.
+    pub(super) free: Cell<u16>,
+    /// Names the pool and class, or is 0. It stands still while any block is out.
+    pub(super) owner: AtomicU16,
+    /// A set bit is a free block.
+    pub(super) bitmap: [Cell<u64>; MOST_BLOCKS / 64],
+}
+
+/// A descriptor that is never unmapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Slab(NonNull<Descriptor>);
+
+impl core::ops::Deref for Slab {
+    type Target = Descriptor;
+
+    #[inline(always)]
+    fn deref(&self) -> &Descriptor {
+        // SAFETY: the invariant of `Slab`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Slab {
+    /// # Safety
+    /// `descriptor` is valid, perhaps as zeros, for as long as any pool may use it.
+    #[inline(always)]
+    pub(crate) unsafe fn new(descriptor: NonNull<Descriptor>) -> Self {
+        Self(descriptor)
+    }
+
+    /// Where the descriptor is.
+    pub(crate) fn address(self) -> NonNull<u8> {
+        self.0.cast()
+    }
+}
+
+impl Descriptor {
+    #[inline(always)]
+    pub(crate) fn owner(&self) -> u16 {
+        self.owner.load(Relaxed)
+    }
+
+    /// Describes the slab at `start`, with every block free.
+    pub(super) fn open(&self, start: NonNull<u8>, geometry: &Geometry, owner: u16) {
+        let first = start.as_ptr().wrapping_add(geometry.first.into());
+        self.first.set(first);
+        self.free.set(geometry.capacity);
+        self.owner.store(owner, Relaxed);
+        let mut left = u32::from(geometry.capacity);
+        for word in self.words(geometry) {
+            word.set(!u64::MAX.unbounded_shl(left));
+            left = left.saturating_sub(64);
+        }
+    }
+
+    /// The part of the bitmap that a slab of this geometry uses.
+    #[inline]
+    pub(super) fn words(&self, geometry: &Geometry) -> impl Iterator<Item = &Cell<u64>> {
+        let used = usize::from(geometry.capacity).div_ceil(64);
+        self.bitmap.iter().take(used)
+    }
+
+    /// Moves the lowest free blocks into all of `slots`, in address order. There are enough.
+    #[inline]
+    pub(super) fn take(&self, geometry: &Geometry, mut slots: &mut [MaybeUninit<Block>]) {
+        let size = usize::from(geometry.block);
+        self.free.set(self.free.get() - slots.len() as u16);
+        let mut base = self.first.get();
+        for word in &self.bitmap {
+            let mut bits = word.get();
+            // SAFETY: a set bit is a block of the slab.
+            let block = |index: usize| unsafe { NonNull::new_unchecked(base.add(index * size)) };
+            let lowest = bits.trailing_zeros() as usize;
+            let mut taken = 0;
+            if bits.wrapping_add(bits & bits.wrapping_neg()) & bits == 0 && bits != 0 {
+                // One run of blocks, as in a new slab: the addresses need no search.
+                taken = (64 - bits.leading_zeros() as usize - lowest).min(slots.len());
+                for (index, slot) in slots[..taken].iter_mut().enumerate() {
+                    slot.write(block(lowest + index));
+                }
+                bits &= u64::MAX.unbounded_shl((lowest + taken) as u32);
+            } else {
+                while bits != 0 && taken < slots.len() {
+                    slots[taken].write(block(bits.trailing_zeros() as usize));
+                    bits &= bits - 1;
+                    taken += 1;
+                }
+            }
+            word.set(bits);
+            slots = &mut slots[taken..];
+            if slots.is_empty() {
+                return;
+            }
+            base = base.wrapping_add(64 * size);
+        }
+    }
+
+    /// Marks block `index` free, without counting it. False if it was free already.
+    #[inline(always)]
+    pub(super) fn mark_free(&self, index: usize) -> bool {
+        let word = &self.bitmap[index / 64 % self.bitmap.len()];
+        let (before, bit) = (word.get(), 1 << (index % 64));
+        word.set(before | bit);
+        before & bit == 0
+    }
+
+    /// True if block `index` is in the slab's care.
+    pub(crate) fn is_free(&self, index: usize) -> bool {
+        self.bitmap[index / 64 % self.bitmap.len()].get() >> (index % 64) & 1 == 1
+    }
+}

@@ -1,0 +1,204 @@
+//! Slabs for small blocks, and the pool that knows which of them have blocks to spare.
+//!
+//! Blocks leave and come back in batches. A slab is in its class's queue exactly when some of its
+//! blocks are free; once all are, it leaves the pool. Queues are first in, first out, which gives
+//! a slab time to gather frees before it is drawn on again.
+//!
+//! This is a plain data structure, like `arena`, whose chunks it is given.
+
+#![allow(unsafe_code)]
+
+mod check;
+pub(crate) mod class;
+mod descriptor;
+#[cfg(test)]
+mod tests;
+
+use core::mem::MaybeUninit;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
+
+pub(crate) use self::class::SizeClass;
+pub(crate) use self::descriptor::{Descriptor, Slab};
+use crate::arena::Chunk;
+use crate::fault::Fault;
+
+/// The start of a block of the heap.
+pub(crate) type Block = NonNull<u8>;
+
+/// The most blocks that a slab has.
+const MOST_BLOCKS: usize = 1024;
+
+#[derive(Clone, Copy)]
+struct Queue {
+    head: Option<Slab>,
+    tail: Option<Slab>,
+    /// Free blocks in all its slabs.
+    blocks: usize,
+}
+
+impl Queue {
+    #[inline]
+    fn push(&mut self, slab: Slab) {
+        slab.next.set(None);
+        slab.previous.set(self.tail);
+        match self.tail.replace(slab) {
+            Some(tail) => tail.next.set(Some(slab)),
+            None => self.head = Some(slab),
+        }
+    }
+
+    #[inline]
+    fn remove(&mut self, slab: Slab) {
+        let (next, previous) = (slab.next.get(), slab.previous.get());
+        match next {
+            Some(next) => next.previous.set(previous),
+            None => self.tail = previous,
+        }
+        match previous {
+            Some(previous) => previous.next.set(next),
+            None => self.head = next,
+        }
+    }
+}
+
+/// Zero bytes are an empty pool.
+pub(crate) struct Pool {
+    /// In free blocks.
+    free_bytes: usize,
+    /// In slab heads, which no block can use.
+    slack_bytes: usize,
+    queues: [Queue; SizeClass::SMALL_END],
+}
+
+// SAFETY: a pool owns its slabs' descriptors, and nothing in them is tied to a thread.
+unsafe impl Send for Pool {}
+
+impl Pool {
+    pub(crate) const fn new() -> Self {
+        let empty = Queue {
+            head: None,
+            tail: None,
+            blocks: 0,
+        };
+        Self {
+            free_bytes: 0,
+            slack_bytes: 0,
+            queues: [empty; SizeClass::SMALL_END],
+        }
+    }
+
+    #[inline]
+    pub(crate) fn free_bytes(&self) -> usize {
+        self.free_bytes
+    }
+
+    pub(crate) fn slack_bytes(&self) -> usize {
+        self.slack_bytes
+    }
+
+    #[inline]
+    fn queue(&mut self, class: SizeClass) -> &mut Queue {
+        &mut self.queues[class.index().min(SizeClass::SMALL_END - 1)]
+    }
+
+    /// How many blocks of the small `class` can be taken.
+    #[inline]
+    pub(crate) fn available(&self, class: SizeClass) -> usize {
+        (self.queues.get(class.index())).map_or(0, |queue| queue.blocks)
+    }
+
+    /// Makes `chunk` a slab of `class`. `owner` is not 0, and names this pool and that class.
+    ///
+    /// # Safety
+    /// `chunk` is an unused tile of the class's geometry, and `slab` is its descriptor alone.
+    pub(crate) unsafe fn add(&mut self, class: SizeClass, chunk: Chunk, slab: Slab, owner: u16) {
+        let geometry = class.geometry();
+        slab.open(chunk.start(), geometry, owner);
+        self.free_bytes += usize::from(geometry.capacity) * usize::from(geometry.block);
+        self.slack_bytes += usize::from(geometry.first);
+        let queue = self.queue(class);
+        queue.blocks += usize::from(geometry.capacity);
+        queue.push(slab);
+    }
+
+    /// Fills `slots`, of which there are no more than are [`available`](Self::available).
+    #[inline]
+    pub(crate) fn take(&mut self, class: SizeClass, mut slots: &mut [MaybeUninit<Block>]) {
+        let geometry = class.geometry();
+        self.free_bytes -= slots.len() * usize::from(geometry.block);
+        let queue = self.queue(class);
+        queue.blocks -= slots.len();
+        while let Some(slab) = queue.head.filter(|_| !slots.is_empty()) {
+            let count = usize::from(slab.free.get()).min(slots.len());
+            let (now, later) = slots.split_at_mut(count);
+            slab.take(geometry, now);
+            if slab.free.get() == 0 {
+                queue.remove(slab);
+            }
+            slots = later;
+        }
+    }
+
+    /// Takes back those of `blocks` whose slab is `owner`'s, and passes the chunk of each slab that
+    /// empties to `retire`. The others are moved to the front; returns how many they are.
+    /// `describe` finds the descriptor for the address at which a slab starts.
+    ///
+    /// # Safety
+    /// Each block was taken from some pool for `class`, and is not used again.
+    #[inline]
+    pub(crate) unsafe fn give(
+        &mut self,
+        class: SizeClass,
+        owner: u16,
+        blocks: &mut [Block],
+        describe: impl Fn(usize) -> Option<Slab>,
+        mut retire: impl FnMut(Chunk),
+    ) -> usize {
+        let geometry = *class.geometry();
+        let (bytes, capacity) = (geometry.bytes as usize, usize::from(geometry.capacity));
+        let queue = self.queue(class);
+        let (mut next, mut strangers, mut retired) = (0, 0, 0);
+        while let Some(&(mut block)) = blocks.get(next) {
+            let start = block.addr().get() & !(bytes - 1);
+            let Some(slab) = describe(start).filter(|slab| slab.owner() == owner) else {
+                blocks.swap(strangers.min(next), next);
+                (strangers, next) = (strangers + 1, next + 1);
+                continue;
+            };
+            // Neighbours tend to be freed together, so stay with the slab while they are.
+            let (run, first) = (next, start + usize::from(geometry.first));
+            loop {
+                let address = block.addr().get();
+                match geometry.index_past_first(address.wrapping_sub(first) as u32) {
+                    Some(index) if slab.mark_free(index) => next += 1,
+                    Some(_) => Fault::DoubleFree.stop(address),
+                    None => Fault::InteriorPointer.stop(address),
+                }
+                match blocks.get(next) {
+                    Some(&other) if other.addr().get() ^ start < bytes => block = other,
+                    _ => break,
+                }
+            }
+            let before = usize::from(slab.free.get());
+            let free = before + (next - run);
+            slab.free.set(free as u16);
+            if before == 0 {
+                queue.push(slab);
+            }
+            if free == capacity {
+                queue.remove(slab);
+                slab.owner.store(0, Relaxed);
+                retired += 1;
+                // SAFETY: the slab's chunk starts at the aligned address below its blocks.
+                retire(unsafe { Chunk::at(block.byte_sub(block.addr().get() - start)) });
+            }
+        }
+        let (gained, lost) = (blocks.len() - strangers, retired * capacity);
+        queue.blocks = queue.blocks + gained - lost;
+        let size = usize::from(geometry.block);
+        self.free_bytes = self.free_bytes + gained * size - lost * size;
+        self.slack_bytes -= retired * usize::from(geometry.first);
+        strangers
+    }
+}
