@@ -258,25 +258,30 @@ static void threads_race_to_redirect(void) {
     }
 }
 
-/* The slow library calls this from a resolver, in the middle of its relocation. */
+extern void (*while_choosing)(void);
 static atomic_bool relocating;
-void while_relocating(void) {
+REPLACEMENT(indirect)
+
+/* Holds the loader up between finding the old function and storing it in the slot. */
+static void dawdle(void) {
     if (!atomic_exchange(&relocating, true))
         usleep(100000);
 }
 
-static void *load_slowly(void *path) { return load(path, RTLD_NOW); }
+static void *load_now(void *path) { return load(path, RTLD_NOW); }
 
 static void library_in_the_middle_of_relocation(void) {
     pthread_t thread;
     void *library;
-    CHECK(pthread_create(&thread, NULL, load_slowly, case_arguments[3]) == 0);
+    while_choosing = dawdle;
+    CHECK(pthread_create(&thread, NULL, load_now, CALLER) == 0);
     while (!relocating)
         usleep(100);
-    OK(redirect(both(), NULL));
+    indirect_hook = HOOK("indirect", indirect_replacement);
+    OK(redirect(LIST(indirect_hook), NULL));
     pthread_join(thread, &library);
-    CHECK_THAT(find(library, "call_plain")(0), ==, 1 + HOOKED);
-    CHECK(!is_writable(slot_of(case_arguments[3], "plain")));
+    CHECK_THAT(find(library, "call_indirect")(0), ==, 7 + HOOKED);
+    CHECK(!is_writable(slot_of(CALLER, "indirect")));
 }
 
 MAIN(CASE(protections_stay_as_they_were), CASE(changed_variable_is_left), CASE(namesake_is_left),

@@ -216,13 +216,21 @@ static volatile int calls[10];
         calls[index]++;                                                                            \
         return ((wide *)(void *)previous(family[index]))(a, b, c, d, e, f, g);                     \
     }
-COUNTER(0) COUNTER(1) COUNTER(2) COUNTER(3) COUNTER(4) COUNTER(5)
-COUNTER(6) COUNTER(7) COUNTER(8) COUNTER(9)
+COUNTER(0)
+COUNTER(1)
+COUNTER(2)
+COUNTER(3)
+COUNTER(4)
+COUNTER(5)
+COUNTER(6)
+COUNTER(7)
+COUNTER(8)
+COUNTER(9)
 
 static void patch_family(void) {
     const char *names[] = {"mmap", "mmap64", "munmap", "mremap",  "madvise", "sbrk",
                            "brk",  "syscall", "shmat", "shmdt"};
-    wide *counters[] = {count_0, count_1, count_2, count_3, count_4, count_5,
+    void *counters[] = {count_0, count_1, count_2, count_3, count_4, count_5,
                         count_6, count_7, count_8, count_9};
     for (int index = 0; index < 10; index++)
         family[index] = HOOK(names[index], counters[index]);
@@ -233,7 +241,9 @@ static void libc_calling_itself(void) {
     patch_family();
     free(realloc(malloc(1 << 20), 4 << 20));
     CHECK(calls[0] == 1 && calls[1] == 0 && calls[2] == 1 && calls[3] == 1);
-    CHECK(mallopt(M_MMAP_MAX, 0) && malloc(8 << 20) && calls[5] > 0 && calls[6] > 0);
+    mallopt(M_MMAP_MAX, 0);
+    free(malloc(8 << 20));
+    CHECK(calls[5] > 0 && calls[6] > 0);
     CHECK(syscall(SYS_getpid) == getpid() && calls[7] == 1);
     CHECK(munmap((void *)1, 1) == -1 && errno == EINVAL);
     OK(unpatch(family));

@@ -11,5 +11,10 @@ __attribute__((symver("same@OLD"), symver("same@@NEW"))) int same_code(int value
 }
 
 static int chosen(int value) { return value + 7; }
-static int (*choose(void))(int) { return chosen; }
+void (*while_choosing)(void);
+static int (*choose(void))(int) {
+    if (while_choosing)
+        while_choosing();
+    return chosen;
+}
 int indirect(int) __attribute__((ifunc("choose")));

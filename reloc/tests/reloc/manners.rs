@@ -7,15 +7,11 @@ use crate::support::{FULL_RELRO, LAZY, case, cases, library, pass, program, targ
 fn command(name: &str) -> Run {
     let target = target_library(LAZY);
     let user = |source, flags| library(source).flag(&target).flags(flags).compile();
-    let program = program("manners.c")
-        .flag(&target)
-        .flag("-rdynamic")
-        .compile();
+    let program = program("manners.c").flag(&target).compile();
     case(&program, name).args([
         user("caller.c", FULL_RELRO),
         user("caller.c", LAZY),
         library("namesake.c").compile(),
-        user("slow.c", &["-fno-plt", "-Wl,-z,relro,-z,now"]),
     ])
 }
 
