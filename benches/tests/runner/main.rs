@@ -1,5 +1,6 @@
 //! Tests of the runner, and the instruction budget. None needs a peer.
 
+mod budget;
 mod race;
 mod workspace;
 
