@@ -20,10 +20,12 @@ mod arena;
 mod config;
 mod event;
 mod fault;
+mod glibc;
 mod global;
 mod heap;
 mod hook;
 mod hub;
+mod interpose;
 mod os;
 mod slab;
 mod sync;
@@ -44,6 +46,7 @@ pub mod internal {
 
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+    pub use crate::interpose::at_load;
 }
 
 #[cfg(feature = "override")]

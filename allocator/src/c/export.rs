@@ -10,6 +10,11 @@ macro_rules! export_malloc {
             use $crate::internal::libc;
             type Block = *mut c_void;
 
+            #[allow(unsafe_code)]
+            #[used]
+            #[unsafe(link_section = ".init_array.00002")]
+            static AT_LOAD: extern "C" fn() = $crate::internal::at_load;
+
             $crate::export_malloc! {
                 malloc(size: usize) -> Block [malloc, __libc_malloc];
                 free(block: Block) -> () [free, cfree, __libc_free];

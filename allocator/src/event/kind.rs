@@ -148,8 +148,8 @@ bit_set! {
         DONE = 5,
         /// The block was asked for filled with zeros.
         ZEROED = 6,
-        /// Another `malloc` may be holding its lock on this thread. The handler must allocate and
-        /// free through tapmalloc alone.
+        /// Another `malloc` may be holding its lock on this thread. If it is glibc's, the
+        /// handler's calls of it are diverted; otherwise only tapmalloc's heap may be used.
         MALLOC_LOCKED = 7,
     }
 }

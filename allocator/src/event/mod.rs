@@ -26,6 +26,6 @@ pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, unusu
 pub use self::kind::{Flags, Kind};
 pub use self::record::Event;
 pub(crate) use self::subscribe::{Destructor, Handler, Request, subscribe, unsubscribe};
-pub(crate) use self::thread::{in_handler, with_flags};
+pub(crate) use self::thread::{in_handler, thread_flags, with_flags};
 
 static REGISTRY: registry::Registry = registry::Registry::new();

@@ -70,6 +70,12 @@ pub(crate) fn with_flags<T>(flags: Flags, work: impl FnOnce() -> T) -> T {
     })
 }
 
+/// What [`with_flags`] has in force on the calling thread.
+#[inline]
+pub(crate) fn thread_flags() -> Flags {
+    current::with(|thread| thread.flags.get())
+}
+
 /// Whether the calling thread is inside a handler.
 #[inline]
 pub(crate) fn in_handler() -> bool {

@@ -12,9 +12,10 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use tapmalloc_reloc::Error;
 
 use super::functions::HOOKS;
-use super::{frees, host};
+use super::host::{self, Malloc};
 use crate::config::{self, Key};
 use crate::event::Kind;
+use crate::interpose::guest;
 use crate::os::process::Environment;
 
 /// How other code's calls are caught.
@@ -106,15 +107,14 @@ pub(crate) fn install() {
         Err(error) => return fall_short(NO_HOOKS.describe("hooks are unavailable", error)),
     };
     SHORTFALL.store(ptr::null_mut(), Relaxed);
+    let is_guest = host::malloc() == Malloc::Glibc;
     let mode = if asked == Mode::Patch && patch() {
         Mode::Patch
     } else {
         Mode::Reloc
     };
-    if mode == Mode::Reloc
-        && let Err(error) = frees::wrap()
-    {
-        fall_short(NO_FREES.describe("glibc's free could not be wrapped", error));
+    if is_guest && let Err(error) = guest::wrap(mode) {
+        fall_short(NO_WRAPPERS.describe("glibc's malloc could not be wrapped", error));
     }
     // A patched entry point catches later loads whatever they are bound to.
     LATER_LOADS.store(report.later_loads || mode == Mode::Patch, Relaxed);
@@ -124,7 +124,11 @@ pub(crate) fn install() {
 /// Patches libc's entry points, on top of the slots: those keep calls from outside libc going
 /// through wrappers and other hookers.
 fn patch() -> bool {
-    host::note_entry_flags();
+    // A thread's first hook would have the loader allocate its storage, from inside that malloc.
+    if cfg!(feature = "dynamic-tls") && host::malloc() != Malloc::Tapmalloc {
+        fall_short(c"patch mode fell back to reloc: under another malloc it rules out dynamic-tls");
+        return false;
+    }
     // SAFETY: as for the slots; and the hooks take no lock and allocate nothing.
     let result = unsafe { tapmalloc_reloc::patch(&HOOKS) };
     if let Err(error) = result {
@@ -133,7 +137,7 @@ fn patch() -> bool {
     result.is_ok()
 }
 
-fn asked_mode() -> Option<Mode> {
+pub(crate) fn asked_mode() -> Option<Mode> {
     // Another library's constructor may subscribe before ours has run.
     config::load(Environment::current());
     Key::HookMode.get().map(|choice| match choice {
@@ -152,7 +156,7 @@ struct Failure(spin::Once<Text>);
 
 static NO_HOOKS: Failure = Failure(spin::Once::new());
 static NO_PATCH: Failure = Failure(spin::Once::new());
-static NO_FREES: Failure = Failure(spin::Once::new());
+static NO_WRAPPERS: Failure = Failure(spin::Once::new());
 
 struct Text([u8; 256], usize);
 

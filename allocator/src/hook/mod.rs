@@ -5,8 +5,8 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It may call `event`, `config`,
 //! `os` and the `reloc` crate. Each file uses only those before it:
-//! `call`, `chain`, `host` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions`,
-//! `frees` → `install`.
+//! `call`, `chain`, `host` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions`
+//! → `install`.
 
 #![allow(unsafe_code)]
 
@@ -14,9 +14,8 @@ mod call;
 mod chain;
 mod dlclose;
 mod effects;
-mod frees;
 mod functions;
-mod host;
+pub(crate) mod host;
 mod install;
 mod observe;
 mod syscall;
@@ -24,4 +23,4 @@ mod vector;
 
 pub(crate) use self::chain::{Known, swap_known};
 pub use self::install::Mode;
-pub(crate) use self::install::{Status, install, install_for, set_external, status};
+pub(crate) use self::install::{Status, asked_mode, install, install_for, set_external, status};

@@ -16,6 +16,28 @@ pub(crate) fn wake(word: &AtomicU32, count: u32) {
     futex(word, libc::FUTEX_WAKE, count.min(i32::MAX as u32));
 }
 
+/// Whether the word at `address` can be read: a wait that ends at once has the kernel try. glibc's
+/// malloc makes this call too, so a seccomp filter allows it.
+pub(crate) fn is_readable(address: usize) -> bool {
+    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+    let at_once = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the kernel checks the address, and only reads it.
+    errno::preserve(|| unsafe {
+        let unlikely = 0x5a5a_5a5b_u32;
+        libc::syscall(
+            libc::SYS_futex,
+            address & !3,
+            operation,
+            unlikely,
+            &raw const at_once,
+        ) == 0
+            || errno::get() != libc::EFAULT
+    })
+}
+
 fn futex(word: &AtomicU32, operation: c_int, value: u32) {
     let operation = operation | libc::FUTEX_PRIVATE_FLAG;
     let forever = ptr::null::<libc::timespec>();

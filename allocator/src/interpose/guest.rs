@@ -1,0 +1,133 @@
+//! Wrappers for glibc's malloc while it stays in charge.
+//!
+//! In `reloc` mode its system calls are not seen, so each block's pages are reported as it is freed.
+//! In `patch` mode they are seen under its lock, where calling it again would hang; so what a
+//! handler allocates there comes from this heap. In both, what a handler frees waits.
+
+use core::ffi::c_int;
+use core::mem::transmute;
+use core::ptr;
+
+use tapmalloc_reloc::{Error, Hook, LIBC, redirect};
+
+use crate::c;
+use crate::event::{self, Flags, Kind};
+use crate::glibc::{self, Block, Free, Realloc};
+use crate::hook::{self, Mode};
+
+static FREE: Hook = Hook::new(c"free", free as *const ()).defined_in(LIBC);
+static REALLOC: Hook = Hook::new(c"realloc", realloc as *const ()).defined_in(LIBC);
+static USABLE_SIZE: Hook =
+    Hook::new(c"malloc_usable_size", usable_size as *const ()).defined_in(LIBC);
+
+/// Hooks that serve a handler under glibc's lock from this heap, and pass all other calls on.
+macro_rules! givers {
+    ($($name:literal $function:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {
+        [$({
+            #[allow(unused_unsafe)]
+            unsafe extern "C" fn replacement($($argument: $type),*) -> $result {
+                type Previous = unsafe extern "C" fn($($type),*) -> $result;
+                // SAFETY: both are this function, whose contract the C caller keeps.
+                unsafe {
+                    match is_locked() {
+                        true => c::$function($($argument),*),
+                        false => transmute::<*const (), Previous>(HOOK.previous())($($argument),*),
+                    }
+                }
+            }
+            static HOOK: Hook = Hook::new($name, replacement as *const ()).defined_in(LIBC);
+            &HOOK
+        }),+]
+    };
+}
+
+static GIVERS: [&Hook; 5] = givers! {
+    c"malloc" malloc(size: usize) -> Block;
+    c"calloc" calloc(count: usize, size: usize) -> Block;
+    c"posix_memalign" posix_memalign(output: *mut Block, align: usize, size: usize) -> c_int;
+    c"aligned_alloc" aligned_alloc(align: usize, size: usize) -> Block;
+    c"memalign" memalign(align: usize, size: usize) -> Block;
+};
+
+/// Puts in the wrappers that `mode` needs. This object is pinned, and glibc's malloc in charge.
+pub(crate) fn wrap(mode: Mode) -> Result<(), Error> {
+    // SAFETY: each replacement keeps its function's contract, for blocks of either heap.
+    unsafe {
+        let takers = redirect(&[&FREE, &REALLOC, &USABLE_SIZE])?;
+        if mode == Mode::Patch && takers.later_loads {
+            redirect(&GIVERS)?;
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn is_locked() -> bool {
+    event::thread_flags().contains(Flags::MALLOC_LOCKED)
+}
+
+/// Whether a block can go straight to glibc.
+#[inline(always)]
+fn is_plain() -> bool {
+    let is_heard = event::wanted(Kind::VM_UNMAPPED) && hook::status().mode != Mode::Patch;
+    !is_heard && !event::in_handler() && !glibc::has_waiting()
+}
+
+unsafe extern "C" fn free(block: Block) {
+    // SAFETY: that is the function's type, and the caller gives up a block of one of the two heaps.
+    unsafe {
+        let previous = transmute::<*const (), Free>(FREE.previous());
+        if c::owns(block) {
+            c::free(block);
+        } else if is_plain() || block.is_null() {
+            previous(block);
+        } else {
+            glibc::free(block, previous);
+        }
+    }
+}
+
+unsafe extern "C" fn realloc(block: Block, size: usize) -> Block {
+    // SAFETY: that is the function's type; the caller passes null or a block of one of the two
+    // heaps; and both blocks hold the bytes that are copied.
+    unsafe {
+        let previous = transmute::<*const (), Realloc>(REALLOC.previous());
+        let allocate = || {
+            if is_locked() {
+                c::malloc(size)
+            } else {
+                previous(ptr::null_mut(), size)
+            }
+        };
+        if block.is_null() {
+            allocate()
+        } else if c::owns(block) {
+            c::realloc(block, size)
+        } else if is_plain() {
+            previous(block, size)
+        } else if !event::in_handler() {
+            glibc::announced(block, || previous(block, size))
+        } else if size == 0 {
+            free(block);
+            ptr::null_mut()
+        } else {
+            let moved = allocate();
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, glibc::usable_size(block).min(size));
+                free(block);
+            }
+            moved
+        }
+    }
+}
+
+unsafe extern "C" fn usable_size(block: Block) -> usize {
+    type UsableSize = unsafe extern "C" fn(Block) -> usize;
+    // SAFETY: that is the function's type, and the caller passes null or a live block.
+    unsafe {
+        match c::owns(block) {
+            true => c::malloc_usable_size(block),
+            false => transmute::<*const (), UsableSize>(USABLE_SIZE.previous())(block),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Makes libc's malloc family lead to this heap.
+
+use core::ffi::c_int;
+
+use tapmalloc_reloc::{Error, Hook, LIBC, Object, find_object, redirect, redirect_symbols};
+
+use crate::c;
+use crate::glibc::Block;
+use crate::hook::host::{self, Malloc};
+use crate::hook::{Mode, asked_mode};
+use crate::os::line;
+
+/// Hooks that send each of libc's functions to its namesake in [`c`].
+macro_rules! hooks {
+    ($($name:literal $function:ident($($argument:ident: $type:ty),*) -> $result:ty;)+) => {
+        [$({
+            #[allow(unused_unsafe)]
+            unsafe extern "C" fn replacement($($argument: $type),*) -> $result {
+                // SAFETY: the C caller keeps the contract of the function with this name.
+                unsafe { c::$function($($argument),*) }
+            }
+            static HOOK: Hook = Hook::new($name, replacement as *const ()).defined_in(LIBC).optional();
+            &HOOK
+        }),+]
+    };
+}
+
+/// What runs at every start. Each name costs a page of libc's symbol table, so rare ones wait for a
+/// takeover: their blocks stay glibc's, and find their way back.
+static COMMON: [&Hook; 10] = hooks! {
+    c"free" free(block: Block) -> ();
+    c"realloc" realloc(block: Block, size: usize) -> Block;
+    c"malloc_usable_size" malloc_usable_size(block: Block) -> usize;
+    c"free_sized" free_sized(block: Block, size: usize) -> ();
+    c"free_aligned_sized" free_aligned_sized(block: Block, align: usize, size: usize) -> ();
+    c"malloc" malloc(size: usize) -> Block;
+    c"calloc" calloc(count: usize, size: usize) -> Block;
+    c"posix_memalign" posix_memalign(output: *mut Block, align: usize, size: usize) -> c_int;
+    c"aligned_alloc" aligned_alloc(align: usize, size: usize) -> Block;
+    c"memalign" memalign(align: usize, size: usize) -> Block;
+};
+
+/// How many of those, from the first on, take a block.
+const TAKERS: usize = 5;
+
+static RARE: [&Hook; 8] = hooks! {
+    c"valloc" valloc(size: usize) -> Block;
+    c"pvalloc" pvalloc(size: usize) -> Block;
+    c"mallopt" mallopt(parameter: c_int, value: c_int) -> c_int;
+    c"malloc_trim" malloc_trim(pad: usize) -> c_int;
+    c"mallinfo" mallinfo() -> libc::mallinfo;
+    c"mallinfo2" mallinfo2() -> libc::mallinfo2;
+    c"malloc_stats" malloc_stats() -> ();
+    c"malloc_info" malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int;
+};
+
+/// The constructor of an object that exports the malloc family. The heap's has run before it.
+pub extern "C" fn at_load() {
+    let mode = asked_mode();
+    if host::defines_malloc() {
+        host::note_ours();
+        if mode != Some(Mode::None) {
+            // SAFETY: the replacements are the process's malloc, which is never unloaded. If the
+            // kernel refuses, glibc's blocks still find their way back.
+            let _ = unsafe { redirect_symbols(&COMMON) };
+        }
+    } else if mode == Some(Mode::Reloc)
+        && host::malloc() == Malloc::Glibc
+        && came_with_the_program()
+        && let Err(error) = take_over()
+    {
+        line::report(format_args!("glibc's malloc stays in charge: {error}"));
+    }
+}
+
+fn take_over() -> Result<(), Error> {
+    let (takers, givers) = COMMON.split_at(TAKERS);
+    // SAFETY: the replacements keep their functions' contracts for blocks of either heap, and the
+    // heap's constructor has pinned them.
+    unsafe {
+        // This fails where a library loaded later would hand our blocks to glibc's `free`.
+        redirect_symbols(takers)?;
+        redirect(takers)?;
+        redirect(givers)?;
+        host::note_ours();
+        redirect(&RARE).map(drop)
+    }
+}
+
+/// Whether this object was loaded at start, when no code can have kept a pointer to glibc's `free`.
+///
+/// Objects are listed in load order, and libc is there from the start. After it come the loader and
+/// those that an earlier one needs; the first that none needs was opened by `dlopen`.
+fn came_with_the_program() -> bool {
+    let is_needed = |object: &Object| {
+        let needer = find_object(|other| match other.span() == object.span() {
+            true => Some(false),
+            false => other
+                .needed()
+                .any(|name| object.is_named(name))
+                .then_some(true),
+        });
+        needer == Some(true)
+    };
+    let mut past_libc = false;
+    let verdict = find_object(|object| {
+        if past_libc && !is_needed(object) {
+            return Some(false);
+        }
+        past_libc |= object.is_named(LIBC);
+        object
+            .contains((at_load as *const ()).addr())
+            .then_some(true)
+    });
+    verdict == Some(true)
+}
