@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::page_map::{self, Reserve};
 use super::tag::Tag;
 use super::tap::{self, Caller};
-use super::{growth, release};
+use super::{growth, release, stranded};
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::os::memory::{PageRange, page_size};
@@ -94,7 +94,7 @@ pub(super) fn allocate(size: usize, align: usize) -> Option<Block> {
     let range = growth::map_aligned(length, align.max(page_size()), offset & !(page_size() - 1))?;
     if !page_map::cover(range.address() + offset) {
         // SAFETY: nothing has seen the range.
-        unsafe { tap::unmap_unused(range) };
+        unsafe { stranded::discard(range) };
         return None;
     }
     // SAFETY: the range is ours, covered, and longer than `offset`.
@@ -237,7 +237,7 @@ fn adapt_to(length: usize) {
 /// Unmaps what this thread has freed. One that the kernel refuses loses its pages now, and is
 /// tried again next time.
 pub(super) fn release_deferred() {
-    let mut refused = None;
+    stranded::retry();
     while let Some(direct) = deferred::with(Cell::get) {
         let range = direct.range();
         // SAFETY: a deferred mapping is ours, and its header is not used once it is unmapped.
@@ -245,11 +245,10 @@ pub(super) fn release_deferred() {
             deferred::with(|first| first.set(direct.header().as_ref().next));
             if !tap::unmap(range) {
                 tap::purge(range.split_at(page_size()).1);
-                (*direct.header().as_ptr()).next = refused.replace(direct);
+                stranded::discard(range);
             }
         }
     }
-    deferred::with(|first| first.set(refused));
 }
 
 /// Calls `visit` with each direct map, or with the address of its block if the header is damaged.

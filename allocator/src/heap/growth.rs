@@ -6,7 +6,7 @@
 
 use super::shard::Shard;
 use super::tag::Tag;
-use super::{page_map, paging, tap};
+use super::{page_map, paging, stranded, tap};
 use crate::arena::{Request, SEGMENT_OVERHEAD};
 use crate::config::Key;
 use crate::os::memory::{PageRange, page_size};
@@ -55,14 +55,14 @@ fn map_segment(hint: usize, length: usize) -> Option<PageRange> {
     let mut range = tap::map(hint, length)?;
     if !range.address().is_multiple_of(UNIT) {
         // SAFETY: the range was just mapped, and nothing has seen it.
-        unsafe { tap::unmap_unused(range) };
+        unsafe { stranded::discard(range) };
         range = map_aligned(length, UNIT, 0)?;
     }
     if page_map::cover_for_slabs(range) {
         return Some(range);
     }
     // SAFETY: as above.
-    unsafe { tap::unmap_unused(range) };
+    unsafe { stranded::discard(range) };
     None
 }
 
@@ -73,8 +73,8 @@ pub(super) fn map_aligned(length: usize, align: usize, offset: usize) -> Option<
     let (before, rest) = whole.split_at((whole.address() + offset).wrapping_neg() & (align - 1));
     let (range, after) = rest.split_at(length);
     for padding in [before, after].into_iter().filter(|part| part.length > 0) {
-        // SAFETY: nothing has seen the padding. If it cannot be unmapped, it stays untouched.
-        unsafe { tap::unmap_unused(padding) };
+        // SAFETY: nothing has seen the padding.
+        unsafe { stranded::discard(padding) };
     }
     Some(range)
 }

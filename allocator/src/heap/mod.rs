@@ -37,6 +37,7 @@ mod role;
 mod route;
 mod shard;
 mod stock;
+mod stranded;
 mod sweep;
 mod tag;
 mod tap;

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicPtr, AtomicU16};
 
 use super::tag::Tag;
-use super::tap;
+use super::{stranded, tap};
 use crate::os::memory::{PageRange, page_size};
 use crate::slab::class::GRANULE;
 use crate::slab::{Descriptor, Slab};
@@ -108,7 +108,7 @@ impl Drop for Reserve {
             let length = size_of::<Leaf>().next_multiple_of(page_size());
             let start = other.cast();
             // SAFETY: a spare leaf is untouched and known to nobody else.
-            unsafe { tap::unmap_unused(PageRange { start, length }) };
+            unsafe { stranded::discard(PageRange { start, length }) };
         }
     }
 }

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::stock::Stock;
 use super::tag::MOST_ARENAS;
-use super::{page_map, tap};
+use super::{page_map, stranded};
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::os::process;
@@ -145,7 +145,7 @@ fn add() -> Option<&'static Shard> {
     }
     drop(adding);
     // SAFETY: nothing refers to the pages.
-    unsafe { tap::unmap_unused(pages) };
+    unsafe { stranded::discard(pages) };
     None
 }
 
