@@ -8,6 +8,7 @@
 #[cfg(not(panic = "abort"))]
 extern crate std;
 
+mod cpp_runtime;
 mod heap;
 mod operators;
 #[cfg(panic = "abort")]

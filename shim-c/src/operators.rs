@@ -15,6 +15,8 @@ use core::mem;
 
 use tapmalloc::internal::c;
 
+use crate::cpp_runtime;
+
 type Block = *mut c_void;
 /// Any form of `new`: the size, then an alignment and a `nothrow` tag as the form has them.
 type New = unsafe extern "C" fn(usize, usize, usize) -> Block;
@@ -114,19 +116,11 @@ fn unless_replaced(align: usize, size: usize) -> Block {
         _ZnwmSt11align_val_t as Block,
         _ZnamSt11align_val_t as Block,
     ];
-    if forms.into_iter().all(is_ours) {
+    if forms.into_iter().all(cpp_runtime::is_ours) {
         c::memalign(align, size)
     } else {
         core::ptr::null_mut()
     }
-}
-
-fn is_ours(function: Block) -> bool {
-    unsafe extern "C" {
-        safe static __ehdr_start: u8;
-        safe static _etext: u8;
-    }
-    ((&raw const __ehdr_start).addr()..(&raw const _etext).addr()).contains(&function.addr())
 }
 
 /// `block`, or if that is null, whatever the C++ library's `name` makes of the arguments.
@@ -143,25 +137,20 @@ unsafe fn or_next(block: Block, name: &CStr, size: usize, second: usize) -> Bloc
     unsafe { next(name)(size, second, 1) }
 }
 
-/// The C++ library's definition of `name`, which need not be in the global scope.
+/// The C++ library's definition of `name`, or what is left to do without one.
 #[cold]
 #[inline(never)]
 fn next(name: &CStr) -> New {
-    unsafe extern "C" fn without_library(size: usize, _second: usize, _third: usize) -> Block {
+    unsafe extern "C" fn stop(size: usize, _second: usize, _third: usize) -> Block {
         c::stop_without_memory(size)
     }
-    // SAFETY: `RTLD_NOLOAD` loads nothing, and each name that comes here is a form of `new`.
-    unsafe {
-        let in_library = |library: &CStr| {
-            let handle = libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            (!handle.is_null()).then(|| libc::dlsym(handle, name.as_ptr()))
-        };
-        let libraries = [c"libstdc++.so.6", c"libc++.so.1", c"libc++abi.so.1"];
-        let found = core::iter::once(libc::dlsym(libc::RTLD_NEXT, name.as_ptr()))
-            .chain(libraries.into_iter().filter_map(in_library))
-            .find(|function| !function.is_null());
-        found.map_or(without_library, |function| {
-            mem::transmute::<Block, New>(function)
-        })
+    unsafe extern "C" fn refuse(_size: usize, _second: usize, _third: usize) -> Block {
+        core::ptr::null_mut()
+    }
+    match cpp_runtime::find(name) {
+        // SAFETY: each name that comes here is a form of `new`.
+        Some(function) => unsafe { mem::transmute::<Block, New>(function.as_ptr()) },
+        None if name.to_bytes().ends_with(b"nothrow_t") => refuse,
+        None => stop,
     }
 }

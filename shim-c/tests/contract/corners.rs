@@ -30,6 +30,8 @@ cases!(|name| corner("operators.cpp", name) =>
 
 #[test]
 fn impossible_new_in_a_local_plugin() {
-    let plugin = Build::shared_object(file("programs/operators.cpp")).compile();
-    on_both(case("loading.c", "impossible_new_in_a_local_plugin").arg(plugin));
+    let plugin = Build::shared_object(file("programs/operators.cpp"));
+    for plugin in [plugin.clone(), plugin.flag("-static-libstdc++")] {
+        on_both(case("loading.c", "impossible_new_in_a_local_plugin").arg(plugin.compile()));
+    }
 }

@@ -1,0 +1,83 @@
+//! Finds the C++ library's own `new`, which runs the new-handler and throws.
+//!
+//! The library need not be in the global scope, nor have its usual name: a plugin may be opened
+//! with `RTLD_LOCAL`, and may bundle a renamed copy or have one linked in.
+
+use core::ffi::{CStr, c_int, c_void};
+use core::ptr::NonNull;
+
+/// The names that are tried before all other objects, one of which might have a `new` of its own.
+const USUAL_NAMES: [&CStr; 3] = [c"libstdc++.so.6", c"libc++.so.1", c"libc++abi.so.1"];
+
+/// A definition of `name` that is not ours.
+pub(crate) fn find(name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: the name is a C string.
+    let next = NonNull::new(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) });
+    next.or_else(|| {
+        USUAL_NAMES
+            .into_iter()
+            .find_map(|library| find_in(library, name))
+    })
+    .or_else(|| {
+        // The program comes first, and its `new` may well call ours.
+        let mut paths = (1..).map_while(path_of_object);
+        paths.find_map(|path| find_in(CStr::from_bytes_until_nul(&path).ok()?, name))
+    })
+}
+
+/// True if `function` is in this library.
+pub(crate) fn is_ours(function: *mut c_void) -> bool {
+    unsafe extern "C" {
+        safe static __ehdr_start: u8;
+        safe static _etext: u8;
+    }
+    ((&raw const __ehdr_start).addr()..(&raw const _etext).addr()).contains(&function.addr())
+}
+
+/// A library that has the definition is left open, since its code is about to run.
+fn find_in(library: &CStr, name: &CStr) -> Option<NonNull<c_void>> {
+    // SAFETY: both names are C strings, and `RTLD_NOLOAD` loads nothing.
+    unsafe {
+        let handle = NonNull::new(libc::dlopen(
+            library.as_ptr(),
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        ))?;
+        let found = NonNull::new(libc::dlsym(handle.as_ptr(), name.as_ptr()));
+        let found = found.filter(|function| !is_ours(function.as_ptr()));
+        if found.is_none() {
+            libc::dlclose(handle.as_ptr());
+        }
+        found
+    }
+}
+
+type Path = [u8; libc::PATH_MAX as usize];
+
+/// The path of the loaded object at `index`. It is copied out, because calling `dlopen` during the
+/// walk would take the loader's two locks in the wrong order.
+fn path_of_object(index: usize) -> Option<Path> {
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        state: *mut c_void,
+    ) -> c_int {
+        // SAFETY: `state` is the pair below, and the loader's name for an object is a C string.
+        unsafe {
+            let (to_skip, path) = &mut *state.cast::<(usize, Path)>();
+            if *to_skip > 0 {
+                *to_skip -= 1;
+                return 0;
+            }
+            libc::strncpy(
+                path.as_mut_ptr().cast(),
+                (*object).dlpi_name,
+                path.len() - 1,
+            );
+        }
+        1
+    }
+    let mut state: (usize, Path) = (index, [0; _]);
+    // SAFETY: `visit` takes this state.
+    let found = unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut state).cast()) };
+    (found != 0).then_some(state.1)
+}
