@@ -92,12 +92,18 @@ cases!(|name| on_both(case("symbols.c", name)) =>
 );
 
 cases!(|name| passes(case("symbols.c", name).on(Allocator::Tapmalloc)) =>
-    calls_tapmalloc_owns, calls_tapmalloc_check,
+    calls_tapmalloc_owns,
 );
 
 cases!(|name| on_both(case("operators.cpp", name)) => every_form_of_new_and_delete);
 
 cases!(|name| on_both(case("replaced_operators.cpp", name)) => other_forms_reach_replaced_ones);
+
+#[test]
+fn calls_tapmalloc_check() {
+    let run = case("symbols.c", "calls_tapmalloc_check").on(Allocator::Tapmalloc);
+    assert!(run.succeeds().stderr.starts_with("tapmalloc: corrupt heap"));
+}
 
 #[test]
 fn calls_tapmalloc_version() {

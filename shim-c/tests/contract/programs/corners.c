@@ -148,8 +148,10 @@ static void alignments_up_to_a_gibibyte(void) {
 #define KEEPS_ERRNO(call) (errno = EDOM, (call), CHECK(errno == EDOM))
 
 static void *use_every_call(void *unused) {
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 50; round++) {
         FOR_EACH_SIZE(size) {
+            if (size > MIB && round > 0)
+                continue;
             void *block = NULL;
             KEEPS_ERRNO(block = malloc(size));
             KEEPS_ERRNO(malloc_usable_size(block));

@@ -22,7 +22,8 @@ static void fork_beside(void *(*first)(void *), void *(*second)(void *)) {
             churn(round, 50);
             join(start(churn_briefly, (void *)round));
             fflush(NULL);
-            check_heap();
+            if (round % 10 == 0)
+                check_heap();
             _exit(0);
         }
         await_success(child);

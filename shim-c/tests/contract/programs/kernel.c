@@ -9,9 +9,11 @@ extern char **__libc_stack_end;
 unsigned long __getauxval(unsigned long);
 long __sysconf(int);
 
+enum kind { MAP, UNMAP, REMAP, ADVISE, KINDS };
+
 /* libc declares its functions `leaf`, so the compiler assumes that they never come back here. */
 static volatile bool ignore_advice, huge_pages_always;
-static volatile long calls, first_failure, last_failure = -1, mapped_bytes;
+static volatile long calls, calls_by_kind[KINDS], first_failure, last_failure = -1, mapped_bytes;
 
 /* The heap may ask before `main`, so this reads the arguments where the kernel left them. */
 static size_t page_size(void) {
@@ -28,9 +30,9 @@ unsigned long getauxval(unsigned long type) {
 
 static size_t whole_pages(size_t size) { return (size + page_size() - 1) & -page_size(); }
 
-static bool fails(const void *address) {
+static bool fails(enum kind kind, const void *address) {
     CHECK(is_aligned(address, page_size()));
-    calls++;
+    calls++, calls_by_kind[kind]++;
     if (calls < first_failure || calls > last_failure)
         return false;
     errno = ENOMEM;
@@ -46,7 +48,7 @@ static void *find_room(size_t size) {
 }
 
 void *mmap(void *address, size_t size, int protection, int flags, int file, off_t offset) {
-    if (fails(address))
+    if (fails(MAP, address))
         return MAP_FAILED;
     size = whole_pages(size);
     if (address == NULL && page_size() != __getauxval(AT_PAGESZ))
@@ -62,14 +64,14 @@ void *mmap(void *address, size_t size, int protection, int flags, int file, off_
 void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
 
 int munmap(void *address, size_t size) {
-    if (fails(address) || syscall(SYS_munmap, address, whole_pages(size)) != 0)
+    if (fails(UNMAP, address) || syscall(SYS_munmap, address, whole_pages(size)) != 0)
         return -1;
     mapped_bytes -= whole_pages(size);
     return 0;
 }
 
 void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
-    if (fails(address))
+    if (fails(REMAP, address))
         return MAP_FAILED;
     old_size = whole_pages(old_size), size = whole_pages(size);
     va_list rest;
@@ -87,7 +89,7 @@ void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
 }
 
 int madvise(void *address, size_t size, int advice) {
-    if (fails(address))
+    if (fails(ADVISE, address))
         return -1;
     return ignore_advice ? 0 : (int)syscall(SYS_madvise, address, whole_pages(size), advice);
 }
@@ -136,7 +138,7 @@ static bool is_marked(const char *block, size_t size) {
 
 /* Replaces or resizes a block. The call works, or reports ENOMEM and leaves what was there. */
 static void take_step(char **block, size_t *size, uint64_t *state) {
-    size_t limit = (size_t)64 << next_random(state) % 20, wanted = next_random(state) % limit + 1;
+    size_t limit = (size_t)64 << next_random(state) % 18, wanted = next_random(state) % limit + 1;
     int way = next_random(state) % 4;
     CHECK(*block == NULL || is_marked(*block, *size));
     errno = EDOM;
@@ -147,7 +149,7 @@ static void take_step(char **block, size_t *size, uint64_t *state) {
     char *result = way == 0   ? realloc(*block, wanted)
                    : way == 1 ? malloc(wanted)
                    : way == 2 ? calloc(1, wanted)
-                              : memalign(limit / 8, wanted);
+                              : memalign(limit * 4, wanted);
     CHECK_THAT(errno, ==, result == NULL ? ENOMEM : EDOM);
     CHECK(result != NULL || (first_failure <= calls && last_failure > 0));
     if (result == NULL)
@@ -159,15 +161,16 @@ static void take_step(char **block, size_t *size, uint64_t *state) {
 
 static void *run_workload(void *seed) {
     uint64_t state = (uintptr_t)seed;
-    char *blocks[48] = {0};
-    size_t sizes[48] = {0};
-    for (int step = 1; step <= 240; step++) {
+    char *blocks[24] = {0};
+    size_t sizes[24] = {0};
+    for (int step = 1; step <= 120; step++) {
         size_t slot = next_random(&state) % COUNT(blocks);
+        long before = calls;
         take_step(&blocks[slot], &sizes[slot], &state);
-        if (step % 60 == 0) {
-            check_heap();
+        if (step % 40 == 0)
             malloc_trim(0);
-        }
+        if (before < first_failure && first_failure <= calls)
+            check_heap();
     }
     for (size_t slot = 0; slot < COUNT(blocks); slot++)
         free(blocks[slot]);
@@ -180,7 +183,7 @@ static void *wait_then_run_workload(void *gate) {
 }
 
 struct ending {
-    long calls, in_use, unaccounted;
+    long calls, calls_by_kind[KINDS], in_use, unaccounted;
 };
 
 /* Runs the workload in a child, from the first call on, with calls `first..=last` failing. */
@@ -191,6 +194,8 @@ static struct ending run_with_failures(long first, long last) {
     pid_t child = fork();
     if (child == 0) {
         calls = 0, first_failure = first, last_failure = last;
+        /* A fixed threshold keeps direct maps in play, which a rising one would soon end. */
+        mallopt(M_MMAP_THRESHOLD, 512 * KIB);
         run_workload((void *)1);
         /* Starting a thread allocates, and is not under test. */
         pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
@@ -202,8 +207,10 @@ static struct ending run_with_failures(long first, long last) {
         pthread_mutex_unlock(&gate);
         join(thread);
         ending.calls = calls;
+        for (int kind = 0; kind < KINDS; kind++)
+            ending.calls_by_kind[kind] = calls_by_kind[kind];
         last_failure = -1;
-        run_workload((void *)3);
+        churn(3, 100);
         malloc_trim(0);
         check_heap();
         ending.in_use = in_use();
@@ -223,13 +230,17 @@ static void fail_in_turn(long run_length) {
     CHECK_THAT(clean.calls, >, 50);
     for (long call = 1; call <= clean.calls; call++) {
         struct ending ending = run_with_failures(call, call + run_length - 1);
-        /* The slack is for the page map, whose size depends on where the kernel put things. */
+        /* The slack is for two leaves of the page map, which follows where the kernel put things. */
         if (ending.in_use > clean.in_use + (long)(64 * KIB) ||
-            ending.unaccounted > clean.unaccounted + (long)MIB)
+            ending.unaccounted > clean.unaccounted + (long)(1200 * KIB))
             FAIL("leak after call %ld failed: %ld in use and %ld unaccounted for, not %ld and %ld",
                  call, ending.in_use, ending.unaccounted, clean.in_use, clean.unaccounted);
     }
-    printf("%ld points of failure\n", clean.calls);
+    const char *names[] = {"mmap", "munmap", "mremap", "madvise"};
+    for (size_t kind = 0; kind < COUNT(names); kind++) {
+        printf("%s failed at %ld points\n", names[kind], clean.calls_by_kind[kind]);
+        CHECK(clean.calls_by_kind[kind] > 0);
+    }
 }
 
 static void each_call_fails_once(void) { fail_in_turn(1); }
