@@ -75,9 +75,18 @@ impl Request {
         self.size + slack
     }
 
+    #[inline]
+    fn search(self, bins: &Bins) -> Option<Chunk> {
+        let fits = |chunk: Chunk| self.lead(chunk) + self.size <= chunk.size();
+        bins.find(self.size, self.worst_case() - self.size, fits)
+    }
+
     /// How much to skip at the head of `chunk`: nothing, or enough to be a chunk itself.
     #[inline]
     fn lead(self, chunk: Chunk) -> usize {
+        if self.align <= HEADER {
+            return 0;
+        }
         let gap = (chunk.address() + self.offset).wrapping_neg() & (self.align - 1);
         if gap == 0 || gap >= MINIMUM {
             gap
@@ -190,19 +199,37 @@ impl Arena {
     /// Takes a chunk for `request` and gives it `role`. `None` if the arena must grow first.
     #[inline]
     pub(crate) fn allocate(&mut self, request: Request, role: u8) -> Option<Allocation> {
-        let (size, slack) = (request.size, request.worst_case() - request.size);
-        let lead = |chunk| if slack == 0 { 0 } else { request.lead(chunk) };
-        let fits = |chunk: Chunk| lead(chunk) + size <= chunk.size();
-        let found = self.warm.find(size, slack, fits).or_else(|| {
-            let top = (self.top).filter(|&top| lead(top) + size + MINIMUM <= top.size());
-            let warm_top = top.filter(|top| top.vacancy().dirty.get().length() >= size / 2);
-            warm_top
-                .or_else(|| self.cold.find(size, slack, fits))
-                .or(top)
-        })?;
-        let allocation = self.carve(found, lead(found), size, role);
+        self.allocate_resident(request, role).or_else(|| {
+            let found = request
+                .search(&self.cold)
+                .or_else(|| self.top_for(request))?;
+            Some(self.take(found, request, role))
+        })
+    }
+
+    /// As [`allocate`](Self::allocate), but only from memory that is likely to be resident.
+    #[inline]
+    pub(crate) fn allocate_resident(&mut self, request: Request, role: u8) -> Option<Allocation> {
+        let found = self.find_resident(request)?;
+        Some(self.take(found, request, role))
+    }
+
+    #[inline]
+    fn find_resident(&self, request: Request) -> Option<Chunk> {
+        let is_warm = |top: &Chunk| top.vacancy().dirty.get().length() >= request.size / 2;
+        (request.search(&self.warm)).or_else(|| self.top_for(request).filter(is_warm))
+    }
+
+    #[inline]
+    fn top_for(&self, request: Request) -> Option<Chunk> {
+        (self.top).filter(|&top| request.lead(top) + request.size + MINIMUM <= top.size())
+    }
+
+    #[inline]
+    fn take(&mut self, from: Chunk, request: Request, role: u8) -> Allocation {
+        let allocation = self.carve(from, request.lead(from), request.size, role);
         self.note_use(allocation.chunk.size(), allocation.dirty);
-        Some(allocation)
+        allocation
     }
 
     /// Cuts `size` bytes out of the free chunk `from`, after its first `lead`.

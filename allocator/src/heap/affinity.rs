@@ -9,10 +9,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::lifecycle::THREADS;
 use super::shard::{self, Shard};
 use super::tag::Tag;
+use crate::os::process::coarse_milliseconds;
 use crate::thread::{self, Cache};
 
 /// Less spare memory than this is not worth moving for.
 const WORTH_A_MOVE: usize = 2 << 20;
+/// An arena that nothing was drawn from for this many milliseconds is not in use.
+const ASLEEP: u64 = 24;
 
 /// The arena of the thread that has `cache`.
 #[inline]
@@ -46,8 +49,15 @@ pub(super) fn note_contention(busy: &Shard) {
 pub(super) fn follow_spare_memory(cache: &Cache, own: &Shard) -> bool {
     let least = WORTH_A_MOVE.max(own.gauges.spare.load(Relaxed) * 2);
     let is_idle = |other: &Shard| {
-        let draws = other.gauges.draws.load(Relaxed);
-        other.gauges.draws_seen.swap(draws, Relaxed) == draws || other.threads() == 0
+        let (gauges, now) = (&other.gauges, coarse_milliseconds());
+        let draws = gauges.draws.load(Relaxed);
+        if gauges.draws_seen.swap(draws, Relaxed) != draws {
+            gauges.busy_at.store(now, Relaxed);
+            return other.threads() == 0;
+        }
+        // A thread that only waits for a processor looks idle too, but has little to spare.
+        let mostly_spare = gauges.spare.load(Relaxed) >= gauges.occupied.load(Relaxed) / 2;
+        mostly_spare || now >= gauges.busy_at.load(Relaxed) + ASLEEP
     };
     let mut rich = shard::all().filter(|other| other.gauges.spare.load(Relaxed) >= least);
     let Some(idle) = rich.find(|other| !ptr::eq(*other, own) && is_idle(other)) else {

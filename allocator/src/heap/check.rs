@@ -93,7 +93,8 @@ fn check_role(chunk: Chunk) -> Result<(), Corruption> {
 fn check_waiting(class: SizeClass, block: Block) -> Result<(), Corruption> {
     let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
     let sound = if class.is_small() {
-        tag.class() == Some(class) && class.geometry().index_at(address).is_some()
+        let actual = tag.class().filter(|actual| actual.stands_in_for(class));
+        actual.is_some_and(|actual| actual.geometry().index_at(address).is_some())
     } else {
         // SAFETY: the tag says that the block is in an arena.
         tag.is_chunks() && unsafe { Chunk::of_block(block) }.role() == role::cached(class)

@@ -7,12 +7,12 @@
 //!
 //! A call that fails sets `errno` to `ENOMEM`; no other changes it.
 
+use super::flush::keep;
 use super::found::Found;
 use super::resize::{self, Fit};
 use super::route::{self, Wish};
-use super::tag::Tag;
 use super::watch::Watch;
-use super::{flush, foreign, lifecycle, page_map, refill};
+use super::{foreign, lifecycle, page_map, refill};
 use crate::arena::chunk::HEADER;
 use crate::fault::Fault;
 use crate::os::errno;
@@ -98,7 +98,7 @@ pub(crate) unsafe fn free(pointer: *mut u8) {
     unsafe {
         match door.bin_for_tag(tag.0) {
             Some(bin) => keep(Block::new_unchecked(pointer), bin),
-            None => free_other(pointer, tag, door),
+            None => free_other(pointer, door),
         }
     }
 }
@@ -133,41 +133,19 @@ pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
     }
 }
 
-/// # Safety
-/// `block` is given up, and `bin` is the calling thread's for its class.
-#[inline(always)]
-unsafe fn keep(block: Block, bin: &Bin) {
-    if !bin.push(block) {
-        // SAFETY: the caller's promise.
-        unsafe { keep_slowly(block, bin) }
-    }
-}
-
-/// # Safety
-/// As for [`keep`].
-#[cold]
-#[inline(never)]
-unsafe extern "C" fn keep_slowly(block: Block, bin: &Bin) {
-    match thread::cache().and_then(|cache| Some((cache, cache.class_of(bin)?))) {
-        // SAFETY: the caller's promise.
-        Some((cache, class)) => unsafe { flush::overflow(block, cache, class) },
-        None => Fault::WrongSize.stop(block.addr().get()),
-    }
-}
-
 /// Frees what is not a small block of the thread's own arena.
 ///
 /// # Safety
-/// As for [`free`], with the pointer's `tag` and the thread's `door`.
+/// As for [`free`], with the thread's `door`.
 #[inline(never)]
-unsafe extern "C" fn free_other(pointer: *mut u8, tag: Tag, door: Door) {
+unsafe extern "C" fn free_other(pointer: *mut u8, door: Door) {
     // SAFETY: the caller's promise.
     unsafe {
         if let Some(cache) = door.open()
             && let Some(block) = Block::new(pointer)
         {
-            match Found::with_tag(block, tag, Fault::DoubleFree) {
-                Some(Found::Small(class, _)) => return flush::pass_on(cache, class, block),
+            match Found::at(block, Fault::DoubleFree) {
+                Some(Found::Small(class, _)) => return keep(block, cache.bin_for_stranger(class)),
                 Some(found @ Found::Chunk(..)) => return route::free(Some(cache), block, found),
                 _ => {}
             }

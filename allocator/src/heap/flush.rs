@@ -5,43 +5,31 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::affinity::arena_of;
 use super::shard::{self, Shard};
-use super::{refill, release, role};
+use super::{page_map, refill, release, role};
 use crate::arena::Chunk;
 use crate::fault::Fault;
 use crate::slab::{Block, SizeClass};
-use crate::thread::{Bin, Cache, Pace};
+use crate::thread::{self, Bin, Cache, Pace};
 
 /// A thread keeps this much in middle blocks, plus a share of its arena.
 const MIDDLE_BYTES: usize = 1 << 20;
 
-/// Keeps a small `block` of the thread's own arena.
+/// Keeps `block` in `bin`.
 ///
 /// # Safety
-/// Here and below: `block` is one of `class` that the program has given up.
+/// Here and below: the program has given `block` up, and `bin` is the calling thread's for it.
 #[inline(always)]
-pub(super) unsafe fn keep_small(cache: &Cache, class: SizeClass, block: Block) {
-    if !cache.bin(class).push(block) {
+pub(super) unsafe fn keep(block: Block, bin: &Bin) {
+    if !bin.push(block) {
         // SAFETY: the caller's promise.
-        unsafe { overflow(block, cache, class) }
-    }
-}
-
-/// Sends a small `block` of another arena on its way.
-///
-/// # Safety
-/// As for [`keep_small`].
-#[inline(always)]
-pub(super) unsafe fn pass_on(cache: &Cache, class: SizeClass, block: Block) {
-    if !cache.outbound(class).push(block) {
-        // SAFETY: the caller's promise.
-        unsafe { overflow_outbound(block, cache, class) }
+        unsafe { overflow(block, bin) }
     }
 }
 
 /// Keeps a middle block, whichever arena it is from.
 ///
 /// # Safety
-/// As for [`keep_small`], for the block of `chunk`.
+/// As for [`keep`], for the block of `chunk`.
 #[inline(always)]
 pub(super) unsafe fn keep_middle(cache: &Cache, class: SizeClass, chunk: Chunk) {
     chunk.set_role(role::cached(class));
@@ -49,62 +37,45 @@ pub(super) unsafe fn keep_middle(cache: &Cache, class: SizeClass, chunk: Chunk) 
     cache.middle_room.set(room);
     if room < 0 || !cache.bin(class).push(chunk.block()) {
         // SAFETY: the caller's promise.
-        unsafe { overflow(chunk.block(), cache, class) }
+        unsafe { overflow(chunk.block(), cache.bin(class)) }
     }
 }
 
 /// Makes room for `block` in its bin, or just renews the bin's credit, and does the housekeeping.
 ///
 /// # Safety
-/// As for [`keep_small`].
+/// As for [`keep`].
 #[cold]
 #[inline(never)]
-pub(super) unsafe extern "C" fn overflow(block: Block, cache: &Cache, class: SizeClass) {
-    let bin = cache.bin(class);
+unsafe extern "C" fn overflow(block: Block, bin: &Bin) {
     bin.refuse_if_on_top(block, Fault::DoubleFree);
+    let Some((cache, (class, outbound))) =
+        thread::cache().and_then(|cache| Some((cache, cache.class_of(bin)?)))
+    else {
+        // Only the bin for size 0 has no class.
+        Fault::WrongSize.stop(block.addr().get())
+    };
     if cache.middle_room.get() < 0 {
         limit_middle(cache);
     }
     let capacity = bin.capacity();
-    if capacity < Pace::usual_capacity(class) {
-        bin.pace.stay_calm();
-        refill::resize(cache, bin, Pace::next_capacity(class, capacity));
-    } else if bin.length() > capacity - capacity / 4 {
+    let is_growing = capacity < Pace::usual_capacity(class);
+    if outbound || !is_growing && bin.length() > capacity - capacity / 4 {
         // In a long run of frees, what was kept last time was not wanted.
-        let keep = if bin.pace.overflow() { 0 } else { capacity / 2 };
+        let keep = if bin.pace.overflow() || outbound {
+            0
+        } else {
+            capacity / 2
+        };
         drain(cache, class, bin, keep, Route::ViaDepot);
     } else {
         bin.pace.stay_calm();
     }
-    // SAFETY: the caller's promise.
-    unsafe { finish(cache, class, bin, block) }
-}
-
-/// # Safety
-/// As for [`keep_small`].
-#[cold]
-#[inline(never)]
-unsafe extern "C" fn overflow_outbound(block: Block, cache: &Cache, class: SizeClass) {
-    let bin = cache.outbound(class);
-    bin.refuse_if_on_top(block, Fault::DoubleFree);
-    bin.pace.stay_calm();
-    drain(cache, class, bin, 0, Route::ViaDepot);
-    let usual = Pace::usual_capacity(class) / 2;
-    if bin.capacity() < usual {
-        let capacity = Pace::next_capacity(class, bin.capacity()).min(usual);
-        refill::resize(cache, bin, capacity);
+    if is_growing {
+        refill::resize(cache, bin, Pace::next_capacity(class, capacity));
     }
-    // SAFETY: the caller's promise.
-    unsafe { finish(cache, class, bin, block) }
-}
-
-/// The block goes in last, so that it is on top if it is freed again at once.
-///
-/// # Safety
-/// As for [`keep_small`].
-#[inline(always)]
-unsafe fn finish(cache: &Cache, class: SizeClass, bin: &Bin, block: Block) {
     release::after_free(Some(cache));
+    // The block goes in last, so that it is on top if it is freed again at once.
     bin.renew_credit();
     if !bin.push(block) {
         bin.renew_credit();
@@ -159,13 +130,16 @@ pub(super) fn drain(cache: &Cache, class: SizeClass, bin: &Bin, keep: usize, rou
 pub(super) unsafe fn send_home(class: SizeClass, mut blocks: &mut [Block], sender: Option<&Shard>) {
     while let Some(&first) = blocks.first() {
         let shard = shard::owner(first);
+        // A bin may hold blocks that another class lent it.
+        let actual = page_map::tag(first.addr().get()).class();
+        let actual = actual.filter(|actual| actual.stands_in_for(class));
         let wanted = sender.is_some_and(|sender| !ptr::eq(sender, shard)) && shard.threads() > 0;
         let mut stock = shard.stock.lock();
         let left = if wanted && stock.deposit(class, blocks) {
             0
         } else {
             // SAFETY: the caller's promise.
-            unsafe { stock.release(class, blocks) }
+            unsafe { stock.release(actual.unwrap_or(class), blocks) }
         };
         release::note_freed(shard, &stock);
         drop(stock);

@@ -8,7 +8,7 @@ use super::draw::{self, draw};
 use super::shard::Shard;
 use super::stock::Stock;
 use super::{guard, role, watch};
-use crate::arena::{Allocation, Chunk};
+use crate::arena::{Allocation, Chunk, Request};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Bin, Cache, Pace};
 
@@ -36,47 +36,84 @@ pub(super) fn small(cache: &Cache, class: SizeClass) -> Option<Block> {
     } else if too_small {
         stretch(cache, class);
     }
-    let take = |stock: &mut Stock| {
-        // An event handler may have filled the bin meanwhile, or taken its storage away.
-        let most = (bin.capacity() / 2).saturating_sub(bin.length());
-        if most == 0 {
-            return bin.pop().or_else(|| take_one(stock, class));
-        }
-        let deposited = stock.depots[class.index()].length();
-        // SAFETY: both sources fill as many slots as they have blocks for, from this class.
-        unsafe {
-            if deposited > 0 {
-                bin.fill(deposited.min(most), |slots| {
-                    _ = stock.withdraw(class, slots)
-                });
-            } else {
-                let count = stock.stock_up(class).min(batch).min(most);
-                bin.fill(count, |slots| stock.pool.take(class, slots));
-            }
-        }
-        bin.pop()
+    let shard = arena_of(cache);
+    let resident = |stock: &mut Stock| Some(fill(stock, bin, class, batch, false));
+    draw(shard, || tile(class), resident)?.or_else(|| small_from_afar(shard, bin, class, batch))
+}
+
+/// The thread's arena has nothing resident for `class`.
+#[inline(never)]
+fn small_from_afar(
+    shard: &'static Shard,
+    bin: &Bin,
+    class: SizeClass,
+    batch: usize,
+) -> Option<Block> {
+    // Another arena's blocks cost a little more to free, so it must have plenty.
+    let has_plenty = |other: &Shard| {
+        let (spare, occupied) = (&other.gauges.spare, &other.gauges.occupied);
+        spare.load(Relaxed) >= draw::LENDER_KEEPS + occupied.load(Relaxed) / 8
     };
-    draw(arena_of(cache), || Stock::request_for(class), take)
+    let borrow = || {
+        draw::borrow(shard, has_plenty, |stock| {
+            fill(stock, bin, class, batch, false)
+        })
+    };
+    ((!Cache::returns_strangers(class)).then(borrow).flatten()).or_else(|| {
+        draw(
+            shard,
+            || tile(class),
+            |stock| fill(stock, bin, class, batch, true),
+        )
+    })
+}
+
+/// Fills `bin` from the depot, or with `batch` blocks from the slabs, and takes a block.
+#[inline(never)]
+fn fill(
+    stock: &mut Stock,
+    bin: &Bin,
+    class: SizeClass,
+    batch: usize,
+    fresh: bool,
+) -> Option<Block> {
+    // An event handler may have filled the bin meanwhile, or taken its storage away.
+    let most = (bin.capacity() / 2).saturating_sub(bin.length());
+    if most == 0 {
+        return bin.pop().or_else(|| take_one(stock, class));
+    }
+    let deposited = stock.depots[class.index()].length();
+    // SAFETY: both sources fill as many slots as they have blocks for, which suit this class.
+    unsafe {
+        if deposited > 0 {
+            bin.fill(deposited.min(most), |slots| {
+                _ = stock.withdraw(class, slots)
+            });
+        } else {
+            let supplier = stock.supplier(class, batch, fresh)?;
+            let count = stock.pool.available(supplier).min(batch).min(most);
+            bin.fill(count, |slots| stock.pool.take(supplier, slots));
+        }
+    }
+    bin.pop()
+}
+
+fn tile(class: SizeClass) -> Request {
+    Request::tile(class.geometry().bytes as usize)
 }
 
 /// Takes a block of the small `class` straight from the slabs.
 #[cold]
 pub(super) fn one_small(shard: &'static Shard, class: SizeClass) -> Option<Block> {
-    draw(
-        shard,
-        || Stock::request_for(class),
-        |stock| take_one(stock, class),
-    )
+    draw(shard, || tile(class), |stock| take_one(stock, class))
 }
 
 #[cold]
 fn take_one(stock: &mut Stock, class: SizeClass) -> Option<Block> {
-    let mut slot = [MaybeUninit::uninit()];
-    (stock.stock_up(class) > 0).then(|| {
-        stock.pool.take(class, &mut slot);
-        // SAFETY: a block was available, so the slot is filled.
-        unsafe { slot[0].assume_init() }
-    })
+    let (mut slot, supplier) = ([MaybeUninit::uninit()], stock.supplier(class, 1, true)?);
+    stock.pool.take(supplier, &mut slot);
+    // SAFETY: a supplier has a block, so the slot is filled.
+    Some(unsafe { slot[0].assume_init() })
 }
 
 /// Takes a block of the middle `class` from the depot or the arena, all zeros if `zeroed`.
@@ -90,28 +127,28 @@ pub(super) fn middle(
     if let Some(cache) = cache.filter(|cache| cache.bin(class).pace.take_wants_storage()) {
         resize(cache, cache.bin(class), Pace::usual_capacity(class));
     }
-    let take = |stock: &mut Stock| {
+    let mut was_waiting = false;
+    let from_depot = |stock: &mut Stock| {
         let deposited = stock.depots[class.index()].length();
-        if let Some(cache) = cache.filter(|_| deposited > 0) {
-            let (bin, room) = (cache.bin(class), &cache.middle_room);
-            let count = deposited.min((bin.capacity() / 2).saturating_sub(bin.length()));
-            // SAFETY: the depot has that many blocks of this class.
-            unsafe { bin.fill(count, |slots| _ = stock.withdraw(class, slots)) };
-            room.set(room.get().wrapping_sub((count * class.size()) as isize));
-            match pop_middle(cache, class) {
-                // SAFETY: a middle block is that of a chunk.
-                Some(block) => return Some(Allocation::used(unsafe { Chunk::of_block(block) })),
-                None => bin.pace.want_storage(),
-            }
+        let cache = cache.filter(|_| deposited > 0)?;
+        let (bin, room) = (cache.bin(class), &cache.middle_room);
+        let count = deposited.min((bin.capacity() / 2).saturating_sub(bin.length()));
+        // SAFETY: the depot has that many blocks of this class.
+        unsafe { bin.fill(count, |slots| _ = stock.withdraw(class, slots)) };
+        room.set(room.get().wrapping_sub((count * class.size()) as isize));
+        let block = pop_middle(cache, class);
+        was_waiting = block.is_some();
+        if !was_waiting {
+            bin.pace.want_storage();
         }
-        let allocation = stock.take_middle(class)?;
-        if watch::is_checking() {
-            // SAFETY: the block was just allocated.
-            unsafe { guard::stamp_free(allocation.chunk.block(), allocation.chunk.usable()) };
-        }
-        Some(allocation)
+        // SAFETY: a middle block is that of a chunk.
+        Some(Allocation::used(unsafe { Chunk::of_block(block?) }))
     };
-    let allocation = draw(shard, || Stock::request_for(class), take)?;
+    let allocation = draw::chunk(shard, class.size(), 1, role::live(class), from_depot)?;
+    if watch::is_checking() && !was_waiting {
+        // SAFETY: the block was just allocated.
+        unsafe { guard::stamp_free(allocation.chunk.block(), allocation.chunk.usable()) };
+    }
     Some(allocation.into_block(zeroed))
 }
 

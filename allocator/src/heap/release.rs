@@ -155,7 +155,7 @@ fn release_unused(shard: &Shard) {
 
 /// Gives back up to `bytes` of dirty pages, because as many fresh ones are being taken elsewhere.
 pub(super) fn make_way(mut bytes: usize) {
-    for shard in shard::all().filter(|shard| shard.gauges.spare.load(Relaxed) > 2 * SLACK) {
+    for shard in shard::all().filter(|shard| shard.gauges.dirty.load(Relaxed) > 2 * SLACK) {
         let stock = shard.stock.lock();
         let kept = Key::TrimThreshold.get().unwrap_or(SLACK);
         let excess = stock.arena.totals().dirty.saturating_sub(kept).min(bytes);

@@ -1,12 +1,10 @@
 //! Allocating and freeing in full generality: routes by size, whatever the state of the gate.
 
 use super::affinity::arena_of;
-use super::draw::draw;
 use super::found::Found;
 use super::shard::{self, Shard};
-use super::stock::Stock;
 use super::tap::Caller;
-use super::{direct, flush, lifecycle, refill, release, role};
+use super::{direct, draw, flush, lifecycle, refill, release, role};
 use crate::arena::chunk::HEADER;
 use crate::arena::{Allocation, Chunk, Request};
 use crate::config::Key;
@@ -78,26 +76,28 @@ fn large(shard: &'static Shard, wish: Wish) -> Option<Block> {
     let request = (reach <= Request::LIMIT).then(|| Request::block(wish.size, wish.align));
     let finish = |allocation: Allocation| allocation.into_block(wish.zeroed);
     if reach - wish.align.min(HEADER) >= direct::threshold() || request.is_none() {
-        let reused = request.and_then(|request| reuse(shard, request, wish.size));
+        let reused = request.and_then(|request| reuse(shard, request));
         let block = (reused.map(finish)).or_else(|| direct::allocate(wish.size, wish.align));
         if block.is_some() {
             return block;
         }
     }
-    let request = request?;
-    let take = |stock: &mut Stock| {
-        stock.paging.note_block(reach);
-        stock.arena.allocate(request, role::PLAIN)
-    };
-    draw(shard, || request, take).map(finish)
+    request?;
+    draw::chunk(shard, wish.size, wish.align, role::PLAIN, |_| None).map(finish)
 }
 
-/// Takes a huge block from the arena's resident free memory, unless a threshold was asked for.
+/// Takes a huge block from resident free memory, unless a threshold was asked for.
 #[cold]
-fn reuse(shard: &Shard, request: Request, size: usize) -> Option<Allocation> {
-    let mut stock = shard.stock.lock();
-    let worth_it = stock.arena.totals().dirty >= size / 2 && Key::MmapThreshold.get().is_none();
-    worth_it.then(|| stock.arena.allocate(request, role::PLAIN))?
+fn reuse(shard: &Shard, request: Request) -> Option<Allocation> {
+    if Key::MmapThreshold.get().is_some() {
+        return None;
+    }
+    let own = shard
+        .stock
+        .lock()
+        .arena
+        .allocate_resident(request, role::PLAIN);
+    own.or_else(|| draw::borrow_chunk(shard, request, role::PLAIN))
 }
 
 /// Frees `block`.
@@ -110,9 +110,11 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, found: Found) {
     unsafe {
         match (found, cache) {
             (Found::Small(class, tag), Some(cache)) if tag.arena() == Some(cache.arena.get()) => {
-                flush::keep_small(cache, class, block);
+                flush::keep(block, cache.bin(class));
             }
-            (Found::Small(class, _), Some(cache)) => flush::pass_on(cache, class, block),
+            (Found::Small(class, _), Some(cache)) => {
+                flush::keep(block, cache.bin_for_stranger(class))
+            }
             (Found::Small(class, _), None) => free_small_uncached(block, class),
             (Found::Chunk(chunk, Some(class)), Some(cache)) => {
                 flush::keep_middle(cache, class, chunk);

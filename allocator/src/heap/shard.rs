@@ -5,7 +5,7 @@
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use super::stock::Stock;
 use super::tag::MOST_ARENAS;
@@ -36,10 +36,14 @@ pub(super) struct Gauges {
     pub(super) spare: AtomicUsize,
     /// [`Stock::occupied`], lately.
     pub(super) occupied: AtomicUsize,
+    /// The arena's dirty bytes, lately.
+    pub(super) dirty: AtomicUsize,
     /// Goes up whenever memory is drawn.
     pub(super) draws: AtomicUsize,
     /// `draws` when a thread of another arena last looked.
     pub(super) draws_seen: AtomicUsize,
+    /// When such a look last found it changed, in milliseconds.
+    pub(super) busy_at: AtomicU64,
 }
 
 static FIRST: Shard = Shard {
@@ -48,8 +52,10 @@ static FIRST: Shard = Shard {
     gauges: Gauges {
         spare: AtomicUsize::new(0),
         occupied: AtomicUsize::new(0),
+        dirty: AtomicUsize::new(0),
         draws: AtomicUsize::new(0),
         draws_seen: AtomicUsize::new(0),
+        busy_at: AtomicU64::new(0),
     },
     stock: Lock::new(Stock::new()),
 };
@@ -181,6 +187,7 @@ impl Shard {
     #[inline]
     pub(super) fn show(&self, stock: &Stock) {
         self.gauges.spare.store(stock.spare(), Relaxed);
+        self.gauges.dirty.store(stock.arena.totals().dirty, Relaxed);
         self.gauges.occupied.store(stock.occupied(), Relaxed);
     }
 }

@@ -9,11 +9,15 @@ use super::paging::Paging;
 use super::release::Retention;
 use super::tag::Tag;
 use super::{guard, page_map, role, watch};
-use crate::arena::{Allocation, Arena, Chunk, Request};
+use crate::arena::{Arena, Chunk, Request};
 use crate::slab::{Block, Pool, SizeClass};
 
 /// The most bytes that wait in the depots of one arena.
 const DEPOT_BYTES: usize = 2 << 20;
+/// Classes lend to each other once this much, plus a share of the arena, is free in slabs.
+const IDLE_IN_SLABS: usize = 1 << 20;
+/// After this many bytes have been lent, the next class in need gets a slab.
+const BORROWED_PER_SLAB: usize = 512 << 10;
 
 /// Zero bytes are the empty stock of arena 0.
 #[repr(C)]
@@ -23,6 +27,8 @@ pub(super) struct Stock {
     pub(super) deposited: usize,
     /// The bytes in chunks that hold the heap's own records.
     pub(super) internal: usize,
+    /// The bytes lent between classes since one last got a slab instead.
+    borrowed: usize,
     pub(super) retention: Retention,
     pub(super) paging: Paging,
     pub(super) pool: Pool,
@@ -36,6 +42,7 @@ impl Stock {
             index: 0,
             deposited: 0,
             internal: 0,
+            borrowed: 0,
             retention: Retention::new(),
             paging: Paging::new(),
             pool: Pool::new(),
@@ -56,31 +63,48 @@ impl Stock {
         self.arena.totals().dirty + self.pool.free_bytes() + self.deposited
     }
 
-    /// What the arena must be able to serve for `class` to get more blocks.
+    /// Finds a class whose slabs have blocks for a bin of the small `class`. That is its own, with
+    /// a new slab if need be, unless slabs of a somewhat larger class lie idle, pinned by a few
+    /// survivors. Fresh pages are used only if `fresh`.
     #[inline]
-    pub(super) fn request_for(class: SizeClass) -> Request {
-        if class.is_small() {
-            Request::tile(class.geometry().bytes as usize)
-        } else {
-            Request::block(class.size(), 1)
+    pub(super) fn supplier(
+        &mut self,
+        class: SizeClass,
+        count: usize,
+        fresh: bool,
+    ) -> Option<SizeClass> {
+        if self.pool.available(class) > 0 {
+            return Some(class);
         }
+        let is_fragmented = self.pool.free_bytes() > IDLE_IN_SLABS + self.occupied() / 4;
+        (is_fragmented.then(|| self.lender(class, count)).flatten())
+            .or_else(|| self.add_slab(class, fresh).map(|()| class))
     }
 
-    /// How many blocks of the small `class` the slabs have, after adding one if they had none.
-    #[inline]
-    pub(super) fn stock_up(&mut self, class: SizeClass) -> usize {
-        if self.pool.available(class) == 0 {
-            self.add_slab(class);
+    #[cold]
+    fn lender(&mut self, class: SizeClass, count: usize) -> Option<SizeClass> {
+        // A borrowed block is freed to its own class's bin, so a busy class needs some of its own.
+        if self.borrowed >= BORROWED_PER_SLAB {
+            self.borrowed = 0;
+            return None;
         }
-        self.pool.available(class)
+        let larger = SizeClass::all().skip(class.index()).take(class.index());
+        let mut rich = larger.filter(|&other| self.pool.available(other) >= count * 2);
+        let lender = rich.find(|other| other.stands_in_for(class))?;
+        self.borrowed += count * class.size();
+        Some(lender)
     }
 
     #[inline(never)]
-    fn add_slab(&mut self, class: SizeClass) -> Option<()> {
+    fn add_slab(&mut self, class: SizeClass, fresh: bool) -> Option<()> {
         let (geometry, tag) = (class.geometry(), Tag::slab(self.index, class));
         let tile = Request::tile(geometry.bytes as usize);
-        let chunk = self.arena.allocate(tile, role::SLAB)?.chunk;
-        self.paging.note_dense(chunk.size());
+        let chunk = if fresh {
+            self.paging.note_dense(geometry.bytes as usize);
+            self.arena.allocate(tile, role::SLAB)?.chunk
+        } else {
+            self.arena.allocate_resident(tile, role::SLAB)?.chunk
+        };
         page_map::set(chunk.address(), geometry.bytes as usize, tag);
         let slab = page_map::describe(chunk.address())?;
         // SAFETY: the chunk is a fresh tile, and the descriptor is the one for its address.
@@ -91,15 +115,6 @@ impl Stock {
             }
         }
         Some(())
-    }
-
-    /// Takes a chunk for one block of the middle `class`.
-    #[inline]
-    pub(super) fn take_middle(&mut self, class: SizeClass) -> Option<Allocation> {
-        let request = Request::block(class.size(), 1);
-        let allocation = self.arena.allocate(request, role::live(class))?;
-        self.paging.note_block(class.size());
-        Some(allocation)
     }
 
     /// Takes back those of `blocks` that are this arena's. The others are moved to the front;

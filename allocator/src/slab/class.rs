@@ -79,6 +79,15 @@ impl SizeClass {
         SIZES[self.index()] as usize
     }
 
+    /// True if a block of this class will do where one of `other` is wanted: it is that class, or
+    /// a small one up to twice as large and at least as well aligned.
+    #[inline]
+    pub(crate) fn stands_in_for(self, other: Self) -> bool {
+        let (mine, theirs) = (self.index(), other.index());
+        let is_near = self.is_small() && (theirs..=theirs * 2).contains(&mine);
+        mine == theirs || is_near && mine.trailing_zeros() >= theirs.trailing_zeros()
+    }
+
     /// How slabs of this small class are cut.
     #[inline]
     pub(crate) fn geometry(self) -> &'static Geometry {
@@ -113,17 +122,17 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    /// The least slab that wastes no more than a fiftieth of itself.
+    /// The least slab that wastes no more than a thirtieth of itself.
     const fn for_block(block: usize) -> Self {
         let mut bytes = GRANULE;
         let capacity = loop {
             let capacity = (bytes - crate::arena::chunk::HEADER) / block;
-            if (bytes - capacity * block) * 50 <= bytes {
+            if (bytes - capacity * block) * 30 <= bytes {
                 break capacity;
             }
             bytes *= 2;
         };
-        assert!(bytes <= 4 * GRANULE && capacity <= super::MOST_BLOCKS);
+        assert!(bytes <= 2 * GRANULE && capacity <= super::MOST_BLOCKS);
         // Newton's iteration doubles the number of correct bits each time.
         let odd = (block >> block.trailing_zeros()) as u32;
         let mut inverse = odd;

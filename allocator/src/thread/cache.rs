@@ -11,6 +11,9 @@ use crate::slab::class::SMALL_LIMIT;
 /// A page-map tag holds a small class's index times this, which makes it an offset to the bin.
 pub(crate) const TAG_STRIDE: usize = size_of::<Bin>() / 8;
 
+/// Classes of up to two cache lines have an outbound bin.
+const OUTBOUND: usize = SizeClass::small(128).index() + 1;
+
 /// The two numbers that the fast paths compare with anyway. Closing the gate changes them so that
 /// every comparison fails, which diverts a thread at no cost to those that are not diverted.
 #[repr(C)]
@@ -32,6 +35,29 @@ impl Gate {
             limit: AtomicUsize::new(0),
             key: AtomicU32::new(Self::NO_KEY),
         }
+    }
+
+    /// `tag` with the key taken out.
+    #[inline(always)]
+    fn unlock(&self, tag: u16) -> usize {
+        let mut rest = usize::from(tag);
+        // The compiler will not fold an atomic load into the `xor`.
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: this is a relaxed load of `key`.
+        unsafe {
+            core::arch::asm!(
+                "xor {rest:e}, dword ptr [{gate} + {key}]",
+                rest = inout(reg) rest,
+                gate = in(reg) self,
+                key = const core::mem::offset_of!(Self, key),
+                options(readonly, nostack),
+            );
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            rest ^= self.key.load(Relaxed) as usize;
+        }
+        rest
     }
 
     /// Opens the gate with `key`, or closes it.
@@ -73,7 +99,7 @@ impl Door {
     /// gate is open.
     #[inline(always)]
     pub(crate) fn bin_for_tag(self, tag: u16) -> Option<&'static Bin> {
-        let class = (u32::from(tag) ^ self.gate().key.load(Relaxed)) as usize;
+        let class = self.gate().unlock(tag);
         // SAFETY: only a cache has a key that a tag can match, and what is left of the tag is then
         // a small class's index times `TAG_STRIDE`.
         (class < SizeClass::SMALL_END * TAG_STRIDE).then(|| unsafe { self.bin_at(class * 8) })
@@ -109,9 +135,9 @@ pub(crate) struct Cache {
     /// When the bins are next looked over, in milliseconds.
     pub(crate) next_sweep: Cell<u64>,
     bins: [Bin; SizeClass::END],
-    /// Small blocks of other arenas, on their way back. Reusing them here would leave two threads
-    /// writing to the same cache lines.
-    outbound: [Bin; SizeClass::SMALL_END],
+    /// Tiny blocks of other arenas, on their way back. Reusing them here would leave two threads
+    /// writing to the same cache lines. Larger ones share few lines, and are reused like any other.
+    outbound: [Bin; OUTBOUND],
 }
 
 impl Cache {
@@ -129,8 +155,7 @@ impl Cache {
                 .write_bytes(0, core::mem::offset_of!(Self, bins));
             (&raw mut (*cache).gate).write(Gate::closed());
             (0..SizeClass::END).for_each(|index| (&raw mut (*cache).bins[index]).write(Bin::new()));
-            (0..SizeClass::SMALL_END)
-                .for_each(|index| (&raw mut (*cache).outbound[index]).write(Bin::new()));
+            (0..OUTBOUND).for_each(|index| (&raw mut (*cache).outbound[index]).write(Bin::new()));
             place.as_ref()
         }
     }
@@ -140,19 +165,29 @@ impl Cache {
         &self.bins[class.index()]
     }
 
-    /// The class whose bin is `bin`.
+    /// The class of `bin`, and whether it is an outbound one.
     #[inline(always)]
-    pub(crate) fn class_of(&self, bin: &Bin) -> Option<SizeClass> {
-        let offset = core::ptr::from_ref(bin)
-            .addr()
-            .wrapping_sub(self.bins.as_ptr().addr());
-        SizeClass::from_index(offset / size_of::<Bin>())
+    pub(crate) fn class_of(&self, bin: &Bin) -> Option<(SizeClass, bool)> {
+        let offset = (core::ptr::from_ref(bin).addr()).wrapping_sub(self.bins.as_ptr().addr());
+        let index = offset / size_of::<Bin>();
+        let outbound = index.checked_sub(SizeClass::END);
+        Some((
+            SizeClass::from_index(outbound.unwrap_or(index))?,
+            outbound.is_some(),
+        ))
     }
 
-    /// The bin for other arenas' blocks of a small `class`.
+    /// True if other arenas' blocks of `class` are sent back, and not reused.
     #[inline(always)]
-    pub(crate) fn outbound(&self, class: SizeClass) -> &Bin {
-        &self.outbound[class.index().min(SizeClass::SMALL_END - 1)]
+    pub(crate) fn returns_strangers(class: SizeClass) -> bool {
+        class.index() < OUTBOUND
+    }
+
+    /// The bin for another arena's block of `class`.
+    #[inline(always)]
+    pub(crate) fn bin_for_stranger(&self, class: SizeClass) -> &Bin {
+        let outbound = &self.outbound[class.index().min(OUTBOUND - 1)];
+        core::hint::select_unpredictable(Self::returns_strangers(class), outbound, self.bin(class))
     }
 
     /// Every bin, outbound ones too, with its class.
