@@ -46,6 +46,7 @@ pub mod internal {
 
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+    pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
 }
 
@@ -53,6 +54,3 @@ pub mod internal {
 export_malloc!();
 
 pub use api::{events, hooks};
-/// For the C library to export.
-#[doc(hidden)]
-pub use hub::{Hub, OWN as HUB};

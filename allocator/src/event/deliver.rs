@@ -11,13 +11,13 @@ use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use super::registry::{Entry, Subscriber};
 use super::seats::{Span, Ticket};
 use super::thread::{Thread, current};
-use super::{Event, Handler, Kind, REGISTRY, fork};
+use super::{Event, Handler, Kind, REGISTRY, fork, put_off};
 
 /// A handler that is on the stack already is not called from this many deliveries deep. The
 /// others still are, so one runaway handler does not cost them their events.
-const SELF_DEPTH: u8 = 4;
+pub(super) const SELF_DEPTH: u8 = 4;
 /// Nobody is called from this many deliveries deep.
-const MAX_DEPTH: u8 = 8;
+pub(super) const MAX_DEPTH: u8 = 8;
 
 /// Which handlers an event goes to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +64,7 @@ fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) ->
     current::with(
         #[inline(always)]
         |thread| {
-            if slots & slots.wrapping_sub(1) != 0 || thread.depth.get() != 0 {
+            if slots & slots.wrapping_sub(1) != 0 || thread.inside.get() != 0 {
                 return None;
             }
             let sole = REGISTRY.live(slots.trailing_zeros() as usize)?;
@@ -95,7 +95,7 @@ fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
         if depth >= MAX_DEPTH || (depth != 0 && kind.intersects(Kind::BLOCKS)) {
             return;
         }
-        if depth >= SELF_DEPTH {
+        if depth == 0 || depth >= SELF_DEPTH {
             slots &= !inside;
         }
         while let Some(next) = REGISTRY.first(slots) {
@@ -183,10 +183,18 @@ impl Release {
         release
     }
 
+    #[inline(always)]
+    pub(crate) fn is_announced(&self) -> bool {
+        !self.0.is_none()
+    }
+
     /// Not a destructor, since only the copy of the crate that began a release may end it.
     #[inline(always)]
     pub(crate) fn end(self) {
-        REGISTRY.seats.leave(self.0);
+        if self.is_announced() {
+            REGISTRY.seats.leave(self.0);
+            put_off::catch_up();
+        }
     }
 }
 

@@ -22,11 +22,13 @@ pub(crate) struct Heap {
     pub(crate) report_blocks: extern "C" fn(bool),
     /// Visits each of its mappings, with no lock held.
     pub(crate) each_mapping: unsafe extern "C" fn(Visit, *mut c_void),
+    /// Makes the releases that the calling thread had to put off.
+    pub(crate) catch_up: extern "C" fn(),
 }
 
 static FIRST: AtomicPtr<Heap> = AtomicPtr::new(ptr::null_mut());
 
-fn all() -> impl Iterator<Item = &'static Heap> {
+pub(super) fn all() -> impl Iterator<Item = &'static Heap> {
     // SAFETY: each link is null or a `&'static Heap` that `attach` stored.
     let follow = |link: &AtomicPtr<Heap>| unsafe { link.load(SeqCst).as_ref() };
     iter::successors(follow(&FIRST), move |heap| follow(&heap.next))

@@ -14,6 +14,7 @@ pub(crate) mod heaps;
 mod kind;
 pub(crate) mod log;
 pub(crate) mod pages;
+pub(crate) mod put_off;
 mod record;
 mod registry;
 pub(crate) mod ring;

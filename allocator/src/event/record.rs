@@ -15,7 +15,8 @@ pub struct Event {
     pub kind: Kind,
     /// The start of the range or block, or a call's address argument.
     pub address: *mut c_void,
-    /// The bytes in the range, the size asked of the heap, or a call's length argument.
+    /// The bytes in the range, the size asked of the heap (for `FREE`, the usable size), or a
+    /// call's length argument.
     pub size: usize,
     /// What else there is to know.
     pub flags: Flags,

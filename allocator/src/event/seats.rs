@@ -84,6 +84,12 @@ impl Ticket {
     /// One that stands for nothing.
     #[cfg(not(loom))]
     pub const NONE: Self = Self { seat: 0, word: 0 };
+
+    #[cfg(not(loom))]
+    #[inline(always)]
+    pub fn is_none(self) -> bool {
+        self.word == 0
+    }
 }
 
 impl Seats {

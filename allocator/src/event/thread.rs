@@ -1,4 +1,4 @@
-//! What delivery keeps for each thread: four words, with nothing to tear down.
+//! What delivery keeps for each thread: five words, with nothing to tear down.
 
 use core::cell::Cell;
 use core::ffi::c_int;
@@ -9,14 +9,18 @@ use crate::os::errno;
 use crate::os::tls::thread_area;
 
 pub(super) struct Thread {
-    /// A bit for each subscriber whose handler is on this thread's stack.
+    /// A bit for each subscriber whose handler is on this thread's stack. With none on it, for each
+    /// that has been cut off while the thread catches up.
     pub(super) inside: Cell<u64>,
+    /// A bit for each subscriber whose frees have left releases to catch up on.
+    pub(super) owing: Cell<u64>,
     /// Null, or where its `errno` is: asking libc each time is a tenth of a hook's cost.
     errno: Cell<*mut c_int>,
     /// The seat that was free last time.
     seat: Cell<u16>,
     /// How many deliveries are on this thread's stack.
     pub(super) depth: Cell<u8>,
+    pub(super) is_catching_up: Cell<bool>,
     /// While the thread forks, the id of the process that does; otherwise 0.
     pub(super) forking: Cell<u32>,
     /// What every event on this thread gets added for now.

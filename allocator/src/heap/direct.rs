@@ -208,7 +208,7 @@ impl Direct {
             let range = new.unwrap_or(old);
             reserve.cover(range.address() + offset);
             let block = enter(range, offset);
-            tap::mapped(new?);
+            tap::remapped(old, new?);
             release::make_way(range.length.saturating_sub(before));
             Some(block)
         }
@@ -234,15 +234,16 @@ fn adapt_to(length: usize) {
     ADAPTED.fetch_max(length + 1, Relaxed);
 }
 
-/// Unmaps what this thread has freed. One that the kernel refuses loses its pages now, and is
-/// tried again next time.
+/// Unmaps what this thread has freed so far; not what handlers free meanwhile, which could go on
+/// for ever. One that the kernel refuses loses its pages now, and is tried again next time.
 pub(super) fn release_deferred() {
     stranded::retry();
-    while let Some(direct) = deferred::with(Cell::get) {
+    let mut next = deferred::with(Cell::take);
+    while let Some(direct) = next {
         let range = direct.range();
         // SAFETY: a deferred mapping is ours, and its header is not used once it is unmapped.
         unsafe {
-            deferred::with(|first| first.set(direct.header().as_ref().next));
+            next = direct.header().as_ref().next;
             if !tap::unmap(range) {
                 tap::purge(range.split_at(page_size()).1);
                 stranded::discard(range);

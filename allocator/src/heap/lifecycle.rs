@@ -5,7 +5,6 @@
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::tap::{self, Caller};
 use super::watch::Watch;
@@ -52,6 +51,7 @@ fn start() -> Option<libc::pthread_key_t> {
         config::load(Environment::current());
         Watch::CHECK.set(Key::Check.is_on());
         Watch::PERTURB.set(Key::Perturb.is_on());
+        tap::started();
         let mut key = 0;
         // SAFETY: `key` is writable, and this object is never unloaded.
         (unsafe { libc::pthread_key_create(&raw mut key, Some(at_thread_exit)) } == 0)
@@ -75,11 +75,7 @@ pub(super) fn cache() -> Option<&'static Cache> {
 #[cold]
 #[inline(never)]
 fn create_cache() -> Option<&'static Cache> {
-    static USED: AtomicBool = AtomicBool::new(false);
     let key = start();
-    if !USED.load(Relaxed) && !USED.swap(true, Relaxed) {
-        tap::started();
-    }
     if thread::bar(true) {
         return None;
     }

@@ -153,7 +153,7 @@ pub(super) unsafe fn purge_descriptors(range: PageRange) {
         let first = describe(address).map(Slab::address);
         if let Some(pages) = first.and_then(|first| PageRange::within(first, bytes)) {
             // SAFETY: a descriptor without a slab holds nothing that is needed.
-            unsafe { tap::purge_unused(pages) };
+            unsafe { tap::purge(pages) };
         }
         address = stop;
     }

@@ -11,6 +11,7 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::growth::UNIT;
+use super::tap;
 use crate::arena::Arena;
 use crate::config::Key;
 use crate::os::memory::{self, PageRange};
@@ -112,12 +113,16 @@ impl Paging {
 
 /// Faults the pages in. They stay zero, and other threads may use or unmap them meanwhile.
 pub(super) fn prepare(ahead: Ahead) {
-    let huge = (ahead.huge_within).filter(|_| memory::set_huge_pages(ahead.range, true));
-    if memory::populate(ahead.range) == Err(libc::EINVAL) {
+    let huge = (ahead.huge_within).filter(|_| set_huge_pages(ahead.range, true));
+    if tap::hint(ahead.range, memory::populate) == Err(libc::EINVAL) {
         REFUSED.store(true, Relaxed);
     }
     if let Some(within) = huge {
         // The whole home at once, so that it stays one mapping in the kernel's count.
-        memory::set_huge_pages(within, false);
+        set_huge_pages(within, false);
     }
+}
+
+fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
+    tap::hint(range, |range| memory::set_huge_pages(range, wanted))
 }

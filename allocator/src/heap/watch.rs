@@ -131,7 +131,7 @@ impl Watch {
                 Fault::WrongSize.stop(block.addr().get());
             }
             if self.has(Self::BLOCKS) {
-                tap::freeing(block);
+                tap::freeing(block, size);
             }
             self.discard(block, found, size);
         }

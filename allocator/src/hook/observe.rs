@@ -12,7 +12,7 @@ use core::ops::Range;
 use super::call::{self, Arguments};
 use super::chain::{Function, Known};
 use super::effects::{self, Releases};
-use crate::event::{self, Event, Flags, Kind, Phase, Release, pages};
+use crate::event::{self, Event, Flags, Kind, Phase, Release, pages, put_off};
 use crate::os::{errno, segments};
 
 /// Makes a call of `kind` that came in through `function`, and raises its events. `invoke` calls
@@ -73,11 +73,15 @@ fn observe_fully(
     } else if call.result == -1 {
         errno::set(call.error);
     }
+    let may_release = release.is_announced() || !event::wanted(Kind::VM_UNMAPPED);
     second_release.end();
     release.end();
 
     report_mapped(kind, &call, old_break);
     event::send_call(&mut call, Phase::AfterCall);
+    if may_release {
+        put_off::catch_up();
+    }
     call.result
 }
 

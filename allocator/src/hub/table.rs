@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicBool;
 
 use crate::event::heaps::{self, Heap};
-use crate::event::{self, Event, Kind, Release, Request};
+use crate::event::{self, Event, Kind, Release, Request, put_off};
 use crate::hook::{self, Known, Status};
 
 /// One copy's events and hooks, as other copies see them.
@@ -22,6 +22,8 @@ pub struct Hub {
     pub(crate) finish: extern "C" fn(Release),
     pub(crate) in_flight: extern "C" fn(usize, usize) -> bool,
     pub(crate) in_handler: extern "C" fn() -> bool,
+    /// As `in_handler`, and if so, has each heap catch up once the handler has returned.
+    pub(crate) puts_off: extern "C" fn() -> bool,
     /// Returns the id, or 0 if there are too many subscribers.
     pub(crate) subscribe: unsafe extern "C" fn(&Request) -> u32,
     pub(crate) unsubscribe: extern "C" fn(u32) -> bool,
@@ -42,6 +44,7 @@ pub static OWN: Hub = Hub {
     finish,
     in_flight,
     in_handler,
+    puts_off,
     subscribe,
     unsubscribe,
     attach,
@@ -57,6 +60,10 @@ extern "C" fn wanted(kinds: Kind) -> bool {
 
 extern "C" fn send(event: &Event) {
     event::send(event.kind, || *event);
+    // The other kinds may come from inside `malloc`.
+    if (Kind::FREE | Kind::REALLOC).contains(event.kind) || !event::wanted(Kind::VM_UNMAPPED) {
+        put_off::catch_up();
+    }
 }
 
 extern "C" fn announce(event: &Event) -> Release {
@@ -76,6 +83,10 @@ extern "C" fn in_flight(start: usize, end: usize) -> bool {
 
 extern "C" fn in_handler() -> bool {
     event::in_handler()
+}
+
+extern "C" fn puts_off() -> bool {
+    put_off::puts_off()
 }
 
 unsafe extern "C" fn subscribe(request: &Request) -> u32 {

@@ -5,6 +5,7 @@
 
 mod delivery;
 mod hooks;
+mod processes;
 mod queue;
 
 use std::ffi::c_void;

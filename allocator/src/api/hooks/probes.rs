@@ -3,12 +3,14 @@
 
 #![allow(unsafe_code)]
 
+use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::hint::black_box;
 use core::{mem, ptr};
 
 use super::witness::{ANY, Witness};
 use super::{Mode, orig};
+use crate::Tapmalloc;
 use crate::events::Kind;
 use crate::os::memory::page_size;
 use crate::os::segments;
@@ -38,6 +40,7 @@ macro_rules! probes {
 }
 
 probes! {
+    c"heap" needs Nothing: heap,
     c"free" needs Patch: free,
     c"mmap" needs Hooks: |witness| map_over(witness, libc::mmap),
     c"mmap64" needs Hooks: |witness| map_over(witness, libc::mmap64),
@@ -57,8 +60,8 @@ probes! {
 }
 
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-/// More than any allocator keeps for itself when it is freed.
-const LARGE: usize = 128 << 20;
+/// More than an allocator usually keeps for itself when it is freed.
+const LARGE: usize = 40 << 20;
 
 type Map = unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
 type Unmap = unsafe extern "C" fn(*mut c_void, usize) -> c_int;
@@ -91,12 +94,34 @@ fn symbol(name: &CStr) -> Option<*mut c_void> {
     }
 }
 
+fn heap(witness: &Witness) -> Option<bool> {
+    let layout = Layout::from_size_align(LARGE, 1).ok()?;
+    // SAFETY: the size is not 0.
+    let block = unsafe { Tapmalloc.alloc(layout) };
+    // SAFETY: the block is ours.
+    let free = || unsafe { Tapmalloc.dealloc(block, layout) };
+    gives_back(witness, block.addr(), free, || _ = crate::trim())
+}
+
 fn free(witness: &Witness) -> Option<bool> {
     // SAFETY: `malloc` has no preconditions.
     let block = black_box(unsafe { libc::malloc(LARGE) });
     // SAFETY: the block is ours.
     let free = || unsafe { libc::free(block) };
-    (!block.is_null()).then(|| witness.hears(block.addr() + LARGE / 2, free))
+    // SAFETY: `malloc_trim` has no preconditions.
+    let trim = || _ = unsafe { libc::malloc_trim(0) };
+    gives_back(witness, block.addr(), free, trim)
+}
+
+/// An allocator may keep even a large block's pages, until it is trimmed.
+fn gives_back(
+    witness: &Witness,
+    block: usize,
+    free: impl FnOnce(),
+    trim: impl FnOnce(),
+) -> Option<bool> {
+    let middle = block + LARGE / 2;
+    (block != 0).then(|| witness.hears(middle, free) || witness.hears(middle, trim))
 }
 
 fn map_over(witness: &Witness, map: Map) -> Option<bool> {
