@@ -11,6 +11,7 @@ extern crate std;
 mod cpp_runtime;
 mod heap;
 mod operators;
+mod public;
 #[cfg(panic = "abort")]
 mod runtime;
 
@@ -18,3 +19,8 @@ mod runtime;
 unsafe extern "C" {}
 
 tapmalloc::export_malloc!();
+
+/// How a copy of the crate in the program finds this library's events. The number is the version
+/// of what it points to.
+#[unsafe(export_name = "tapmalloc_hub_v1")]
+static HUB: &tapmalloc::internal::Hub = &tapmalloc::internal::HUB;

@@ -1,0 +1,373 @@
+/* tapmalloc's events and hooks. docs/events.md and docs/hooks.md are the manual.
+ * Generated from shim-c/src/public; do not edit. */
+
+#ifndef TAPMALLOC_H
+#define TAPMALLOC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/**
+ * A call to `mmap`.
+ */
+#define TAPMALLOC_EVENT_MMAP (1 << 0)
+
+/**
+ * A call to `munmap`.
+ */
+#define TAPMALLOC_EVENT_MUNMAP (1 << 1)
+
+/**
+ * A call to `mremap`.
+ */
+#define TAPMALLOC_EVENT_MREMAP (1 << 2)
+
+/**
+ * A call to `shmat`.
+ */
+#define TAPMALLOC_EVENT_SHMAT (1 << 3)
+
+/**
+ * A call to `shmdt`.
+ */
+#define TAPMALLOC_EVENT_SHMDT (1 << 4)
+
+/**
+ * A call to `sbrk`.
+ */
+#define TAPMALLOC_EVENT_SBRK (1 << 5)
+
+/**
+ * A call to `madvise`.
+ */
+#define TAPMALLOC_EVENT_MADVISE (1 << 6)
+
+/**
+ * A call to `brk`.
+ */
+#define TAPMALLOC_EVENT_BRK (1 << 7)
+
+/**
+ * A range of pages has been mapped.
+ */
+#define TAPMALLOC_EVENT_VM_MAPPED (1 << 8)
+
+/**
+ * A range is about to lose its pages. It may cover too much, never too little.
+ */
+#define TAPMALLOC_EVENT_VM_UNMAPPED (1 << 9)
+
+/**
+ * The heap has handed out a block.
+ */
+#define TAPMALLOC_EVENT_ALLOC (1 << 10)
+
+/**
+ * The heap is about to take a block back.
+ */
+#define TAPMALLOC_EVENT_FREE (1 << 11)
+
+/**
+ * The heap has resized or moved a block.
+ */
+#define TAPMALLOC_EVENT_REALLOC (1 << 12)
+
+/**
+ * Memory that the CPU may not be able to touch has been allocated.
+ */
+#define TAPMALLOC_EVENT_MEM_TYPE_ALLOC (1 << 13)
+
+/**
+ * Memory that the CPU may not be able to touch is about to be freed.
+ */
+#define TAPMALLOC_EVENT_MEM_TYPE_FREE (1 << 14)
+
+/**
+ * The pages are the heap's own.
+ */
+#define TAPMALLOC_FLAG_HEAP (1 << 0)
+
+/**
+ * The mapping was there before the subscription.
+ */
+#define TAPMALLOC_FLAG_EXISTING (1 << 1)
+
+/**
+ * The program emitted the event itself.
+ */
+#define TAPMALLOC_FLAG_EXTERNAL (1 << 2)
+
+/**
+ * The range may well keep its pages: only the call itself will tell.
+ */
+#define TAPMALLOC_FLAG_TENTATIVE (1 << 3)
+
+/**
+ * A queue was full, so the event covers every address.
+ */
+#define TAPMALLOC_FLAG_OVERFLOW (1 << 4)
+
+/**
+ * The call has been made or answered: `result` and `error` hold its outcome.
+ */
+#define TAPMALLOC_FLAG_DONE (1 << 5)
+
+/**
+ * The block was asked for filled with zeros.
+ */
+#define TAPMALLOC_FLAG_ZEROED (1 << 6)
+
+/**
+ * Another `malloc` may be holding its lock on this thread. If it is glibc's, the handler's calls
+ * of it are diverted; otherwise the handler must not call it.
+ */
+#define TAPMALLOC_FLAG_MALLOC_LOCKED (1 << 7)
+
+/**
+ * Other code's calls are not caught. The heap still reports its own pages.
+ */
+#define TAPMALLOC_HOOK_MODE_NONE 0
+
+/**
+ * GOT slots, data relocations and libc's symbol table lead to the hooks.
+ */
+#define TAPMALLOC_HOOK_MODE_RELOC 1
+
+/**
+ * libc's entry points lead to the hooks too, which catches its internal calls.
+ */
+#define TAPMALLOC_HOOK_MODE_PATCH 2
+
+/**
+ * Collects releases, for code that cannot take a handler's call at any moment.
+ */
+typedef struct tapmalloc_queue tapmalloc_queue;
+
+/**
+ * Something that happens to memory. A field that the kind has no use for is zero.
+ */
+typedef struct tapmalloc_event {
+  /**
+   * Exactly one kind.
+   */
+  uint32_t kind;
+  /**
+   * The start of the range or block, or a call's address argument.
+   */
+  void *address;
+  /**
+   * The bytes in the range, the size asked of the heap (for `FREE`, the usable size), or a
+   * call's length argument.
+   */
+  size_t size;
+  /**
+   * What else there is to know.
+   */
+  uint32_t flags;
+  /**
+   * `VM_MAPPED` and `VM_UNMAPPED`: the kind of call behind it, if there is one.
+   */
+  uint32_t cause;
+  /**
+   * Calls: the return value, be it a pointer or a number; -1 for a failure.
+   */
+  ptrdiff_t result;
+  /**
+   * Calls: the `errno` of one that failed.
+   */
+  int32_t error;
+  /**
+   * Blocks: the number of the arena that serves the calling thread.
+   */
+  uint32_t arena;
+  /**
+   * `REALLOC`: where the block was.
+   */
+  void *old_address;
+  /**
+   * `MREMAP`: the target, with `MREMAP_FIXED`.
+   */
+  void *new_address;
+  /**
+   * `MREMAP`: the new length.
+   */
+  size_t new_size;
+  /**
+   * `SBRK`: how far the break moves.
+   */
+  ptrdiff_t increment;
+  /**
+   * `MMAP`: the offset in the file.
+   */
+  int64_t offset;
+  /**
+   * `MMAP`: the `PROT_` bits.
+   */
+  int32_t protection;
+  /**
+   * `MMAP`, `MREMAP` and `SHMAT`: the flags argument. `MADVISE`: the advice.
+   */
+  int32_t options;
+  /**
+   * `MMAP`: the file descriptor. `SHMAT`: the segment's id.
+   */
+  int32_t descriptor;
+} tapmalloc_event;
+
+/**
+ * Takes an event, which is valid during the call, and the `arg` that was given with it.
+ * It must return: no `longjmp`, exception or cancellation may leave it.
+ */
+typedef void (*tapmalloc_handler)(struct tapmalloc_event *event, void *arg);
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+/**
+ * Has `handler` called for each event of `events`, an OR of kinds, on the thread that raised it.
+ *
+ * Handlers run from the lowest priority up. One below 0 hears of a call before it is made, and
+ * may change its arguments, or take its place by setting `result`, `error` and
+ * `TAPMALLOC_FLAG_DONE`.
+ *
+ * Returns an id above 0; `-EINVAL` for no kinds, unknown kinds or a null handler; or `-ENOSPC`
+ * if there are 64 subscribers already.
+ */
+int tapmalloc_subscribe(uint32_t events, int priority, tapmalloc_handler handler, void *arg);
+
+/**
+ * As `tapmalloc_subscribe`, and before it returns, sends `handler` a `VM_MAPPED` for each mapping
+ * that exists. `events` must include that kind.
+ */
+int tapmalloc_subscribe_existing(uint32_t events,
+                                 int priority,
+                                 tapmalloc_handler handler,
+                                 void *arg);
+
+/**
+ * Ends a subscription: no call starts after this. Outside a handler it also waits for the calls
+ * under way. Returns 0, or `-ENOENT` if there is no such subscription.
+ */
+int tapmalloc_unsubscribe(int id);
+
+/**
+ * Returns 1 if a release that may touch the range has been announced and has not finished, else 0.
+ *
+ * A cache first enters the range where its handler will find it, then asks this, then pins the
+ * pages; and keeps the entry only if the answer was 0.
+ */
+int tapmalloc_release_in_flight(const void *address, size_t size);
+
+/**
+ * Sends subscribers an event of one kind, not a call's, that the program has seen by its own means.
+ *
+ * Then it calls `release(arg)`, unless that is null. A release counts as in flight until that
+ * returns, so it is the place for the system call. Returns 0, or `-EINVAL` and does neither.
+ */
+int tapmalloc_emit(uint32_t kind,
+                   void *address,
+                   size_t size,
+                   void (*release)(void *arg),
+                   void *arg);
+
+/**
+ * Returns the `TAPMALLOC_HOOK_MODE_` in use. This installs nothing.
+ */
+int tapmalloc_hook_mode(void);
+
+/**
+ * Puts the hooks in now, if they are not in yet, and returns the `TAPMALLOC_HOOK_MODE_` in use.
+ *
+ * If they are switched off, the program is static or the system forbids them, it returns
+ * `-ENOTSUP` and, unless `reason` is null, points `*reason` to a static string that says which.
+ */
+int tapmalloc_hook_install(const char **reason);
+
+/**
+ * Declares that the program has hooks of its own for `events`, among `VM_MAPPED` and
+ * `VM_UNMAPPED`, and will emit them. Subscribing to those then installs nothing. This replaces
+ * the last declaration; hooks that are in stay in. Returns 0 or `-EINVAL`.
+ */
+int tapmalloc_set_external(uint32_t events);
+
+/**
+ * Releases a page by each route, and then calls `report` for each: `reason` is null if its event
+ * came, and otherwise says why not. Both strings are static. A handler must not call this.
+ * Returns 0, `-EINVAL` for a null `report`, or `-ENOSPC` if it cannot subscribe.
+ */
+int tapmalloc_health_check(void (*report)(const char *route, const char *reason, void *arg),
+                           void *arg);
+
+/**
+ * `mmap`, without events.
+ */
+void *tapmalloc_orig_mmap(void *address,
+                          size_t size,
+                          int protection,
+                          int flags,
+                          int descriptor,
+                          int64_t offset);
+
+/**
+ * `munmap`, without events.
+ */
+int tapmalloc_orig_munmap(void *address, size_t size);
+
+/**
+ * `mremap`, without events. `new_address` is null unless the flags ask for one.
+ */
+void *tapmalloc_orig_mremap(void *address,
+                            size_t size,
+                            size_t new_size,
+                            int flags,
+                            void *new_address);
+
+/**
+ * `madvise`, without events.
+ */
+int tapmalloc_orig_madvise(void *address, size_t size, int advice);
+
+/**
+ * `shmat`, without events.
+ */
+void *tapmalloc_orig_shmat(int segment, const void *address, int flags);
+
+/**
+ * `shmdt`, without events.
+ */
+int tapmalloc_orig_shmdt(const void *address);
+
+/**
+ * `brk`, without events.
+ */
+int tapmalloc_orig_brk(void *address);
+
+/**
+ * `sbrk`, without events.
+ */
+void *tapmalloc_orig_sbrk(ptrdiff_t increment);
+
+/**
+ * Sets `*queue` to a queue with room for at least `capacity` events of `events`, which are among
+ * `VM_UNMAPPED`, `FREE` and `MEM_TYPE_FREE`. Returns 0, `-EINVAL`, `-ENOSPC` or `-ENOMEM`.
+ */
+int tapmalloc_queue_create(uint32_t events, size_t capacity, struct tapmalloc_queue **queue);
+
+/**
+ * Calls `handler` for each release since the last drain. If some found no room, one more event
+ * has `TAPMALLOC_FLAG_OVERFLOW` and covers every address. One thread may drain a queue at a time.
+ * Returns 0, or `-EINVAL` for a null queue or handler.
+ */
+int tapmalloc_queue_drain(struct tapmalloc_queue *queue, tapmalloc_handler handler, void *arg);
+
+/**
+ * Ends a queue's subscription and frees it. Null is ignored.
+ */
+void tapmalloc_queue_destroy(struct tapmalloc_queue *queue);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* TAPMALLOC_H */

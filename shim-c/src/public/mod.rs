@@ -1,0 +1,25 @@
+//! The `tapmalloc_*` functions of `include/tapmalloc.h`.
+//!
+//! The header is generated from this folder, comments included, so those speak to C programmers.
+//! After a change: `UPDATE_HEADER=1 cargo test -p tapmalloc-shim --test events header`.
+
+#![allow(unsafe_code)]
+
+mod constants;
+mod events;
+mod hooks;
+mod orig;
+mod queue;
+
+use core::ffi::c_int;
+
+use tapmalloc::events::Error;
+
+/// The negative `errno` that stands for `error`.
+fn negative(error: Error) -> c_int {
+    -match error {
+        Error::TooManySubscribers => libc::ENOSPC,
+        Error::OutOfMemory => libc::ENOMEM,
+        _ => libc::EINVAL,
+    }
+}

@@ -1,0 +1,82 @@
+//! libc's calls, without events.
+
+use core::ffi::{c_int, c_void};
+
+use tapmalloc::hooks::orig;
+
+/// `mmap`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_mmap(
+    address: *mut c_void,
+    size: usize,
+    protection: c_int,
+    flags: c_int,
+    descriptor: c_int,
+    offset: i64,
+) -> *mut c_void {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::mmap(address, size, protection, flags, descriptor, offset) }
+}
+
+/// `munmap`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_munmap(address: *mut c_void, size: usize) -> c_int {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::munmap(address, size) }
+}
+
+/// `mremap`, without events. `new_address` is null unless the flags ask for one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_mremap(
+    address: *mut c_void,
+    size: usize,
+    new_size: usize,
+    flags: c_int,
+    new_address: *mut c_void,
+) -> *mut c_void {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::mremap(address, size, new_size, flags, new_address) }
+}
+
+/// `madvise`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_madvise(
+    address: *mut c_void,
+    size: usize,
+    advice: c_int,
+) -> c_int {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::madvise(address, size, advice) }
+}
+
+/// `shmat`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_shmat(
+    segment: c_int,
+    address: *const c_void,
+    flags: c_int,
+) -> *mut c_void {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::shmat(segment, address, flags) }
+}
+
+/// `shmdt`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_shmdt(address: *const c_void) -> c_int {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::shmdt(address) }
+}
+
+/// `brk`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_brk(address: *mut c_void) -> c_int {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::brk(address) }
+}
+
+/// `sbrk`, without events.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tapmalloc_orig_sbrk(increment: isize) -> *mut c_void {
+    // SAFETY: the caller keeps libc's rules.
+    unsafe { orig::sbrk(increment) }
+}
