@@ -106,7 +106,9 @@ impl Bins {
                 }
                 probes += 1;
             }
-            index = self.first_from(if probes < PROBES { index + 1 } else { certain })?;
+            // The last of these bins is never skipped: a segment added for this request heads it.
+            let least = if probes < PROBES { 0 } else { certain - 1 };
+            index = self.first_from(least.max(index + 1))?;
         }
         *self.heads.get(index)?
     }
@@ -162,6 +164,10 @@ impl Bins {
                 let linked = chunk.vacancy().previous.get() == previous;
                 Corruption::unless(linked, "a bin's links agree both ways", address)?;
                 previous = Some(chunk);
+            }
+            if let Some(last) = previous {
+                let ended = last.vacancy().next.get().is_none();
+                Corruption::unless(ended, "a bin's last link is null", last.address())?;
             }
         }
         Ok(())

@@ -27,6 +27,7 @@ impl Arena {
         &self,
         mut visit: impl FnMut(Chunk) -> Result<(), Corruption>,
     ) -> Result<(), Corruption> {
+        self.check_fences()?;
         let (mut walked, mut filed, mut mapped) = (Tally::default(), Tally::default(), 0);
         for segment in self.segments() {
             mapped += segment.length;

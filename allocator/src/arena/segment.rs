@@ -6,6 +6,7 @@ use core::ptr::NonNull;
 
 use super::chunk::{FENCE, HEADER, MAXIMUM, MINIMUM, ROLE_FREE};
 use super::{Arena, Chunk, Span};
+use crate::fault::Corruption;
 use crate::os::memory::PageRange;
 
 /// A segment this much larger than a request's worst case can serve it.
@@ -152,6 +153,22 @@ impl Arena {
 
     fn each_fence(&self) -> impl Iterator<Item = Fence> {
         iter::successors(self.fences, |fence| fence.record().next.get())
+    }
+
+    /// Verifies each fence's header, which an overflow meets first, before its record is read.
+    pub(super) fn check_fences(&self) -> Result<(), Corruption> {
+        let mut previous = None;
+        for fence in self.each_fence() {
+            let header = fence.0.is_sealed() && fence.0.has(FENCE);
+            let intact = header && fence.record().previous.get() == previous;
+            Corruption::unless(
+                intact,
+                "a segment's last header is intact",
+                fence.0.address(),
+            )?;
+            previous = Some(fence);
+        }
+        Ok(())
     }
 
     /// Every segment, the home first.

@@ -19,8 +19,10 @@ pub fn check() -> Result<(), Corruption> {
         check_stock(&shard.stock.lock())?;
     }
     for (class, bin) in thread::cache().iter().flat_map(|cache| cache.bins()) {
-        bin.blocks()
-            .try_for_each(|block| check_waiting(class, block))?;
+        for block in bin.blocks() {
+            check_waiting(class, block)?;
+            check_not_in_slab(&shard::owner(block).stock.lock(), class, block)?;
+        }
     }
     let mut result = Ok(());
     direct::each(|range| {
@@ -61,9 +63,10 @@ fn check_stock(stock: &Stock) -> Result<(), Corruption> {
     let mut deposited = 0;
     for class in SizeClass::all() {
         let blocks = stock.depots[class.index()].blocks();
-        blocks
-            .iter()
-            .try_for_each(|&block| check_waiting(class, block))?;
+        for &block in blocks {
+            check_waiting(class, block)?;
+            check_not_in_slab(stock, class, block)?;
+        }
         deposited += blocks.len() * class.size();
     }
     let invariant = "an arena's count matches its depots";
@@ -100,4 +103,15 @@ fn check_waiting(class: SizeClass, block: Block) -> Result<(), Corruption> {
         tag.is_chunks() && unsafe { Chunk::of_block(block) }.role() == role::cached(class)
     };
     Corruption::unless(sound, "a waiting block is a free one of its class", address)
+}
+
+/// Verifies that a waiting block is not free in its slab too, if that is a slab of `stock`.
+fn check_not_in_slab(stock: &Stock, class: SizeClass, block: Block) -> Result<(), Corruption> {
+    let (address, geometry) = (block.addr().get(), class.geometry());
+    let twice = class.is_small()
+        && page_map::tag(address) == Tag::slab(stock.index, class)
+        && page_map::describe(address & !(geometry.bytes as usize - 1))
+            .zip(geometry.index_at(address))
+            .is_some_and(|(slab, index)| slab.is_free(index));
+    Corruption::unless(!twice, "a block is freed only once", address)
 }
