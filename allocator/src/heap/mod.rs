@@ -25,6 +25,7 @@ mod fork;
 mod found;
 mod growth;
 mod guard;
+mod headcount;
 mod lifecycle;
 mod page_map;
 mod paging;

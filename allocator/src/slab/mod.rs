@@ -11,7 +11,7 @@
 mod check;
 pub(crate) mod class;
 mod descriptor;
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests;
 
 use core::mem::MaybeUninit;
