@@ -5,8 +5,9 @@
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
+use super::headcount::Headcount;
 use super::stock::Stock;
 use super::tag::MOST_ARENAS;
 use super::{page_map, stranded};
@@ -24,7 +25,7 @@ const FEW: usize = 8;
 pub(super) struct Shard {
     pub(super) index: u8,
     /// How many threads allocate from it.
-    threads: AtomicU32,
+    threads: Headcount,
     pub(super) gauges: Gauges,
     pub(super) stock: Lock<Stock>,
 }
@@ -48,7 +49,7 @@ pub(super) struct Gauges {
 
 static FIRST: Shard = Shard {
     index: 0,
-    threads: AtomicU32::new(0),
+    threads: Headcount::new(),
     gauges: Gauges {
         spare: AtomicUsize::new(0),
         occupied: AtomicUsize::new(0),
@@ -158,29 +159,25 @@ fn add() -> Option<&'static Shard> {
 impl Shard {
     #[inline]
     pub(super) fn threads(&self) -> u32 {
-        self.threads.load(Relaxed)
+        self.threads.get()
     }
 
     /// Counts a thread in if there is none. True if so.
     pub(super) fn join_if_vacant(&self) -> bool {
-        self.threads() == 0
-            && self
-                .threads
-                .compare_exchange(0, 1, Relaxed, Relaxed)
-                .is_ok()
+        self.threads.enter_if_vacant()
     }
 
     pub(super) fn enter(&self) {
-        self.threads.fetch_add(1, Relaxed);
+        self.threads.enter();
     }
 
     pub(super) fn leave(&self) {
-        self.threads.fetch_sub(1, Relaxed);
+        self.threads.leave();
     }
 
     /// Counts every thread out, in the child of a `fork`.
     pub(super) fn vacate(&self) {
-        self.threads.store(0, Relaxed);
+        self.threads.clear();
     }
 
     /// Brings the gauges up to date with `stock`, which is this shard's.
