@@ -27,6 +27,8 @@ mod hook;
 mod hub;
 mod interpose;
 mod os;
+#[cfg(feature = "record")]
+mod record;
 mod slab;
 mod sync;
 mod thread;

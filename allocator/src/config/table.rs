@@ -109,6 +109,14 @@ settings! {
         "TAPMALLOC_LOG", Kind::Choice(&["none", "events"]), default "none",
         "With events, print each mapping and release on standard error."
     }
+    Record {
+        "TAPMALLOC_RECORD", Kind::Text, default "no trace",
+        "Record a trace to this file, in the C library or with the crate's record feature."
+    }
+    Sample {
+        "TAPMALLOC_SAMPLE", Kind::Size, default "0",
+        "Unless 0, record only a sample of blocks: one in this many allocated bytes, on average."
+    }
     Stats {
         "TAPMALLOC_STATS", Kind::Switch, default "off",
         "Print the heap's statistics on standard error at exit."

@@ -30,3 +30,9 @@ pub(crate) use self::subscribe::{Destructor, Handler, Request, subscribe, unsubs
 pub(crate) use self::thread::{in_handler, thread_flags, with_flags};
 
 static REGISTRY: registry::Registry = registry::Registry::new();
+
+/// How many subscribers want any of `kinds`.
+#[cfg(feature = "record")]
+pub(crate) fn subscribers(kinds: Kind) -> u32 {
+    REGISTRY.listeners(kinds.bits()).count_ones()
+}

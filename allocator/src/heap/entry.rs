@@ -12,7 +12,7 @@ use super::found::Found;
 use super::resize::{self, Fit};
 use super::route::{self, Wish};
 use super::watch::Watch;
-use super::{foreign, lifecycle, page_map, refill};
+use super::{foreign, lifecycle, page_map, refill, thinned};
 use crate::arena::chunk::HEADER;
 use crate::fault::Fault;
 use crate::os::errno;
@@ -36,7 +36,9 @@ pub(crate) fn allocate(size: usize) -> Option<Block> {
 
 #[inline(never)]
 extern "C" fn allocate_middle(size: usize) -> Option<Block> {
-    try_allocate_middle(size).or_else(|| allocate_slowly(size, HEADER, false))
+    try_allocate_middle(size)
+        .or_else(|| thinned::try_allocate(size))
+        .or_else(|| allocate_slowly(size, HEADER, false))
 }
 
 #[inline(always)]
@@ -160,9 +162,11 @@ unsafe extern "C" fn free_other(pointer: *mut u8, door: Door) {
 /// As for [`free`].
 #[inline(always)]
 unsafe fn free_slowly(pointer: *mut u8, size: usize) {
-    if let Some(block) = Block::new(pointer) {
-        // SAFETY: the caller's promise.
-        unsafe { free_block_slowly(block, size) }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(block) = Block::new(pointer).filter(|&block| !thinned::try_free(block)) {
+            free_block_slowly(block, size);
+        }
     }
 }
 

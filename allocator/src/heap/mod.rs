@@ -42,6 +42,7 @@ mod stranded;
 mod sweep;
 mod tag;
 mod tap;
+mod thinned;
 mod watch;
 
 pub use self::check::check;

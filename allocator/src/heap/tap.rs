@@ -37,6 +37,8 @@ pub(super) fn started() {
 }
 
 extern "C" fn report_blocks(on: bool) {
+    #[cfg(feature = "record")]
+    Watch::THINNED.set(on && crate::record::thinning::is_possible());
     Watch::BLOCKS.set(on);
 }
 
@@ -145,6 +147,32 @@ fn block_event(kind: Kind, block: Block, size: usize) -> Event {
         arena: thread::cache().map_or(0, |cache| cache.arena.get().into()),
         ..Event::new(kind, block.as_ptr().cast(), size)
     }
+}
+
+/// Runs `allocate`, unless a sampling recorder wants the block. For `Watch::THINNED`.
+#[inline(always)]
+#[cfg_attr(not(feature = "record"), allow(unused_variables))]
+pub(super) fn unless_sampled<T>(size: usize, allocate: impl FnOnce() -> Option<T>) -> Option<T> {
+    #[cfg(feature = "record")]
+    return crate::record::thinning::unless_sampled(size, allocate);
+    #[cfg(not(feature = "record"))]
+    None
+}
+
+/// Whether a sampling recorder has no use for the free of `block`. For `Watch::THINNED`.
+#[inline(always)]
+#[cfg_attr(not(feature = "record"), allow(unused_variables))]
+pub(super) fn skips_free(block: Block) -> bool {
+    #[cfg(feature = "record")]
+    return crate::record::thinning::skips_free(block.addr().get());
+    #[cfg(not(feature = "record"))]
+    false
+}
+
+/// An allocation or a resize that will be reported begins.
+#[inline]
+pub(super) fn allocating() {
+    hub::get().on_allocating.call();
 }
 
 /// `block` was allocated. This and the next two are called while `Watch::BLOCKS` is on.

@@ -27,6 +27,27 @@ impl Watch {
     pub(super) const CHECK: Self = Self(1);
     pub(super) const PERTURB: Self = Self(2);
     pub(super) const BLOCKS: Self = Self(4);
+    /// Only a sample of the block events is wanted.
+    pub(super) const THINNED: Self = Self(8);
+
+    /// Whether a sample of blocks is all that is watched.
+    #[inline(always)]
+    pub(super) fn is_thinned() -> bool {
+        cfg!(feature = "record") && WATCHES.load(Relaxed) == Self::BLOCKS.0 | Self::THINNED.0
+    }
+
+    /// The watches for a call that frees `old` and allocates `size` bytes, where it does.
+    #[inline(always)]
+    fn begin(self, old: Option<Block>, size: Option<usize>) -> Self {
+        let passes = |size| tap::unless_sampled(size, || Some(())).is_some();
+        if self.has(Self::THINNED) && old.is_none_or(tap::skips_free) && size.is_none_or(passes) {
+            return Self(self.0 & !Self::BLOCKS.0);
+        }
+        if self.has(Self::BLOCKS) && size.is_some() {
+            tap::allocating();
+        }
+        self
+    }
 
     /// Those that are on, if any is.
     #[inline(always)]
@@ -65,10 +86,11 @@ impl Watch {
 
     #[inline(always)]
     pub(super) fn allocate(self, wish: Wish) -> Option<Block> {
+        let is_reported = self.begin(None, Some(wish.size)).has(Self::BLOCKS);
         let block = route::allocate(self.padded(wish))?;
         // SAFETY: the block was just allocated for the padded wish.
         unsafe { self.dress(block, wish) };
-        if self.has(Self::BLOCKS) {
+        if is_reported {
             tap::allocated(block, wish.size, wish.zeroed);
         }
         Some(block)
@@ -130,7 +152,7 @@ impl Watch {
             if self.has(Self::CHECK) && claimed.is_some_and(|claimed| claimed != size) {
                 Fault::WrongSize.stop(block.addr().get());
             }
-            if self.has(Self::BLOCKS) {
+            if self.begin(Some(block), None).has(Self::BLOCKS) {
                 tap::freeing(block, size);
             }
             self.discard(block, found, size);
@@ -165,12 +187,10 @@ impl Watch {
         wish: Wish,
         fit: Fit,
     ) -> Option<Block> {
-        let report = |new| {
-            self.has(Self::BLOCKS)
-                .then(|| tap::reallocated(block, new, wish.size))
-        };
+        let is_reported = self.begin(Some(block), Some(wish.size)).has(Self::BLOCKS);
+        let report = |new| is_reported.then(|| tap::reallocated(block, new, wish.size));
         // A mapping that moved could be reused by another thread before the event was sent.
-        let (padded, may_move) = (self.padded(wish), !self.has(Self::BLOCKS));
+        let (padded, may_move) = (self.padded(wish), !is_reported);
         // SAFETY: the caller's promise, and each write is within what the block was sized for.
         unsafe {
             let old_size = self.inspect(block, found, Fault::UseOfFreed);

@@ -3,7 +3,8 @@
 //! Whatever changes the meaning of an entry, or a type that crosses here, needs a new version in
 //! the exported name. Copies of different versions ignore each other.
 
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+use core::{mem, ptr};
 
 use crate::event::heaps::{self, Heap};
 use crate::event::{self, Event, Kind, Release, Request, put_off};
@@ -16,6 +17,8 @@ pub struct Hub {
     pub(super) sizes: [usize; 2],
     /// Set by the copy's constructor, and so after the loader has filled in the rest.
     pub(super) is_loaded: AtomicBool,
+    /// Set by the recorder. While blocks are reported, a heap calls it as an allocation begins.
+    pub(crate) on_allocating: Callback,
     pub(crate) wanted: extern "C" fn(Kind) -> bool,
     pub(crate) send: extern "C" fn(&Event),
     pub(crate) announce: extern "C" fn(&Event) -> Release,
@@ -34,10 +37,29 @@ pub struct Hub {
     pub(crate) set_external: extern "C" fn(Kind),
 }
 
+/// A function that may be set at any time.
+#[repr(transparent)]
+pub(crate) struct Callback(AtomicPtr<()>);
+
+impl Callback {
+    #[cfg(feature = "record")]
+    pub(crate) fn set(&self, function: extern "C" fn()) {
+        self.0.store(function as *mut (), Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn call(&self) {
+        // SAFETY: it is null, or what `set` stored.
+        let function: Option<extern "C" fn()> = unsafe { mem::transmute(self.0.load(Relaxed)) };
+        function.inspect(|function| function());
+    }
+}
+
 /// This copy's hub.
 pub static OWN: Hub = Hub {
     sizes: [size_of::<Hub>(), size_of::<Event>()],
     is_loaded: AtomicBool::new(false),
+    on_allocating: Callback(AtomicPtr::new(ptr::null_mut())),
     wanted,
     send,
     announce,

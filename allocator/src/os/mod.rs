@@ -1,11 +1,16 @@
 //! The one interface to the kernel and to libc.
 //!
 //! Nothing here takes a lock of ours or changes `errno`, and only [`object::pin`] may allocate.
+//! The recorder's modules are the exception: it preserves `errno` once, around all that it does.
 //! Memory calls go through libc's symbols, so that other hookers in the process see them.
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "record")]
+pub(crate) mod clock;
 pub(crate) mod errno;
+#[cfg(feature = "record")]
+pub(crate) mod file;
 pub(crate) mod futex;
 pub(crate) mod line;
 pub(crate) mod maps;
@@ -14,4 +19,6 @@ pub(crate) mod object;
 pub(crate) mod process;
 pub(crate) mod schedule;
 pub(crate) mod segments;
+#[cfg(feature = "record")]
+pub(crate) mod task;
 pub(crate) mod tls;

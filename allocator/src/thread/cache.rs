@@ -165,6 +165,13 @@ impl Cache {
         &self.bins[class.index()]
     }
 
+    /// As [`Door::bin_for_tag`], whether or not the gate is open. Only for the cache's thread.
+    #[inline(always)]
+    pub(crate) fn bin_for_tag(&self, tag: u16) -> Option<&Bin> {
+        let class = usize::from(tag ^ self.key.get()) / TAG_STRIDE;
+        self.bins[..SizeClass::SMALL_END].get(class)
+    }
+
     /// The class of `bin`, and whether it is an outbound one.
     #[inline(always)]
     pub(crate) fn class_of(&self, bin: &Bin) -> Option<(SizeClass, bool)> {

@@ -1,0 +1,86 @@
+//! What the recorder asks of the kernel about threads and processes. These set `errno`.
+
+use core::ffi::{c_int, c_void};
+use core::{mem, ptr};
+
+use super::file;
+use super::memory::PageRange;
+
+/// The kernel's id of the calling thread.
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call has no arguments.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// The calling thread's name, padded with zeros.
+pub(crate) fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name
+}
+
+pub(crate) fn parent_id() -> u32 {
+    // SAFETY: the call has no arguments.
+    unsafe { libc::getppid().cast_unsigned() }
+}
+
+pub(crate) fn is_alive(process: u32) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::getpgid(process.cast_signed()) >= 0 }
+}
+
+/// The bytes of the resident set, now and at their greatest.
+pub(crate) fn resident() -> Option<(u64, u64)> {
+    let mut buffer = [0; 2048];
+    let status = file::read_small(c"/proc/thread-self/status", &mut buffer);
+    let field = |name: &[u8]| {
+        let value = status
+            .split(|&byte| byte == b'\n')
+            .find_map(|line| line.strip_prefix(name))?;
+        let kibibytes = str::from_utf8(value.strip_suffix(b"kB")?.trim_ascii()).ok()?;
+        kibibytes.parse::<u64>().ok()?.checked_mul(1024)
+    };
+    field(b"VmRSS:").zip(field(b"VmHWM:"))
+}
+
+/// Runs `work` with no signal handler able to interrupt it.
+pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are a valid set, and both sets outlive the calls.
+    unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, &raw mut before);
+        let result = work();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
+        result
+    }
+}
+
+/// Makes `range` read as zeros in a child, however that is forked.
+///
+/// # Safety
+/// The caller owns `range`, and zeros are valid there.
+pub(crate) unsafe fn wipe_on_fork(range: PageRange) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        libc::madvise(
+            range.start.as_ptr().cast(),
+            range.length,
+            libc::MADV_WIPEONFORK,
+        )
+    };
+}
+
+/// Calls `handler` at `exit`, after every handler and destructor that is registered later.
+pub(crate) fn at_exit(handler: extern "C" fn(*mut c_void)) {
+    unsafe extern "C" {
+        fn __cxa_atexit(
+            handler: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            object: *mut c_void,
+        ) -> c_int;
+    }
+    // SAFETY: the handler ignores its argument, and the object that holds it is never unloaded.
+    unsafe { __cxa_atexit(handler, ptr::null_mut(), ptr::null_mut()) };
+}

@@ -1,0 +1,93 @@
+//! One stream of records, with the unwinder that numbers its stacks.
+//!
+//! One thread at a time holds a lane, so nothing here is shared.
+
+use tapmalloc_trace::{ChunkHeader, Encoder, Record, Unwinder};
+
+use super::output::Chunk;
+use super::session::Session;
+use crate::os::memory::page_size;
+
+/// Each new chunk costs about 20 µs, and a lane's last one is partly empty.
+const LONGEST_CHUNK: usize = 256 << 10;
+/// Up to that length, a chunk is this share of the lane so far.
+const GROWTH: usize = 8;
+
+/// Zeros are a lane with no records.
+pub(super) struct Lane {
+    pub(super) stream: Stream,
+    /// The thread of the last event.
+    thread: u32,
+    /// The session's count of unmapping events when the unwinder last heard of it.
+    unmaps: u64,
+    unwinder: Unwinder,
+}
+
+pub(super) struct Stream {
+    pub(super) number: u16,
+    sequence: u16,
+    length: usize,
+    pub(super) chunk: Chunk,
+    encoder: Encoder,
+}
+
+impl Lane {
+    /// Makes the events that follow those of `thread`.
+    #[inline(always)]
+    pub(super) fn switch_to(&mut self, session: &Session, thread: u32) {
+        if self.thread != thread {
+            self.thread = thread;
+            self.stream.write(session, 0, &Record::Thread(thread));
+        }
+    }
+
+    /// The number of the calling thread's stack.
+    #[inline(always)]
+    pub(super) fn capture(&mut self, session: &Session) -> u32 {
+        let unmaps = session.unmaps();
+        if self.unmaps != unmaps {
+            self.unmaps = unmaps;
+            self.unwinder.forget_pages();
+        }
+        let stream = &mut self.stream;
+        self.unwinder
+            .capture(&session.recorder.loader, &mut |record| {
+                stream.write(session, 0, record)
+            })
+    }
+}
+
+impl Stream {
+    #[inline(never)]
+    pub(super) fn write(&mut self, session: &Session, time: u64, record: &Record<'_>) {
+        self.write_inline(session, time, record);
+    }
+
+    #[inline(always)]
+    pub(super) fn write_inline(&mut self, session: &Session, time: u64, record: &Record<'_>) {
+        while !self
+            .chunk
+            .write(|free| self.encoder.encode(time, record, free))
+            && self.next_chunk(session, Encoder::room_for(record))
+        {}
+    }
+
+    /// After a failure the lane has no chunk for good, so no record follows one that was lost.
+    #[cold]
+    #[inline(never)]
+    fn next_chunk(&mut self, session: &Session, room: usize) -> bool {
+        self.chunk.close();
+        let wanted = (self.length / GROWTH)
+            .min(LONGEST_CHUNK)
+            .max(ChunkHeader::LENGTH + room);
+        let length = wanted.next_multiple_of(page_size());
+        let Some(chunk) =
+            session.append(ChunkHeader::new(self.number, self.sequence, length as u32))
+        else {
+            return false;
+        };
+        (self.chunk, self.sequence) = (chunk, self.sequence.wrapping_add(1));
+        self.length += length;
+        true
+    }
+}

@@ -1,0 +1,114 @@
+//! Which file a process records to.
+//!
+//! The first process gets the path as given. Any that finds it taken, as a child or the program
+//! after an `exec` does, gets `app.PID.tap`, then `app.PID.2.tap` and so on. Nothing is overwritten.
+
+use core::ffi::CStr;
+use core::fmt::{self, Write};
+
+use tapmalloc_trace::{FileHeader, State};
+
+use crate::os::file::{self, Failure, File};
+use crate::os::{line, schedule, task};
+
+const CAPACITY: usize = libc::PATH_MAX as usize;
+
+/// A C string in a buffer of its own, since programs overwrite their environment. Zeros are empty.
+pub(super) struct Path {
+    bytes: [u8; CAPACITY],
+    length: usize,
+}
+
+impl Path {
+    /// `path` as seen from the working folder, which the program may leave.
+    pub(super) fn absolute(path: &CStr) -> Result<Self, Failure> {
+        let mut absolute = Self {
+            bytes: [0; CAPACITY],
+            length: 0,
+        };
+        if !path.to_bytes().starts_with(b"/")
+            && let Some(length) = file::working_folder(&mut absolute.bytes)
+        {
+            absolute.length = length;
+            absolute.push(b"/")?;
+        }
+        absolute.push(path.to_bytes())?;
+        Ok(absolute)
+    }
+
+    pub(super) fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+    }
+
+    /// Creates this process's file, and becomes its path.
+    pub(super) fn create(&mut self, given: &Self, is_fork: bool) -> Result<File, Failure> {
+        let process = schedule::process_id();
+        let mut attempt = u32::from(is_fork);
+        loop {
+            self.derive(given, process, attempt)?;
+            match File::open(self.as_c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL) {
+                Err(Failure(libc::EEXIST)) => attempt += 1,
+                Ok(file) if attempt == 1 && !is_fork => {
+                    let is_expected = self.is_of_this_run(given);
+                    self.derive(given, process, attempt)?;
+                    if !is_expected {
+                        line::report(format_args!("{given} exists, so the trace goes to {self}"));
+                    }
+                    return Ok(file);
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Whether `given` was taken by an ancestor rather than by an earlier run. It uses `self` up.
+    fn is_of_this_run(&mut self, given: &Self) -> bool {
+        let header = |path: &Self| {
+            FileHeader::parse(file::read_small(
+                path.as_c_str(),
+                &mut [0; FileHeader::LENGTH],
+            ))
+            .ok()
+        };
+        header(given)
+            .is_some_and(|first| first.state != State::Exited && task::is_alive(first.process))
+            || self.derive(given, task::parent_id(), 1).is_ok() && header(self).is_some()
+    }
+
+    fn derive(&mut self, given: &Self, process: u32, attempt: u32) -> Result<(), Failure> {
+        let given = given.as_c_str().to_bytes();
+        self.length = 0;
+        if attempt == 0 {
+            return self.push(given);
+        }
+        self.push(given.strip_suffix(b".tap").unwrap_or(given))?;
+        let written = match attempt {
+            1 => write!(self, ".{process}.tap"),
+            _ => write!(self, ".{process}.{attempt}.tap"),
+        };
+        written.map_err(|_| Failure(libc::ENAMETOOLONG))
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        let room = self.bytes.get_mut(self.length..=self.length + bytes.len());
+        let room = room.ok_or(Failure(libc::ENAMETOOLONG))?;
+        room.iter_mut()
+            .zip(bytes.iter().chain(&[0]))
+            .for_each(|(place, &byte)| *place = byte);
+        self.length += bytes.len();
+        Ok(())
+    }
+}
+
+impl Write for Path {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes()).map_err(|_| fmt::Error)
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut chunks = self.as_c_str().to_bytes().utf8_chunks();
+        chunks.try_for_each(|chunk| formatter.write_str(chunk.valid()))
+    }
+}
