@@ -1,0 +1,64 @@
+//! Reads and analyses arbitrary bytes. From `cli/`:
+//!
+//!     cargo fuzz run --sanitizer none reader -- -max_total_time=600 -rss_limit_mb=512
+
+#![no_main]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../src/analysis/mod.rs"]
+mod analysis;
+#[path = "../src/reader/mod.rs"]
+mod reader;
+#[path = "../src/table.rs"]
+mod table;
+
+use std::io::Cursor;
+
+use tapmalloc_trace::{ChunkHeader, FileHeader};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    analyse(bytes.to_vec());
+    // A fuzzer cannot guess checksums, so it also gets to write what lies behind them.
+    analyse(behind_header(bytes));
+    analyse(behind_header(&as_lanes(bytes)));
+});
+
+fn behind_header(chunks: &[u8]) -> Vec<u8> {
+    let mut header = FileHeader::default();
+    header.first_chunk = FileHeader::LENGTH as u32;
+    header.file_length = (FileHeader::LENGTH + chunks.len()) as u64;
+    header.tick_length = [1, 3_000_000, u64::MAX][chunks.len() % 3];
+    header.sample_interval = [0, 1, 4096, u64::MAX][chunks.len() % 4];
+    [&header.to_bytes()[..], chunks].concat()
+}
+
+fn as_lanes(bytes: &[u8]) -> Vec<u8> {
+    let mut chunks = Vec::new();
+    for (records, lane) in bytes.split(|&byte| byte == 0x7f).zip(0..4) {
+        let mut chunk = ChunkHeader::new(lane, 0, (ChunkHeader::LENGTH + records.len()) as u32);
+        chunk.used = records.len() as u32;
+        chunks.extend(chunk.to_bytes().iter().chain(records));
+    }
+    chunks
+}
+
+fn analyse(bytes: Vec<u8>) {
+    let Ok(mut trace) = reader::Trace::open(Cursor::new(bytes)) else {
+        return;
+    };
+    let Ok(mut analysis) = analysis::Analysis::of(&mut trace) else {
+        return;
+    };
+    // What the reports rely on, since they index with these numbers.
+    let catalog = &trace.catalog;
+    for (stack, cost) in analysis.heap.costs().chain(analysis.device.costs()) {
+        assert!((stack as usize) < catalog.stacks.values().len());
+        assert!(cost.allocated.bytes.is_finite() && cost.allocated.blocks.is_finite());
+    }
+    for (frame, number) in catalog.stacks.values().iter().zip(0..).skip(1) {
+        let location = catalog.locations[frame.location];
+        assert!(
+            frame.caller < number && (location.module as usize) < catalog.modules.values().len()
+        );
+    }
+}

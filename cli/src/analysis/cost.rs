@@ -1,0 +1,116 @@
+//! What is added up for each stack.
+
+use std::ops::{AddAssign, Neg};
+
+use super::blocks::{Block, weight};
+
+/// Some blocks. Floating point holds the estimates of a sampled trace, and is exact otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub bytes: f64,
+    pub blocks: f64,
+}
+
+impl Amount {
+    /// What one recorded block stands for.
+    #[inline(always)]
+    pub fn of(block: &Block, sample_interval: u64) -> Self {
+        let blocks = weight(block.size, sample_interval);
+        // Whole bytes, so that taking a block away again leaves no residue.
+        let bytes = match sample_interval {
+            0 => block.size as f64,
+            _ => (block.size as f64 * blocks).round(),
+        };
+        Self { bytes, blocks }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.blocks += other.blocks;
+    }
+}
+
+impl Neg for Amount {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self {
+            bytes: -self.bytes,
+            blocks: -self.blocks,
+        }
+    }
+}
+
+/// What a stack, or several, allocated.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    pub allocated: Amount,
+    pub temporary: Amount,
+    /// Live at the moment when the total was greatest.
+    pub peak: Amount,
+    /// Live at the end.
+    pub leaked: Amount,
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.allocated += other.allocated;
+        self.temporary += other.temporary;
+        self.peak += other.peak;
+        self.leaked += other.leaked;
+    }
+}
+
+impl Neg for Cost {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self {
+            allocated: -self.allocated,
+            temporary: -self.temporary,
+            peak: -self.peak,
+            leaked: -self.leaked,
+        }
+    }
+}
+
+/// One way to weigh a [`Cost`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(fuzzing), derive(clap::ValueEnum))]
+pub enum Measure {
+    /// Bytes live at the heap's peak
+    Peak,
+    /// Bytes live at the end
+    Leaked,
+    /// Bytes allocated in all
+    Allocated,
+    /// Number of allocations
+    Calls,
+    /// Number of temporary allocations
+    Temporary,
+}
+
+impl Measure {
+    pub fn amount(self, cost: &Cost) -> Amount {
+        match self {
+            Self::Peak => cost.peak,
+            Self::Leaked => cost.leaked,
+            Self::Allocated | Self::Calls => cost.allocated,
+            Self::Temporary => cost.temporary,
+        }
+    }
+
+    pub fn counts_calls(self) -> bool {
+        matches!(self, Self::Calls | Self::Temporary)
+    }
+
+    pub fn value(self, amount: &Amount) -> f64 {
+        if self.counts_calls() {
+            amount.blocks
+        } else {
+            amount.bytes
+        }
+    }
+}

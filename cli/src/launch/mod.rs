@@ -1,0 +1,155 @@
+//! `tapmalloc run` and `tapmalloc record`.
+//!
+//! Both end in `exec`, so the program has this process's id, terminal, signals and exit status.
+
+mod broken_pipe;
+pub mod library;
+mod program;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+
+use crate::info::HOOK_MODES;
+use crate::symbols::files;
+use crate::units;
+
+/// Exit statuses for when the program never starts, as `env` and `timeout` have them.
+const OUR_FAILURE: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// How other code's calls to mmap and its kin are caught
+    #[arg(long, value_name = "MODE", value_parser = HOOK_MODES, ignore_case = true)]
+    hooks: Option<String>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Record {
+    /// The trace to write; each further process writes NAME.PID.tap beside it [default: PROGRAM.tap]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace FILE if it exists
+    #[arg(short, long)]
+    force: bool,
+    /// Record only a sample of blocks: one in this many allocated bytes, such as 512k
+    #[arg(long, value_name = "BYTES", value_parser = units::parse_size)]
+    sample: Option<u64>,
+    #[command(flatten)]
+    run: Run,
+}
+
+pub fn run(arguments: &Run) -> ExitCode {
+    start(arguments.prepare())
+}
+
+pub fn record(arguments: &Record) -> ExitCode {
+    start(arguments.prepare())
+}
+
+/// Returns only if the program could not be started.
+fn start(command: Result<Command>) -> ExitCode {
+    let error = match command {
+        Ok(mut command) => {
+            broken_pipe::pass_on(&mut command);
+            let error = command.exec();
+            anyhow::Error::new(NotStarted(command.get_program().into(), error))
+        }
+        Err(error) => error,
+    };
+    eprintln!("tapmalloc: {error:#}");
+    ExitCode::from(match error.downcast_ref() {
+        Some(NotStarted(_, cause)) if cause.kind() == io::ErrorKind::NotFound => NOT_FOUND,
+        Some(_) => CANNOT_RUN,
+        None => OUR_FAILURE,
+    })
+}
+
+#[derive(Debug)]
+struct NotStarted(PathBuf, io::Error);
+
+impl std::error::Error for NotStarted {}
+
+impl std::fmt::Display for NotStarted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "cannot run {}: {}", self.0.display(), self.1)
+    }
+}
+
+impl Run {
+    /// The program's file. A mistyped name must fail here, before `--force` removes a trace.
+    fn program(&self) -> Result<PathBuf, NotStarted> {
+        program::locate(&self.command[0])
+            .map_err(|error| NotStarted(self.command[0].clone().into(), error))
+    }
+
+    fn prepare(&self) -> Result<Command> {
+        if let Some(obstacle) = program::obstacle(&self.program()?) {
+            let name = self.command[0].display();
+            eprintln!(
+                "tapmalloc: {name} {obstacle}, so it runs on tapmalloc only if it was built with it"
+            );
+        }
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .env("LD_PRELOAD", library::preload_list(&library::unpack()?));
+        command.envs(
+            self.hooks
+                .as_ref()
+                .map(|mode| ("TAPMALLOC_MMAP_HOOK_MODE", mode)),
+        );
+        Ok(command)
+    }
+}
+
+impl Record {
+    fn prepare(&self) -> Result<Command> {
+        let mut command = self.run.prepare()?;
+        let program = self.run.program()?;
+        let output = self.output.clone().unwrap_or_else(|| {
+            Path::new(program.file_name().unwrap_or_default()).with_added_extension("tap")
+        });
+        self.clear_the_way(&output)
+            .with_context(|| format!("cannot record to {}", output.display()))?;
+        files::keep(&program);
+
+        command.env("TAPMALLOC_RECORD", path::absolute(&output)?);
+        command.envs(
+            self.sample
+                .map(|bytes| ("TAPMALLOC_SAMPLE", bytes.to_string())),
+        );
+        if io::stderr().is_terminal() {
+            eprintln!(
+                "tapmalloc: recording; afterwards, run `tapmalloc report {}`",
+                output.display()
+            );
+        }
+        Ok(command)
+    }
+
+    /// Makes sure that the recorder can create `output`.
+    fn clear_the_way(&self, output: &Path) -> Result<()> {
+        if output.symlink_metadata().is_ok() {
+            if output.exists() && !output.is_file() {
+                bail!("it is not a regular file. Give -o the name of one");
+            } else if !self.force {
+                bail!("it exists. Give -o another name, or replace it with --force");
+            }
+            // Not truncated: a program that still records there has it mapped.
+            fs::remove_file(output)?;
+        }
+        File::create_new(output)?;
+        Ok(fs::remove_file(output)?)
+    }
+}

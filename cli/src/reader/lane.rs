@@ -1,0 +1,139 @@
+//! Reads one lane, and renumbers its frames and modules into the catalog.
+
+use std::io::{Read, Seek};
+use std::vec;
+
+use anyhow::Result;
+use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Record};
+
+use super::{Call, Catalog, Item, explain, read_up_to};
+
+pub struct Chunk {
+    pub offset: u64,
+    pub header: ChunkHeader,
+}
+
+pub struct Lane {
+    chunks: vec::IntoIter<Chunk>,
+    records: Vec<u8>,
+    position: usize,
+    /// The file ends within `records`.
+    cut: bool,
+    decoder: Box<Decoder>,
+    thread: u32,
+    /// The catalog's numbers, by the lane's. The decoder lets no undefined number through.
+    stacks: Vec<u32>,
+    modules: Vec<u32>,
+}
+
+impl Lane {
+    pub fn new(chunks: Vec<Chunk>) -> Self {
+        Self {
+            chunks: chunks.into_iter(),
+            records: Vec::new(),
+            position: 0,
+            cut: false,
+            decoder: Box::default(),
+            thread: 0,
+            stacks: vec![0],
+            modules: vec![0],
+        }
+    }
+
+    pub fn unread_bytes(&self) -> u64 {
+        self.chunks
+            .as_slice()
+            .iter()
+            .map(|chunk| u64::from(chunk.header.used))
+            .sum()
+    }
+
+    /// Loads the next chunk, if there is one, and returns its size.
+    pub fn refill(&mut self, file: &mut (impl Read + Seek)) -> Result<Option<u64>> {
+        let Some(Chunk { offset, header }) = self.chunks.next() else {
+            return Ok(None);
+        };
+        self.records = read_up_to(
+            file,
+            offset + ChunkHeader::LENGTH as u64,
+            header.used as usize,
+        )?;
+        header.verify(&self.records).map_err(explain)?;
+        self.position = 0;
+        self.cut = self.records.len() < header.used as usize;
+        Ok(Some(header.used.into()))
+    }
+
+    /// The next item of the loaded chunk.
+    #[inline(always)]
+    pub fn next(
+        &mut self,
+        header: &FileHeader,
+        catalog: &mut Catalog,
+    ) -> Result<Option<Item>, FormatError> {
+        while self.position < self.records.len() {
+            let mut input = &self.records[self.position..];
+            let (ticks, record) = match self.decoder.decode(&mut input) {
+                Ok(decoded) => decoded,
+                Err(FormatError::Truncated) if self.cut => break,
+                Err(FormatError::Truncated) => {
+                    return Err(FormatError::Damaged("a record overruns its chunk"));
+                }
+                Err(error) => return Err(error),
+            };
+            self.position = self.records.len() - input.len();
+            match record {
+                Record::Event(mut event) => {
+                    event.stack = self.stacks[event.stack as usize];
+                    // A call too quick for the clock, or one that is reported before it is made,
+                    // is given a nanosecond.
+                    let end = header.nanoseconds(ticks).max(1);
+                    let start = end.saturating_sub(header.nanoseconds(event.duration).max(1));
+                    return Ok(Some(Item::Call(Call {
+                        event,
+                        thread: self.thread,
+                        start,
+                        end,
+                    })));
+                }
+                Record::Resident { current, peak } => {
+                    catalog.peak_resident = catalog.peak_resident.max(peak);
+                    let time = header.nanoseconds(ticks).max(1);
+                    return Ok(Some(Item::Resident {
+                        time,
+                        bytes: current,
+                    }));
+                }
+                Record::Frame {
+                    caller,
+                    module,
+                    address,
+                } => {
+                    let (caller, module) =
+                        (self.stacks[caller as usize], self.modules[module as usize]);
+                    self.stacks.push(catalog.stack(caller, module, address));
+                }
+                Record::Module(module) => self.modules.push(catalog.module(&module)),
+                Record::ForgetStacks => {
+                    self.stacks.truncate(1);
+                    self.modules.truncate(1);
+                }
+                Record::Thread(thread) => self.thread = thread,
+                Record::ThreadName(name) => drop(catalog.threads.insert(self.thread, text(name))),
+                Record::MemoryType { id, name } => {
+                    drop(catalog.memory_types.insert(id, text(name)))
+                }
+                Record::Command(arguments) => {
+                    let arguments = arguments.strip_suffix(&[0]).unwrap_or(arguments);
+                    catalog.command = arguments.split(|&byte| byte == 0).map(text).collect();
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

@@ -1,0 +1,176 @@
+//! Reads a trace as one stream of [`Item`]s in time order.
+//!
+//! The file is untrusted. Memory follows the distinct stacks and one chunk for each lane, and no
+//! allocation is larger than the bytes that back it.
+
+mod catalog;
+mod lane;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::io::{self, Read, Seek, SeekFrom};
+
+use anyhow::{Error, Result, anyhow};
+use tapmalloc_trace::{ChunkHeader, Event, FileHeader, FormatError};
+
+pub use self::catalog::{Catalog, ModuleFile};
+use self::lane::{Chunk, Lane};
+
+/// Something that happened in the recorded process.
+#[derive(Clone, Copy, Debug)]
+pub enum Item {
+    Call(Call),
+    /// The size of the resident set at a time.
+    Resident {
+        time: u64,
+        bytes: u64,
+    },
+}
+
+/// An event with its thread and its times, in nanoseconds since the recording began.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// Its `stack` is one of the [`Catalog`]'s.
+    pub event: Event,
+    pub thread: u32,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// An open trace.
+pub struct Trace<R> {
+    file: R,
+    pub header: FileHeader,
+    /// The file is shorter than its header says.
+    pub truncated: bool,
+    /// What has been read so far, other than items.
+    pub catalog: Catalog,
+    lanes: Vec<Lane>,
+    /// Hears how many bytes of records were just read.
+    pub progress: Box<dyn Fn(u64)>,
+}
+
+impl<R: Read + Seek> Trace<R> {
+    /// Reads the headers of the file and of its chunks.
+    pub fn open(mut file: R) -> Result<Self> {
+        let header = read_up_to(&mut file, 0, FileHeader::LENGTH)?;
+        let header = FileHeader::parse(&header).map_err(explain)?;
+        let length = file.seek(SeekFrom::End(0))?;
+
+        let mut lanes = BTreeMap::<u16, Vec<Chunk>>::new();
+        let mut offset = u64::from(header.first_chunk);
+        while offset < header.file_length {
+            let bytes = read_up_to(&mut file, offset, ChunkHeader::LENGTH)?;
+            if bytes.len() < ChunkHeader::LENGTH {
+                break;
+            }
+            let chunk = ChunkHeader::parse(&bytes).map_err(explain)?;
+            let earlier = lanes.entry(chunk.lane).or_default();
+            let unsealed = |last: &Chunk| last.header.sealed() != last.header.used;
+            if chunk.sequence != earlier.len() as u16 || earlier.last().is_some_and(unsealed) {
+                return Err(explain(FormatError::Damaged("a chunk is out of order")));
+            }
+            earlier.push(Chunk {
+                offset,
+                header: chunk,
+            });
+            offset += u64::from(chunk.length);
+        }
+        if offset > header.file_length {
+            return Err(explain(FormatError::Damaged("a chunk is too long")));
+        }
+        Ok(Self {
+            file,
+            header,
+            truncated: length < header.file_length,
+            catalog: Catalog::default(),
+            lanes: lanes.into_values().map(Lane::new).collect(),
+            progress: Box::new(|_| ()),
+        })
+    }
+
+    /// The bytes of records, which is what `progress` adds up to.
+    pub fn record_bytes(&self) -> u64 {
+        self.lanes.iter().map(Lane::unread_bytes).sum()
+    }
+
+    /// Passes each item to `visit`. A second call finds none.
+    pub fn replay(&mut self, mut visit: impl FnMut(&Item) -> Result<()>) -> Result<()> {
+        let mut waiting = BinaryHeap::new();
+        let mut heads = Vec::new();
+        for index in 0..self.lanes.len() {
+            let head = self.next_of(index)?;
+            waiting.extend(head.map(|item| Reverse((item.time(), index))));
+            heads.push(head);
+        }
+        while let Some(Reverse((_, index))) = waiting.pop() {
+            let limit = waiting.peek().map_or(u64::MAX, |Reverse((time, _))| *time);
+            let mut head = heads[index];
+            while let Some(item) = &head {
+                if item.time() > limit {
+                    waiting.push(Reverse((item.time(), index)));
+                    break;
+                }
+                self.catalog.run_time = item.time();
+                visit(item)?;
+                head = self.next_of(index)?;
+            }
+            heads[index] = head;
+        }
+        Ok(())
+    }
+
+    /// The program's arguments, which are at the start, without a replay.
+    pub fn into_command(mut self) -> Result<Vec<String>> {
+        if !self.lanes.is_empty() {
+            self.next_of(0)?;
+        }
+        Ok(self.catalog.command)
+    }
+
+    #[inline(always)]
+    fn next_of(&mut self, index: usize) -> Result<Option<Item>> {
+        let lane = &mut self.lanes[index];
+        loop {
+            if let Some(item) = lane
+                .next(&self.header, &mut self.catalog)
+                .map_err(explain)?
+            {
+                return Ok(Some(item));
+            }
+            match lane.refill(&mut self.file)? {
+                Some(bytes) => (self.progress)(bytes),
+                None => return Ok(None),
+            }
+        }
+    }
+}
+
+impl Item {
+    pub fn time(&self) -> u64 {
+        match *self {
+            Self::Call(Call { end: time, .. }) | Self::Resident { time, .. } => time,
+        }
+    }
+}
+
+/// Reads `length` bytes, or as many as the file has.
+fn read_up_to(file: &mut (impl Read + Seek), offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let available = file.seek(SeekFrom::End(0))?.saturating_sub(offset);
+    let mut bytes = vec![0; available.min(length as u64) as usize];
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[cold]
+fn explain(error: FormatError) -> Error {
+    match error {
+        FormatError::Foreign => {
+            anyhow!("{error}. Make one with `tapmalloc record`, or unpack it if it is compressed")
+        }
+        FormatError::Newer => anyhow!("{error}. Upgrade this command to read it"),
+        FormatError::Truncated => anyhow!("{error} within its header. Copy or record it again"),
+        _ => anyhow!("{error}. Copy or record it again"),
+    }
+}

@@ -1,0 +1,78 @@
+//! Lays a report out as JSON. Its keys are a promise: add to them, and never rename one.
+
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+
+use super::Report;
+use super::ranking::Section;
+use crate::symbols::{Symbol, Symbols};
+
+pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
+    let (run, summary) = (&report.run, &report.run.summary);
+    let suppressions = run.suppressions.iter().map(|entry| {
+        json!({"pattern": entry.name, "bytes": whole(entry.hidden.bytes), "calls": whole(entry.hidden.blocks)})
+    });
+    let mut document = json!({
+        "command": run.command,
+        "process": run.header.process,
+        "sample_interval": run.header.sample_interval,
+        "incomplete": run.incomplete,
+        "notes": run.notes,
+        "summary": {
+            "run_time_ns": whole(summary.run_time),
+            "events": whole(summary.events),
+            "allocations": whole(summary.heap.allocated.blocks),
+            "allocations_per_second": whole(summary.allocation_rate),
+            "allocated_bytes": whole(summary.heap.allocated.bytes),
+            "temporary_allocations": whole(summary.heap.temporary.blocks),
+            "peak_heap_bytes": whole(summary.heap.peak.bytes),
+            "peak_rss_bytes": whole(summary.peak_resident),
+            "leaked_bytes": whole(summary.heap.leaked.bytes),
+            "leaked_allocations": whole(summary.heap.leaked.blocks),
+            "suppressed_bytes": whole(summary.suppressed.bytes),
+            "peak_device_bytes": whole(summary.device.peak.bytes),
+            "leaked_device_bytes": whole(summary.device.leaked.bytes),
+        },
+        "suppressions": suppressions.collect::<Value>(),
+    });
+    for section in &report.sections {
+        document[section.key] = sites(section, &report.symbols);
+    }
+    writeln!(output, "{document:#}")
+}
+
+fn sites(section: &Section, symbols: &Symbols) -> Value {
+    let sites = section.sites.top.iter().map(|(site, amount)| {
+        let stacks = site.stacks.top.iter().map(|(stack, amount)| {
+            let frames: Value = symbols
+                .frames(*stack)
+                .map(|symbol| frame(&symbols.table[symbol]))
+                .collect();
+            json!({"bytes": whole(amount.bytes), "calls": whole(amount.blocks), "frames": frames})
+        });
+        json!({
+            "site": frame(&symbols.table[site.symbol]),
+            "bytes": whole(amount.bytes),
+            "calls": whole(amount.blocks),
+            "stacks": stacks.collect::<Value>(),
+            "other_stacks": site.stacks.others,
+        })
+    });
+    sites.collect()
+}
+
+fn frame(symbol: &Symbol) -> Value {
+    let Symbol {
+        function,
+        file,
+        line,
+        module,
+        inlined,
+    } = symbol;
+    json!({"function": function, "file": file, "line": line, "module": module, "inlined": inlined})
+}
+
+fn whole(value: f64) -> i64 {
+    value.round() as i64
+}

@@ -1,0 +1,190 @@
+//! Leaks that the user does not want to hear of: LeakSanitizer's files, and libc's own blocks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::analysis::Amount;
+use crate::symbols::{Symbol, Symbols};
+
+/// Entries of the other sanitizers, with which people share a file.
+const OTHER_KINDS: &str = "race race_top mutex thread signal deadlock called_from_lib \
+    interceptor_name interceptor_via_fun interceptor_via_lib odr_violation";
+
+/// Functions of libc and libstdc++ whose blocks are meant to last until the process ends. They
+/// count only between the allocation and the first frame of any other module, so that a callback's
+/// leaks are still reported.
+const LASTING: &str = "_IO_file_doallocate _IO_wfile_doallocate ^setlocale$ textdomain$ gettext$ \
+    tzset localtime gmtime mktime$ __tz_convert __tzfile_read atexit __register_atfork ^setenv$ \
+    ^putenv$ __add_to_environ pthread_setspecific dlerror strerror strsignal getpwnam getpwuid \
+    getgrnam getgrgid __nss_ _nss_ __gconv_load_conf __wcsmbs_load_conv sync_with_stdio";
+
+pub struct Suppression {
+    /// The pattern, or what stands for the built-in ones.
+    pub name: String,
+    /// What it has hidden.
+    pub hidden: Amount,
+}
+
+pub struct Suppressions {
+    /// The files' entries, and then the built-in one if it is on.
+    pub list: Vec<Suppression>,
+    from_files: usize,
+    /// For each symbol, the first of the files' entries that it matches.
+    first_match: Vec<Option<usize>>,
+}
+
+impl Suppressions {
+    pub fn load(files: &[PathBuf], built_in: bool) -> Result<Self> {
+        let mut names = Vec::new();
+        for file in files {
+            names.extend(patterns_in(file).with_context(|| file.display().to_string())?);
+        }
+        let from_files = names.len();
+        names.extend(built_in.then(|| "(built in: libc and libstdc++)".to_owned()));
+        let unused = |name| Suppression {
+            name,
+            hidden: Amount::default(),
+        };
+        Ok(Self {
+            list: names.into_iter().map(unused).collect(),
+            from_files,
+            first_match: Vec::new(),
+        })
+    }
+
+    /// Whether the leak is suppressed, in which case it is counted.
+    pub fn hide(&mut self, symbols: &Symbols, stack: u32, leak: Amount) -> bool {
+        for symbol in &symbols.table.values()[self.first_match.len()..] {
+            let texts = [
+                Some(&symbol.function),
+                symbol.file.as_ref(),
+                symbol.module.as_ref(),
+            ];
+            let applies = |entry: &Suppression| {
+                texts
+                    .iter()
+                    .flatten()
+                    .any(|text| matches(&entry.name, text))
+            };
+            self.first_match
+                .push(self.list[..self.from_files].iter().position(applies));
+        }
+        let frames = symbols.frames(stack);
+        let entry = frames
+            .clone()
+            .find_map(|symbol| self.first_match[symbol as usize])
+            .or_else(|| {
+                let frames = frames.map(|symbol| &symbols.table[symbol]);
+                let lasting = frames
+                    .take_while(|symbol| symbol.is_in_system_library())
+                    .any(is_lasting);
+                lasting.then_some(self.from_files)
+            });
+        let entry = entry.and_then(|index| self.list.get_mut(index));
+        entry.map(|entry| entry.hidden += leak).is_some()
+    }
+}
+
+/// The loader's blocks are its tables, thread-local storage, and what libraries' constructors keep.
+fn is_lasting(symbol: &Symbol) -> bool {
+    symbol.is_in_loader()
+        || LASTING
+            .split_whitespace()
+            .any(|pattern| matches(pattern, &symbol.function))
+}
+
+fn patterns_in(file: &Path) -> Result<Vec<String>> {
+    let text = decode(&fs::read(file)?)
+        .replace("\r\n", "\n")
+        .replace('\u{a0}', " ");
+    let mut patterns = Vec::new();
+    for (line, number) in text.split(['\n', '\r']).zip(1..) {
+        // Files that were joined have a byte order mark in the middle.
+        let line = line.replace(['\u{feff}', '\u{200b}', '\u{1a}'], "");
+        patterns.extend(parse_line(&line).with_context(|| format!("line {number}"))?);
+    }
+    Ok(patterns)
+}
+
+fn parse_line(line: &str) -> Result<Option<String>> {
+    // A `#` within a word belongs to a name, such as `{lambda()#1}`.
+    let starts_word =
+        |&(index, _): &(usize, &str)| index == 0 || line[..index].ends_with(char::is_whitespace);
+    let comment = line
+        .match_indices('#')
+        .find(starts_word)
+        .map_or(line.len(), |(index, _)| index);
+    let line = line[..comment].trim();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    ensure!(
+        line != "{",
+        "this is Valgrind's syntax. Write one `leak:PATTERN` on each line instead"
+    );
+    match line
+        .split_once(':')
+        .map(|(kind, pattern)| (kind.trim().to_lowercase(), pattern.trim()))
+    {
+        Some((kind, pattern)) if kind == "leak" => {
+            ensure!(
+                !pattern.is_empty(),
+                "`leak:` needs a function, a file or a library after it"
+            );
+            Ok(Some(pattern.to_owned()))
+        }
+        Some((kind, _)) if OTHER_KINDS.split_whitespace().any(|other| other == kind) => Ok(None),
+        _ => bail!("expected `leak:PATTERN` or a `#` comment, not `{line:.60}`"),
+    }
+}
+
+/// UTF-8, UTF-16 as Windows saves it, or else Latin-1.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&pair| unit(pair))
+                .collect::<Vec<_>>(),
+        )
+    };
+    match bytes {
+        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(u16::from_be_bytes),
+        _ => (bytes.utf8_chunks())
+            .flat_map(|chunk| {
+                chunk
+                    .valid()
+                    .chars()
+                    .chain(chunk.invalid().iter().map(|&byte| byte.into()))
+            })
+            .collect(),
+    }
+}
+
+/// LeakSanitizer's patterns: found anywhere, with `*` for any text, and `^` and `$` for the ends.
+fn matches(pattern: &str, text: &str) -> bool {
+    let (at_start, pattern) = pattern
+        .strip_prefix('^')
+        .map_or((false, pattern), |rest| (true, rest));
+    let (at_end, pattern) = pattern
+        .strip_suffix('$')
+        .map_or((false, pattern), |rest| (true, rest));
+    let last = pattern.matches('*').count();
+    let rest = pattern
+        .split('*')
+        .enumerate()
+        .try_fold(text, |rest, (index, part)| {
+            match (at_start && index == 0, at_end && index == last) {
+                (true, true) => (rest == part).then_some(""),
+                (true, false) => rest.strip_prefix(part),
+                (false, true) => rest.ends_with(part).then_some(""),
+                (false, false) => rest.split_once(part).map(|(_, rest)| rest),
+            }
+        });
+    rest.is_some()
+}

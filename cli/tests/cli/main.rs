@@ -1,0 +1,14 @@
+//! Tests of the command, as a user runs it.
+
+mod damage;
+mod export;
+mod record;
+mod report;
+mod run;
+mod stacks;
+mod support;
+mod synthetic;
+
+/// So that this program can stand for a Rust user's.
+#[global_allocator]
+static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
