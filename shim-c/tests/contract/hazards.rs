@@ -33,7 +33,9 @@ fn calls_after_exit_began() {
 }
 
 cases!(|name| on_both(case("threads.c", name)) =>
-    two_thousand_live_threads, memory_of_a_sleeping_thread_is_reused, more_threads_than_cores,
+    two_thousand_live_threads, memory_of_a_sleeping_thread_is_reused,
+    memory_of_a_sleeping_thread_is_reused_in_any_order, thread_with_the_smallest_stack,
+    more_threads_than_cores,
     real_time_priorities, blocks_pass_between_threads_that_come_and_go,
 );
 

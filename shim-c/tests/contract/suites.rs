@@ -12,6 +12,7 @@ use crate::support::{file, is_root};
 const HOOK_MODES: &[Variables] = &[
     &[("TAPMALLOC_MMAP_HOOK_MODE", "none")],
     &[("TAPMALLOC_MMAP_HOOK_MODE", "reloc")],
+    &[("TAPMALLOC_MMAP_HOOK_MODE", "patch")],
 ];
 
 /// Compares the verdict on each test in the given modules of CPython's suite.

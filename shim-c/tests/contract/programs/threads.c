@@ -1,5 +1,6 @@
 /* Many threads, sleeping threads, and threads that cannot all run. */
 #include "support.h"
+#include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -64,6 +65,53 @@ static void memory_of_a_sleeping_thread_is_reused(void) {
         free_chain(replacements);
         malloc_trim(0);
     }
+}
+
+static void *produce_in_array(void *blocks) {
+    for (size_t i = 0; i < 128 * MIB / 512; i++)
+        ((void **)blocks)[i] = filled(512, 1);
+    meet_twice();
+    return NULL;
+}
+
+/* Freed in no order, every slab of the sleeper stays partly in use until the very end. */
+static void memory_of_a_sleeping_thread_is_reused_in_any_order(void) {
+    static void *blocks[128 * MIB / 512];
+    pthread_barrier_init(&barrier, NULL, 2);
+    start(produce_in_array, blocks);
+    pthread_barrier_wait(&barrier);
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        void **block = &blocks[i * 104729 % COUNT(blocks)];
+        free(*block);
+        *block = filled(512, 2);
+    }
+    printf("%lld MiB resident\n", resident() >> 20);
+    CHECK_THAT(resident(), <, on_tapmalloc() ? 200 * 1000 * 1000 : 300 * MIB);
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i * 7919 % COUNT(blocks)]);
+    malloc_trim(0);
+    CHECK_THAT(resident(), <, on_tapmalloc() ? 8 * MIB : 300 * MIB);
+}
+
+static void *use_every_path(void *unused) {
+    churn(1, 1000);
+    FOR_EACH_SIZE(size) {
+        free(realloc(memalign(8 * KIB, size), 3 * size));
+        free_chain(chain(size + 64, 4 * MIB));
+    }
+    CHECK(alias(malloc(opaque((size_t)1 << 58))) == NULL);
+    malloc_trim(0);
+    return unused;
+}
+
+/* Our thread-local data comes out of this stack too. */
+static void thread_with_the_smallest_stack(void) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    CHECK(pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN) == 0);
+    CHECK(pthread_create(&thread, &attributes, use_every_path, NULL) == 0);
+    join(thread);
 }
 
 static void share_one_core_and_arena(void) {
@@ -155,5 +203,6 @@ static void blocks_pass_between_threads_that_come_and_go(void) {
 }
 
 MAIN(CASE(two_thousand_live_threads), CASE(memory_of_a_sleeping_thread_is_reused),
+     CASE(memory_of_a_sleeping_thread_is_reused_in_any_order), CASE(thread_with_the_smallest_stack),
      CASE(more_threads_than_cores), CASE(real_time_priorities),
      CASE(blocks_pass_between_threads_that_come_and_go))
