@@ -41,7 +41,7 @@ pub fn targets<'a>(
             let hooked = if symbol.is_indirect() {
                 state.resolver
             } else {
-                hook.replacement()
+                hook.replacement_address()
             };
             let is_main = symbol.value().as_ptr() as usize == definition.entry;
             let is_twin = hook.version.is_none()

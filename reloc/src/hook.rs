@@ -165,6 +165,11 @@ impl Hook {
         self.name.text
     }
 
+    /// The function that the hook was made with.
+    pub const fn replacement(&self) -> *const () {
+        self.replacement
+    }
+
     /// Where calls went before, and where the replacement should pass them on: another hooker's
     /// function, or else a preloaded wrapper, or else the [`original`](Self::original).
     ///
@@ -209,7 +214,7 @@ impl Hook {
         self.detour.set(detour);
     }
 
-    pub(crate) fn replacement(&self) -> usize {
+    pub(crate) fn replacement_address(&self) -> usize {
         self.replacement as usize
     }
 

@@ -157,7 +157,7 @@ fn begin(lock: &Locked, hooks: &[&Hook]) -> Result<(), Error> {
             .iter()
             .any(|it| it.value != it.function)
         {
-            let resolver = indirect::resolver_for(hook.replacement());
+            let resolver = indirect::resolver_for(hook.replacement_address());
             let resolver = resolver.ok_or(Error::TooManyIndirect { name })?;
             hook.update(lock, |state| state.resolver = resolver);
         }

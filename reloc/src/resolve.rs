@@ -51,7 +51,8 @@ fn consider(lock: &Locked, hook: &Hook, object: &Object, is_libc: bool) -> Resul
     }
     let symbol = object.definition(hook.name, hook.version);
     // A replacement may be exported under the function's own name.
-    let is_target = |it: &Symbol<'_>| it.is_function() && it.address() != hook.replacement();
+    let is_target =
+        |it: &Symbol<'_>| it.is_function() && it.address() != hook.replacement_address();
     let Some(symbol) = symbol
         .filter(is_target)
         .filter(|_| is_libc || !object.is_vdso())

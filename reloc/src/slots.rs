@@ -38,7 +38,7 @@ impl Slot<'_> {
         let state = hook.state(lock);
         let innocent = [
             0,
-            hook.replacement(),
+            hook.replacement_address(),
             state.first.function,
             state.home.function,
         ];
@@ -175,14 +175,14 @@ pub fn point_in(lock: &Locked, hooks: &[&Hook], report: &mut Report) -> Result<(
             // With the symbols rewritten, lazy binding finds the hook by itself.
             let must_bind =
                 || !state.symbols_rewritten && slot.is_unbound() && slot.asks_for(lock, hook);
-            if result.is_err() || slot.target == hook.replacement() {
+            if result.is_err() || slot.target == hook.replacement_address() {
                 return;
             }
             if !state.replaces(slot.target) && !must_bind() {
                 report.skipped += usize::from(slot.is_foreign(lock, hook));
                 return;
             }
-            match slot.replace(window, hook.replacement()) {
+            match slot.replace(window, hook.replacement_address()) {
                 Ok(true) => report.slots += 1,
                 Ok(false) => return report.skipped += 1,
                 Err(error) => return result = Err(error),
@@ -212,7 +212,7 @@ pub fn point_out(lock: &Locked, hooks: &[&Hook]) -> Result<(), Error> {
                 let mut symbols = object.symbols_named(hook.name);
                 symbols.any(|it| it.address() == slot.target).then_some(())
             };
-            if slot.target != hook.replacement() {
+            if slot.target != hook.replacement_address() {
                 return;
             }
             let former = match journal::recall(lock, hook, slot.relocation.address()) {

@@ -225,6 +225,23 @@ extern "C" {
 #endif // __cplusplus
 
 /**
+ * Returns the library's version, such as "0.1.0".
+ */
+const char *tapmalloc_version(void);
+
+/**
+ * Returns 1 if `block` came from this heap, and 0 if it did not. It is not touched, so any
+ * address will do. For a freed block or a pointer into one, either answer may come.
+ */
+int tapmalloc_owns(const void *block);
+
+/**
+ * Walks the heap and verifies every invariant. Returns 0 if it is sound; otherwise prints what
+ * is wrong on standard error and returns -1.
+ */
+int tapmalloc_check(void);
+
+/**
  * Has `handler` called for each event of `events`, an OR of kinds, on the thread that raised it.
  *
  * Handlers run from the lowest priority up. One below 0 hears of a call before it is made, and

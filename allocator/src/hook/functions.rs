@@ -7,6 +7,7 @@ use tapmalloc_reloc::Hook;
 
 use super::call::{self, Arguments};
 use super::chain::{Function, Known};
+use super::later::Prologues;
 use super::observe::observe;
 use super::syscall::SYSCALL;
 use super::{dlclose, host, vector};
@@ -27,6 +28,8 @@ pub(super) static HOOKS: [&Hook; 12] = [
     &DLCLOSE.hook,
     &SYSCALL.hook,
 ];
+
+pub(super) static PROLOGUES: Prologues<12> = Prologues::new(&HOOKS);
 
 /// Declares the hook of a function whose calls are events of one kind.
 macro_rules! observed {
@@ -95,9 +98,12 @@ unsafe fn invoke(target: *const (), [a, b, c, d, e, f]: Arguments) -> isize {
 /// `function` may be called with `arguments`.
 #[inline(never)]
 unsafe fn observe_entry(function: &Function, kind: Kind, arguments: Arguments) -> isize {
-    // SAFETY: the target is this function, and the caller answers for the arguments.
-    let call = |_, arguments| unsafe { invoke(function.hook.original(), arguments) };
-    let call = |target, arguments| call::narrow(kind, call(target, arguments));
+    let call = |_, arguments| {
+        let known = Known::of(&call::decode(kind, arguments));
+        // SAFETY: the target is this function, and the caller answers for the arguments.
+        let call = |target| unsafe { invoke(target, arguments) };
+        call::narrow(kind, PROLOGUES.pass_on(&function.hook, known, call))
+    };
     event::with_flags(host::entry_flags(), || {
         observe(function, kind, arguments, call)
     })

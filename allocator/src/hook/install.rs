@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use tapmalloc_reloc::Error;
 
-use super::functions::HOOKS;
+use super::functions::{HOOKS, PROLOGUES};
 use super::host::{self, Malloc};
 use crate::config::{self, Key};
 use crate::event::Kind;
@@ -100,6 +100,7 @@ pub(crate) fn install() {
     if asked == Mode::None {
         return fall_short(c"hooks are off: TAPMALLOC_MMAP_HOOK_MODE is none");
     }
+    PROLOGUES.record();
     // SAFETY: each replacement keeps its function's contract, and is pinned first.
     let redirect = |()| unsafe { tapmalloc_reloc::redirect(&HOOKS) };
     let report = match tapmalloc_reloc::pin(install as *const ()).and_then(redirect) {

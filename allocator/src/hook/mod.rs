@@ -5,7 +5,7 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It may call `event`, `config`,
 //! `os` and the `reloc` crate. Each file uses only those before it:
-//! `call`, `chain`, `host` → `effects` → `observe` → `dlclose`, `vector` → `syscall`, `functions`
+//! `call`, `chain`, `host` → `effects`, `later` → `observe` → `dlclose`, `vector` → `syscall`, `functions`
 //! → `install`.
 
 #![allow(unsafe_code)]
@@ -17,6 +17,7 @@ mod effects;
 mod functions;
 pub(crate) mod host;
 mod install;
+mod later;
 mod observe;
 mod syscall;
 mod vector;

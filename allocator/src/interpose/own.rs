@@ -16,8 +16,14 @@ macro_rules! hooks {
         [$({
             #[allow(unused_unsafe)]
             unsafe extern "C" fn replacement($($argument: $type),*) -> $result {
-                // SAFETY: the C caller keeps the contract of the function with this name.
-                unsafe { c::$function($($argument),*) }
+                // SAFETY: the assembly is a comment, and the C caller keeps the contract of the
+                // function with this name.
+                unsafe {
+                    // Were it the same as the exported function, the compiler would put that one's
+                    // name in its place, which behind libc means glibc's.
+                    core::arch::asm!("/* not exported */", options(nomem, nostack, preserves_flags));
+                    c::$function($($argument),*)
+                }
             }
             static HOOK: Hook = Hook::new($name, replacement as *const ()).defined_in(LIBC).optional();
             &HOOK

@@ -2,6 +2,7 @@
 
 mod cross_check;
 mod examples;
+mod glibc;
 mod handlers;
 mod header;
 mod modes;

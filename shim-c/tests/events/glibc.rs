@@ -1,0 +1,163 @@
+//! Living with glibc: what only `patch` mode sees, takeover, and glibc's malloc left in charge.
+
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+
+use tapmalloc_harness::{Build, Run, shared_library};
+
+use crate::{MODE, each_case, source};
+
+/// How the library comes into the process.
+#[derive(Clone, Copy)]
+enum Arrival {
+    Preloaded,
+    /// As a dependency of one of the program's libraries, and so behind libc.
+    Needed,
+    Opened,
+}
+
+use Arrival::{Needed, Opened, Preloaded};
+
+impl Arrival {
+    fn build(self, name: &str) -> Build {
+        let program = Build::program(source(name)).flag("-ldl");
+        let Needed = self else { return program };
+        let bridge = Build::shared_object(source("bridge.c")).link_tapmalloc();
+        program.flag("-Wl,--no-as-needed").flag(bridge.compile())
+    }
+
+    fn prepare(self, run: Run, mode: &str, expected: &str) -> Run {
+        let run = run.arg(shared_library()).arg(expected).env(MODE, mode);
+        match self {
+            Preloaded => run.preload(shared_library()),
+            Needed | Opened => run,
+        }
+    }
+
+    #[track_caller]
+    fn passes(self, name: &str, mode: &str, expected: &str) {
+        each_case(self.build(name), |run| self.prepare(run, mode, expected));
+    }
+
+    fn question(self, case: &str, mode: &str, argument: &str) -> Run {
+        let run = Run::new(self.build("settled.c").compile()).arg(case);
+        self.prepare(run, mode, argument)
+    }
+
+    #[track_caller]
+    fn answer(self, case: &str, mode: &str) -> String {
+        self.question(case, mode, "").succeeds().stdout
+    }
+}
+
+#[test]
+fn patch_mode_sees_what_passes_no_slot() {
+    for arrival in [Preloaded, Needed, Opened] {
+        for mode in ["patch", "bistro", ""] {
+            arrival.passes("internal.c", mode, "seen");
+        }
+    }
+}
+
+#[test]
+fn reloc_mode_does_not() {
+    Preloaded.passes("internal.c", "reloc", "unseen");
+}
+
+#[test]
+fn patch_mode_passes_the_health_check() {
+    for arrival in [Preloaded, Opened] {
+        let report = arrival.answer("print_health", "");
+        let unseen = report.lines().filter(|line| !line.ends_with(": seen"));
+        let unseen = Vec::from_iter(unseen.flat_map(|line| line.split(':').next()));
+        assert_eq!(unseen, ["inline_syscall", "mode 2"], "{report}");
+    }
+}
+
+#[test]
+fn where_code_cannot_be_written_patch_mode_falls_back_and_says_so() {
+    for (arrival, mode) in [(Preloaded, ""), (Opened, "patch")] {
+        let report = arrival.answer("print_health_where_code_is_read_only", mode);
+        if report.is_empty() {
+            return writeln!(io::stderr(), "SKIPPED: PR_SET_MDWE needs Linux 6.3").unwrap();
+        }
+        let reason = "libc_internal: patch mode fell back to reloc: mprotect refused";
+        for line in ["munmap: seen", reason, "mode 1"] {
+            assert!(report.contains(line), "{report}");
+        }
+    }
+}
+
+#[test]
+fn events_say_when_another_malloc_may_hold_its_lock() {
+    assert_eq!(Preloaded.answer("print_lock_flag", "patch"), "free\n");
+    assert_eq!(Needed.answer("print_lock_flag", "patch"), "locked\n");
+}
+
+#[test]
+fn a_later_patcher_sees_libcs_internal_calls_too() {
+    Opened.answer("later_patcher_sees_internal_calls", "patch");
+}
+
+#[test]
+fn reloc_by_name_takes_over_from_behind_libc() {
+    assert_eq!(Needed.answer("print_functions_left_in_libc", "reloc"), "");
+    Needed.passes("in_charge.c", "reloc", "ours");
+    let fixed = Needed.build("in_charge.c").flags(["-fno-pie", "-no-pie"]);
+    each_case(fixed, |run| Needed.prepare(run, "reloc", "ours"));
+}
+
+#[test]
+fn glibc_stays_in_charge_otherwise_and_is_heard() {
+    for (arrival, mode) in [
+        (Needed, ""),
+        (Needed, "patch"),
+        (Opened, ""),
+        (Opened, "reloc"),
+    ] {
+        arrival.passes("in_charge.c", mode, "glibc");
+    }
+}
+
+#[test]
+fn with_hooks_off_a_subscriber_is_told_that_glibc_is_not_heard() {
+    assert_eq!(Needed.answer("print_owner", "none"), "not ours\n");
+    let report = Needed.answer("print_health", "none");
+    assert!(report.contains("free: hooks are off"), "{report}");
+}
+
+#[test]
+fn another_malloc_is_never_displaced() {
+    let other = Build::shared_object(source("other_malloc.c")).compile();
+    let run = Needed.question("print_owner", "reloc", "").preload(other);
+    assert_eq!(run.succeeds().stdout, "not ours\n");
+}
+
+#[test]
+fn libcs_symbols_lead_to_the_preloaded_library_unless_hooks_are_off() {
+    let left = |mode| Preloaded.answer("print_functions_left_in_libc", mode);
+    assert!(left("").starts_with("valloc pvalloc mallopt"));
+    assert!(left("").ends_with("malloc_info "));
+    assert_eq!(left("none").split_whitespace().count(), 16);
+}
+
+#[test]
+fn the_preloaded_library_takes_glibcs_blocks() {
+    for mode in ["reloc", ""] {
+        Preloaded.passes("in_charge.c", mode, "ours");
+    }
+}
+
+#[test]
+fn pointers_that_are_nobodys_are_still_stopped() {
+    for stray in ["global", "stack", "inside", "unmapped"] {
+        let outcome = Preloaded
+            .question("free_a_stray_pointer", "", stray)
+            .output();
+        assert_eq!(outcome.status.signal(), Some(libc::SIGABRT), "{outcome}");
+        assert!(
+            outcome.stderr.contains("not a block of this heap"),
+            "{outcome}"
+        );
+    }
+}

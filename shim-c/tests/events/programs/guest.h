@@ -1,0 +1,59 @@
+/* For programs that do not link the library themselves. It is preloaded, or needed by a library of
+ * theirs, or loaded by the first use of API; the first argument is its path. */
+#include <check.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <tapmalloc.h>
+
+#define MIB ((size_t)1 << 20)
+#define MARK 0x5a
+
+static inline void *find_in(const char *library, const char *name) {
+    void *handle = dlopen(library, RTLD_NOW), *found = handle ? dlsym(handle, name) : NULL;
+    if (!found)
+        FAIL("%s", dlerror());
+    return found;
+}
+
+#define API(name) ((__typeof__(&name))find_in(case_arguments[0], #name))
+/* glibc's own function, whoever has taken its usual name. */
+#define GLIBC(name) ((__typeof__(&name))find_in("libc.so.6", "__libc_" #name))
+#define EXPECTED(word) (strcmp(case_arguments[1], word) == 0)
+
+static char *_Atomic watched;
+static atomic_bool heard;
+static atomic_uint heard_flags;
+
+static inline void hear(tapmalloc_event *event, void *unused) {
+    (void)unused;
+    char *address = watched;
+    if (address && (size_t)(address - (char *)event->address) < event->size && !heard) {
+        CHECK_THAT(*(volatile char *)address, ==, MARK);
+        heard_flags = event->flags;
+        heard = true;
+    }
+}
+
+static inline void listen_with(tapmalloc_handler handler, uint32_t kinds) {
+    CHECK_THAT(API(tapmalloc_subscribe)(kinds, 0, handler, NULL), >, 0);
+}
+
+/* Has `heard` set by the next release of `address`, which must come while it holds its data. */
+static inline void watch(char *address) {
+    CHECK_THAT(*address, ==, MARK);
+    heard = false;
+    watched = address;
+}
+
+static inline void run_in_thread(void *(*work)(void *), size_t stack_size) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, stack_size));
+    CHECK(!pthread_create(&thread, &attributes, work, NULL) && !pthread_join(thread, NULL));
+}

@@ -1,0 +1,119 @@
+/* What holds whoever's malloc is in charge. The second argument says whose: `ours` or `glibc`. */
+#include "guest.h"
+#include <sys/syscall.h>
+
+static void every_function_uses_one_heap(void) {
+    listen_with(hear, TAPMALLOC_EVENT_VM_UNMAPPED);
+    void *aligned;
+    CHECK(posix_memalign(&aligned, 64, 10) == 0);
+    void *blocks[] = {malloc(10),       calloc(10, 1), realloc(NULL, 10),     strdup("123456789"),
+                      memalign(64, 10), aligned,       aligned_alloc(64, 64), valloc(10),
+                      pvalloc(10),      malloc(MIB)};
+    for (size_t index = 0; index < sizeof blocks / sizeof *blocks; index++) {
+        CHECK_THAT(API(tapmalloc_owns)(blocks[index]), ==, EXPECTED("ours"));
+        CHECK_THAT(malloc_usable_size(blocks[index]), >=, 10);
+        free(reallocarray(blocks[index], 100, 100));
+    }
+    size_t before = mallinfo2().uordblks;
+    void *counted = malloc(100000);
+    CHECK_THAT(mallinfo2().uordblks - before, >=, 100000);
+    free(counted);
+}
+
+static void glibcs_blocks_are_reported_and_go_back(void) {
+    listen_with(hear, TAPMALLOC_EVENT_VM_UNMAPPED);
+    size_t (*glibc_usable_size)(void *) = find_in("libc.so.6", "malloc_usable_size");
+    __typeof__(&malloc) glibc_malloc = GLIBC(malloc);
+    for (size_t size = 1; size <= 16 * MIB; size *= 16) {
+        char *block = memset(glibc_malloc(size), MARK, size);
+        CHECK_THAT(malloc_usable_size(block), >=, size);
+        CHECK_THAT(glibc_usable_size(block), <, size + 70000);
+        block = realloc(block, 2 * size);
+        CHECK(block && block[size - 1] == MARK && !API(tapmalloc_owns)(block));
+        errno = 77;
+        free(block);
+        CHECK_THAT(errno, ==, 77);
+    }
+    void *small = glibc_malloc(40);
+    uintptr_t address = (uintptr_t)small;
+    free(small);
+    CHECK((uintptr_t)glibc_malloc(40) == address);
+
+    char *large = memset(glibc_malloc(64 * MIB), MARK, 64 * MIB);
+    watch(large + 60 * MIB);
+    large = realloc(large, 50 * MIB);
+    CHECK(heard);
+    watch(large + MIB);
+    free(large);
+    CHECK(heard);
+    watched = NULL;
+}
+
+static atomic_long calls;
+static void *_Atomic kept;
+
+static void allocate_in_handler(tapmalloc_event *event, void *unused) {
+    (void)event, (void)unused;
+    calls++;
+    char *text = realloc(strdup("text"), 5000);
+    CHECK(text && strcmp(text, "text") == 0 && malloc_usable_size(text) >= 5000);
+    free(atomic_exchange(&kept, text));
+    free(aligned_alloc(64, 4096));
+    free(calloc(1, 20000));
+}
+
+enum { ROUNDS = 100 };
+
+/* Grows and trims glibc's arena, which it does under that arena's lock. */
+static void *churn(void *unused) {
+    for (int round = 0; round < ROUNDS; round++) {
+        char *block = malloc(3 * MIB);
+        CHECK(block);
+        free(block);
+        malloc_trim(0);
+        free(realloc(atomic_exchange(&kept, malloc(3000)), 6000));
+    }
+    return unused;
+}
+
+static void handlers_may_allocate_and_free(void) {
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, 1 << 17);
+    listen_with(allocate_in_handler, TAPMALLOC_EVENT_VM_UNMAPPED | TAPMALLOC_EVENT_VM_MAPPED);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, churn, NULL) == 0);
+    churn(NULL);
+    pthread_join(thread, NULL);
+    CHECK_THAT(calls, >, 0);
+    /* What handlers free must not breed events. */
+    CHECK_THAT(calls, <, 2 * ROUNDS * 50);
+}
+
+static atomic_int running;
+
+static void *map_and_unmap(void *unused) {
+    for (running++; running;) {
+        char *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        page = mremap(page, 1, MIB, MREMAP_MAYMOVE);
+        CHECK(page != MAP_FAILED && munmap(page, MIB) == 0 && syscall(SYS_getpid) == getpid());
+        free(malloc(MIB));
+    }
+    return unused;
+}
+
+static void hooks_go_in_under_running_threads(void) {
+    pthread_t threads[2];
+    for (int index = 0; index < 2; index++)
+        CHECK(pthread_create(&threads[index], NULL, map_and_unmap, NULL) == 0);
+    while (running < 2)
+        usleep(100);
+    listen_with(allocate_in_handler, TAPMALLOC_EVENT_VM_UNMAPPED);
+    while (calls < 100)
+        usleep(100);
+    running = 0;
+    for (int index = 0; index < 2; index++)
+        pthread_join(threads[index], NULL);
+}
+
+MAIN(CASE(every_function_uses_one_heap), CASE(glibcs_blocks_are_reported_and_go_back),
+     CASE(handlers_may_allocate_and_free), CASE(hooks_go_in_under_running_threads))
