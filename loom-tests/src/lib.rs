@@ -6,7 +6,22 @@
 #![cfg(test)]
 
 mod events;
+mod heap;
+mod sync;
 
-mod sync {
-    pub use loom::sync::atomic;
+#[allow(dead_code, unsafe_code)]
+mod arena;
+#[allow(dead_code)]
+#[path = "../../allocator/src/fault.rs"]
+mod fault;
+#[allow(dead_code)]
+#[path = "../../allocator/src/slab/mod.rs"]
+mod slab;
+
+mod os {
+    pub(crate) mod line {
+        pub(crate) fn abort(message: std::fmt::Arguments<'_>) -> ! {
+            panic!("{message}")
+        }
+    }
 }
