@@ -82,17 +82,26 @@ pub fn calloc(count: usize, size: usize) -> *mut c_void {
 /// As for [`free`].
 #[inline(always)]
 pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    let Some(block) = NonNull::new(block.cast::<u8>()) else {
-        return malloc(size);
-    };
     // SAFETY: the caller's promise.
     unsafe {
-        if size == 0 {
-            heap::free(block.as_ptr());
-            return ptr::null_mut();
+        match NonNull::new(block.cast()) {
+            None => malloc(size),
+            Some(block) if size == 0 => free_for_null(block),
+            Some(block) => raw(heap::reallocate(block, size, HEADER, Fit::Loose)),
         }
-        raw(heap::reallocate(block, size, HEADER, Fit::Loose))
     }
+}
+
+/// Out of line, so that `realloc` needs no stack frame.
+///
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+unsafe extern "C" fn free_for_null(block: NonNull<u8>) -> *mut c_void {
+    // SAFETY: the caller's promise.
+    unsafe { heap::free(block.as_ptr()) };
+    // The compiler would return a constant from the caller, and so make no tail call.
+    core::hint::black_box(ptr::null_mut())
 }
 
 /// `memalign`, which rounds the alignment up to a power of two.

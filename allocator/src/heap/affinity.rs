@@ -8,7 +8,6 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::lifecycle::THREADS;
 use super::shard::{self, Shard};
-use super::tag::Tag;
 use crate::os::process::coarse_milliseconds;
 use crate::thread::{self, Cache};
 
@@ -25,8 +24,7 @@ pub(super) fn arena_of(cache: &Cache) -> &'static Shard {
 
 /// Makes `shard`, which has counted the thread in, the arena of `cache`.
 pub(super) fn settle(cache: &Cache, shard: &Shard) {
-    cache.arena.set(shard.index);
-    THREADS.lock().set_key(cache, Tag::key(shard.index));
+    THREADS.lock().set_arena(cache, shard.index);
 }
 
 fn move_to(cache: &Cache, shard: &Shard) {

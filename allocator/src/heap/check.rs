@@ -1,7 +1,7 @@
 //! The checker for the whole heap: arenas, slabs, the page map, depots, bins and direct maps.
 
 use super::stock::Stock;
-use super::tag::Tag;
+use super::tag::{Tag, slab_owner};
 use super::{direct, page_map, role, shard};
 use crate::arena::Chunk;
 use crate::fault::Corruption;
@@ -40,8 +40,9 @@ fn check_stock(stock: &Stock) -> Result<(), Corruption> {
             return check_role(chunk);
         }
         let (address, tag) = (chunk.address(), page_map::tag(chunk.address()));
-        let slab = page_map::describe(address).filter(|slab| slab.owner() == tag.0);
-        let (Some(class), Some(slab)) = (tag.class(), slab) else {
+        let slab = page_map::describe(address);
+        let owned = |class| slab.is_some_and(|slab| slab.owner() == slab_owner(stock.index, class));
+        let (Some(class), Some(slab)) = (tag.class().filter(|&class| owned(class)), slab) else {
             return Corruption::unless(false, "a slab has a tag and a descriptor", address);
         };
         let bytes = class.geometry().bytes as usize;
@@ -52,7 +53,7 @@ fn check_stock(stock: &Stock) -> Result<(), Corruption> {
         free_in_slabs += slab.check(chunk, class)?;
         Ok(())
     })?;
-    let owner = |class| Tag::slab(stock.index, class).0;
+    let owner = |class| slab_owner(stock.index, class);
     stock.pool.check(free_in_slabs, owner)?;
 
     let all = (stock.arena.segments()).flat_map(|range| tags(range.address(), range.length));

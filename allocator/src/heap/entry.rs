@@ -11,14 +11,15 @@ use super::flush::keep;
 use super::found::Found;
 use super::resize::{self, Fit};
 use super::route::{self, Wish};
+use super::tag::Tag;
 use super::watch::Watch;
-use super::{foreign, lifecycle, page_map, refill, thinned};
+use super::{checked, flush, foreign, found, lifecycle, page_map, refill, thinned};
 use crate::arena::chunk::HEADER;
 use crate::fault::Fault;
 use crate::os::errno;
 use crate::slab::class::{CLASS_LIMIT, GRANULE, SMALL_LIMIT};
 use crate::slab::{Block, SizeClass};
-use crate::thread::{self, Bin, Door};
+use crate::thread::{self, Bin, Pass};
 
 /// Stands for the size of a block when the caller of `free` gave none.
 const UNSIZED: usize = usize::MAX;
@@ -36,7 +37,12 @@ pub(crate) fn allocate(size: usize) -> Option<Block> {
 
 #[inline(never)]
 extern "C" fn allocate_middle(size: usize) -> Option<Block> {
-    try_allocate_middle(size)
+    try_allocate_middle(size).or_else(|| allocate_other(size))
+}
+
+#[inline(never)]
+extern "C" fn allocate_other(size: usize) -> Option<Block> {
+    checked::allocate(size)
         .or_else(|| thinned::try_allocate(size))
         .or_else(|| allocate_slowly(size, HEADER, false))
 }
@@ -91,16 +97,15 @@ fn fail() -> Option<Block> {
 /// `pointer` is null or a live block, and is not used again.
 #[inline(always)]
 pub(crate) unsafe fn free(pointer: *mut u8) {
-    let Some(tag) = page_map::find(pointer.addr()) else {
+    let Some(pass) = page_map::present(pointer.addr(), thread::door()) else {
         // SAFETY: the caller's promise.
         return unsafe { free_slowly(pointer, UNSIZED) };
     };
-    let door = thread::door();
     // SAFETY: the caller's promise; and null has no tag, so it has no bin.
     unsafe {
-        match door.bin_for_tag(tag.0) {
-            Some(bin) => keep(Block::new_unchecked(pointer), bin),
-            None => free_other(pointer, door),
+        match pass.own_bin() {
+            Some(bin) => keep(Block::new_unchecked(pointer), &bin),
+            None => free_other(pointer, pass),
         }
     }
 }
@@ -114,7 +119,7 @@ pub(crate) unsafe fn free_exact(block: Block, size: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match thread::door().bin_for_size(size) {
-            Some(bin) => keep(block, bin),
+            Some(bin) => keep(block, &bin),
             None => free_sized(block.as_ptr(), size),
         }
     }
@@ -135,24 +140,36 @@ pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
     }
 }
 
-/// Frees what is not a small block of the thread's own arena.
+/// Frees what is not a small block for the thread's own bins.
 ///
 /// # Safety
-/// As for [`free`], with the thread's `door`.
+/// As for [`free`], with what the thread's gate made of the pointer's tag.
 #[inline(never)]
-unsafe extern "C" fn free_other(pointer: *mut u8, door: Door) {
-    // SAFETY: the caller's promise.
+unsafe extern "C" fn free_other(pointer: *mut u8, pass: Pass) {
+    let tag = Tag::behind(pass.sign);
+    // SAFETY: the caller's promise; and null has no tag, so it is neither small nor middle.
     unsafe {
-        if let Some(cache) = door.open()
-            && let Some(block) = Block::new(pointer)
-        {
-            match Found::at(block, Fault::DoubleFree) {
-                Some(Found::Small(class, _)) => return keep(block, cache.bin_for_stranger(class)),
-                Some(found @ Found::Chunk(..)) => return route::free(Some(cache), block, found),
-                _ => {}
+        let Some(cache) = pass.open() else {
+            return free_diverted(pointer, pass);
+        };
+        if let Some(class) = tag.class() {
+            keep(Block::new_unchecked(pointer), cache.outbound(class));
+        } else if let Some(block) = Block::new(pointer) {
+            match found::middle(block, tag) {
+                Some((chunk, class)) => flush::keep_middle(cache, class, chunk),
+                None => free_block_slowly(block, UNSIZED),
             }
         }
-        free_slowly(pointer, UNSIZED);
+    }
+}
+
+/// # Safety
+/// As for [`free_other`], when the gate was closed.
+#[inline(never)]
+unsafe extern "C" fn free_diverted(pointer: *mut u8, pass: Pass) {
+    if let Some(block) = Block::new(pointer) {
+        // SAFETY: the caller's promise.
+        unsafe { checked::free(block, pass).unwrap_or_else(|| free_unless_sampled(block, UNSIZED)) }
     }
 }
 
@@ -162,9 +179,19 @@ unsafe extern "C" fn free_other(pointer: *mut u8, door: Door) {
 /// As for [`free`].
 #[inline(always)]
 unsafe fn free_slowly(pointer: *mut u8, size: usize) {
+    if let Some(block) = Block::new(pointer) {
+        // SAFETY: the caller's promise.
+        unsafe { free_unless_sampled(block, size) }
+    }
+}
+
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+unsafe extern "C" fn free_unless_sampled(block: Block, size: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        if let Some(block) = Block::new(pointer).filter(|&block| !thinned::try_free(block)) {
+        if !thinned::try_free(block) {
             free_block_slowly(block, size);
         }
     }
@@ -207,19 +234,25 @@ pub(crate) unsafe fn reallocate(
     );
     // SAFETY: the caller's promise, and both blocks hold the bytes that are copied.
     unsafe {
-        if let Some(tag) = page_map::find(block.addr().get())
-            && let Some(bin) = door.bin_for_tag(tag.0)
-            && let Some(class) = tag.class()
+        if let Some(pass) = page_map::present(block.addr().get(), door)
+            && let Some(bin) = pass.own_bin()
+            && let Some(class) = Tag::behind(pass.sign).class()
             && align <= HEADER
+            && !bin.has_on_top(block)
         {
-            bin.refuse_if_on_top(block, Fault::UseOfFreed);
             if resize::small_stays(class, wish, fit) {
                 return Some(block);
             }
-            if let Some(new) = door.bin_for_size(size).and_then(Bin::pop) {
-                new.copy_from_nonoverlapping(block, class.size().min(size));
-                keep(block, bin);
-                return Some(new);
+            let ample = resize::small_successor(class, size, fit);
+            if let Some(new) = door.bin_for_size(ample).and_then(|bin| bin.pop()) {
+                let bytes = class.small_size().min(size);
+                if !bin.push(block) {
+                    return copy_and_keep(new, block, bytes, &bin);
+                }
+                // A block in a bin is left as it is, so the copy can come last, as a tail call.
+                return Block::new(
+                    libc::memcpy(new.as_ptr().cast(), block.as_ptr().cast(), bytes).cast(),
+                );
             }
         }
         reallocate_slowly(block, size, align, fit)
@@ -227,9 +260,32 @@ pub(crate) unsafe fn reallocate(
 }
 
 /// # Safety
+/// Both blocks hold `bytes`, and `old` is given up as for [`keep`].
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn copy_and_keep(
+    new: Block,
+    old: Block,
+    bytes: usize,
+    bin: &Bin,
+) -> Option<Block> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        new.copy_from_nonoverlapping(old, bytes);
+        keep(old, bin);
+    }
+    Some(new)
+}
+
+/// # Safety
 /// As for [`reallocate`].
 #[inline(never)]
-unsafe fn reallocate_slowly(block: Block, size: usize, align: usize, fit: Fit) -> Option<Block> {
+unsafe extern "C" fn reallocate_slowly(
+    block: Block,
+    size: usize,
+    align: usize,
+    fit: Fit,
+) -> Option<Block> {
     let wish = Wish {
         size,
         align,
@@ -239,7 +295,14 @@ unsafe fn reallocate_slowly(block: Block, size: usize, align: usize, fit: Fit) -
     unsafe {
         match (Found::at(block, Fault::UseOfFreed), Watch::current()) {
             (Some(found), Some(watch)) => watch.reallocate(block, found, wish, fit),
-            (Some(found), None) => resize::reallocate(block, found, wish, fit),
+            (Some(found), None) => {
+                if let (Found::Small(class, tag), Some(cache)) = (found, thread::cache())
+                    && cache.bin_for_slab(class, tag.0).has_on_top(block)
+                {
+                    Fault::UseOfFreed.stop(block.addr().get());
+                }
+                resize::reallocate(block, found, wish, fit)
+            }
             (None, _) => foreign::reallocate(block, size),
         }
     }
@@ -263,5 +326,5 @@ pub(crate) unsafe fn usable_size(block: Block) -> usize {
 /// True if `address` is in an arena, or is that of a direct map's block. Any address will do.
 pub(crate) fn owns(address: usize) -> bool {
     let tag = page_map::tag(address);
-    tag.arena().is_some() || tag.direct_offset() == Some(address % GRANULE)
+    tag.class().is_some() || tag.is_chunks() || tag.direct_offset() == Some(address % GRANULE)
 }

@@ -48,7 +48,9 @@ pub(super) unsafe fn keep_middle(cache: &Cache, class: SizeClass, chunk: Chunk) 
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn overflow(block: Block, bin: &Bin) {
-    bin.refuse_if_on_top(block, Fault::DoubleFree);
+    if bin.has_on_top(block) {
+        Fault::DoubleFree.stop(block.addr().get());
+    }
     let Some((cache, (class, outbound))) =
         thread::cache().and_then(|cache| Some((cache, cache.class_of(bin)?)))
     else {

@@ -60,3 +60,16 @@ impl Found {
         }
     }
 }
+
+/// The chunk and class of `block`, if it is a live middle block and its granule has `tag`.
+/// [`Found::at`] tells what is wrong with one that is not.
+#[inline(always)]
+pub(super) fn middle(block: Block, tag: Tag) -> Option<(Chunk, SizeClass)> {
+    if !tag.is_chunks() || !block.addr().get().is_multiple_of(HEADER) {
+        return None;
+    }
+    // SAFETY: the block is aligned and in an arena, whose segments start with a header.
+    let chunk = unsafe { Chunk::of_block(block) };
+    let class = role::class(chunk.role())?;
+    chunk.is_sealed().then_some((chunk, class))
+}

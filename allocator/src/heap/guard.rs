@@ -16,16 +16,19 @@ use crate::slab::class::Geometry;
 const WORD: usize = size_of::<usize>();
 const FREE: usize = usize::MAX;
 
+/// What the canary and the trailer take.
+pub(super) const PADDING: usize = 2 * WORD;
+
 /// The bytes to allocate for a block of `size`.
 #[inline(always)]
 pub(super) fn padded(size: usize) -> usize {
-    size.max(WORD).saturating_add(2 * WORD)
+    size.max(WORD).saturating_add(PADDING)
 }
 
 #[inline(always)]
 fn key(block: Block) -> usize {
     // The first byte of a canary is never ASCII, least of all the zero that ends a string.
-    (block.addr().get() ^ 0xa5c3_96e1_b4d2_878b) | 0x80
+    (block.addr().get() << 8) ^ 0xffff_ffff_b4d2_878b
 }
 
 /// # Safety
@@ -55,14 +58,27 @@ pub(super) unsafe fn arm(block: Block, usable: usize, size: usize) {
 /// As for [`word`].
 #[inline(always)]
 pub(super) unsafe fn verify_live(block: Block, usable: usize, freed: Fault) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        live_size(block, usable).unwrap_or_else(|| {
+            let is_free = word(block, usable - WORD).read() ^ key(block) == FREE;
+            let fault = if is_free { freed } else { Fault::Overflow };
+            fault.stop(block.addr().get())
+        })
+    }
+}
+
+/// The size that `block` was asked with, if it is live and its marks are whole.
+///
+/// # Safety
+/// As for [`word`].
+#[inline(always)]
+pub(super) unsafe fn live_size(block: Block, usable: usize) -> Option<usize> {
     // SAFETY: the caller's promise; the canary is read only if it is within the block.
     unsafe {
         let size = word(block, usable - WORD).read() ^ key(block);
-        if size > usable - 2 * WORD || word(block, size).read_unaligned() != key(block) {
-            let fault = if size == FREE { freed } else { Fault::Overflow };
-            fault.stop(block.addr().get());
-        }
-        size
+        (size <= usable - PADDING && word(block, size).read_unaligned() == key(block))
+            .then_some(size)
     }
 }
 
@@ -86,7 +102,7 @@ pub(super) unsafe fn verify_free(block: Block, usable: usize) {
     // SAFETY: the caller's promise.
     let (head, trailer): ([usize; 2], _) =
         unsafe { (block.cast().read(), word(block, usable - WORD).read()) };
-    if head != [key(block); 2] || trailer != key(block) ^ FREE {
+    if (head[0] ^ key(block)) | (head[1] ^ key(block)) | (trailer ^ key(block) ^ FREE) != 0 {
         Fault::WriteAfterFree.stop(block.addr().get());
     }
 }

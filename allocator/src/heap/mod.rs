@@ -15,6 +15,7 @@
 
 mod affinity;
 mod check;
+mod checked;
 mod depot;
 mod direct;
 mod draw;

@@ -17,6 +17,7 @@ use crate::os::memory::{PageRange, page_size};
 use crate::slab::class::GRANULE;
 use crate::slab::{Descriptor, Slab};
 use crate::sync::Slot;
+use crate::thread::{Door, Pass};
 
 const LEAF_SPAN: usize = 1 << 32;
 const TABLE_SPAN: usize = 4 << 20;
@@ -48,16 +49,21 @@ fn leaf(address: usize) -> Option<&'static Leaf> {
     root(address).get().map(|leaf| unsafe { leaf.as_ref() })
 }
 
-/// The tag of `address`, unless nothing near it was ever ours. Bits that no address has are ignored.
+/// The tag of `address` as the gate behind `door` reads it, unless nothing near it was ever ours.
+/// Bits that no address has are ignored.
 #[inline(always)]
-pub(super) fn find(address: usize) -> Option<Tag> {
-    let tag = &leaf(address)?.tags[address % LEAF_SPAN / GRANULE];
-    Some(Tag(tag.load(Relaxed)))
+pub(super) fn present(address: usize, door: Door) -> Option<Pass> {
+    Some(door.read(&leaf(address)?.tags, address % LEAF_SPAN / GRANULE))
 }
 
 #[inline(always)]
 pub(super) fn tag(address: usize) -> Tag {
-    (find(address).filter(|_| address < ADDRESS_SPACE)).unwrap_or(Tag::NONE)
+    match leaf(address) {
+        Some(leaf) if address < ADDRESS_SPACE => {
+            Tag(leaf.tags[address % LEAF_SPAN / GRANULE].load(Relaxed))
+        }
+        _ => Tag::NONE,
+    }
 }
 
 /// Tags the granule of `address` and those up to `length` bytes on, which are covered.

@@ -6,11 +6,13 @@ use super::{direct, growth, release, role, shard};
 use crate::arena::chunk::HEADER;
 use crate::arena::{Chunk, Request};
 use crate::os::memory::page_size;
+use crate::slab::class::SMALL_LIMIT;
 use crate::slab::{Block, SizeClass};
 use crate::thread;
 
 /// How a block will be freed.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum Fit {
     /// By its address alone, so it may be larger than its size calls for.
     Loose,
@@ -28,8 +30,21 @@ fn is_snug(size: usize, usable: usize) -> bool {
 #[inline(always)]
 pub(super) fn small_stays(class: SizeClass, wish: Wish, fit: Fit) -> bool {
     match fit {
-        Fit::Loose => wish.size <= class.size() && class.size() - wish.size <= class.size() / 2 + 8,
+        Fit::Loose => wish.size <= class.small_size() && wish.size + 8 >= class.small_size() / 2,
         Fit::Exact => wish.class() == Some(class),
+    }
+}
+
+/// The size to allocate when a small block of `class` moves to hold `size`. Classes are close
+/// together, so one that grows by small steps would otherwise move at every step.
+#[inline(always)]
+pub(super) fn small_successor(class: SizeClass, size: usize, fit: Fit) -> usize {
+    let old = class.small_size();
+    let ample = (old + old / 4).next_multiple_of(64).min(SMALL_LIMIT);
+    if fit == Fit::Loose && old >= 256 && size > old {
+        size.max(ample)
+    } else {
+        size
     }
 }
 
@@ -118,7 +133,11 @@ pub(super) unsafe fn reallocate(block: Block, found: Found, wish: Wish, fit: Fit
             return Some(block);
         }
         let usable = found.usable();
-        let Some(new) = successor(usable, wish) else {
+        let size = match found {
+            Found::Small(class, _) => small_successor(class, wish.size, fit),
+            _ => wish.size,
+        };
+        let Some(new) = successor(usable, Wish { size, ..wish }) else {
             return (wish.size <= usable && fit == Fit::Loose).then_some(block);
         };
         new.copy_from_nonoverlapping(block, usable.min(wish.size));

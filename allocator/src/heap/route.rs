@@ -109,11 +109,8 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, found: Found) {
     // SAFETY: the caller's promise.
     unsafe {
         match (found, cache) {
-            (Found::Small(class, tag), Some(cache)) if tag.arena() == Some(cache.arena.get()) => {
-                flush::keep(block, cache.bin(class));
-            }
-            (Found::Small(class, _), Some(cache)) => {
-                flush::keep(block, cache.bin_for_stranger(class))
+            (Found::Small(class, tag), Some(cache)) => {
+                flush::keep(block, cache.bin_for_slab(class, tag.0))
             }
             (Found::Small(class, _), None) => free_small_uncached(block, class),
             (Found::Chunk(chunk, Some(class)), Some(cache)) => {

@@ -9,12 +9,12 @@ use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::headcount::Headcount;
 use super::stock::Stock;
-use super::tag::MOST_ARENAS;
+use super::tag::{self, MOST_ARENAS};
 use super::{page_map, stranded};
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::os::process;
-use crate::slab::Block;
+use crate::slab::{Block, SizeClass};
 use crate::sync::{Lock, Slot, elision};
 
 /// So many arenas are allowed without asking how many processors there are.
@@ -89,8 +89,13 @@ pub(super) fn all() -> impl Iterator<Item = &'static Shard> + Clone {
 #[inline]
 pub(super) fn owner(block: Block) -> &'static Shard {
     let address = block.addr().get();
-    (page_map::tag(address).arena().and_then(get))
-        .unwrap_or_else(|| Fault::InvalidPointer.stop(address))
+    let tag = page_map::tag(address);
+    let of_slab = |class: SizeClass| {
+        let slab = page_map::describe(address & !(class.geometry().bytes as usize - 1))?;
+        Some(tag::owning_arena(slab.owner()))
+    };
+    let arena = tag.class().map_or_else(|| tag.arena(), of_slab);
+    (arena.and_then(get)).unwrap_or_else(|| Fault::InvalidPointer.stop(address))
 }
 
 /// Picks an arena for a new thread, and counts the thread in.

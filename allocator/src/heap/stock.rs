@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 use super::depot::Depot;
 use super::paging::Paging;
 use super::release::Retention;
-use super::tag::Tag;
+use super::tag::{Tag, slab_owner};
 use super::{guard, page_map, role, watch};
 use crate::arena::{Arena, Chunk, Request};
 use crate::slab::{Block, Pool, SizeClass};
@@ -83,14 +83,19 @@ impl Stock {
 
     #[cold]
     fn lender(&mut self, class: SizeClass, count: usize) -> Option<SizeClass> {
+        if watch::is_checking() {
+            return None;
+        }
         // A borrowed block is freed to its own class's bin, so a busy class needs some of its own.
         if self.borrowed >= BORROWED_PER_SLAB {
             self.borrowed = 0;
             return None;
         }
-        let larger = SizeClass::all().skip(class.index()).take(class.index());
-        let mut rich = larger.filter(|&other| self.pool.available(other) >= count * 2);
-        let lender = rich.find(|other| other.stands_in_for(class))?;
+        let can_lend = |other: &SizeClass| {
+            self.pool.available(*other) >= count * 2 && other.stands_in_for(class)
+        };
+        let larger = (class.index() + 1..=class.index() * 2).map_while(SizeClass::from_index);
+        let lender = larger.take_while(|other| other.is_small()).find(can_lend)?;
         self.borrowed += count * class.size();
         Some(lender)
     }
@@ -109,7 +114,8 @@ impl Stock {
         let slab = page_map::describe(chunk.address())?;
         // SAFETY: the chunk is a fresh tile, and the descriptor is the one for its address.
         unsafe {
-            self.pool.add(class, chunk, slab, tag.0);
+            self.pool
+                .add(class, chunk, slab, slab_owner(self.index, class));
             if watch::is_checking() {
                 guard::stamp_slab(chunk, geometry);
             }
@@ -130,7 +136,7 @@ impl Stock {
                 // SAFETY: the slab was one of this arena's chunks, and none of its blocks is out.
                 unsafe { free_slab(arena, chunk, class, chunks) }
             };
-            let owner = Tag::slab(self.index, class).0;
+            let owner = slab_owner(self.index, class);
             // SAFETY: the caller's promise.
             return unsafe { (self.pool).give(class, owner, blocks, page_map::describe, retire) };
         }

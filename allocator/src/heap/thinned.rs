@@ -27,8 +27,8 @@ pub(super) fn try_allocate(size: usize) -> Option<Block> {
 #[inline(always)]
 pub(super) unsafe fn try_free(block: Block) -> bool {
     let bin = || {
-        let tag = page_map::find(block.addr().get())?;
-        thread::cache()?.bin_for_tag(tag.0)
+        let tag = page_map::tag(block.addr().get());
+        Some(thread::cache()?.bin_for_slab(tag.class()?, tag.0))
     };
     Watch::is_thinned() && tap::skips_free(block) && bin().is_some_and(|bin| bin.push(block))
 }

@@ -220,6 +220,12 @@ pub(super) fn is_checking() -> bool {
     Watch::current().is_some_and(|watch| watch.has(Watch::CHECK))
 }
 
+/// True if blocks are guarded, and nothing else watches.
+#[inline(always)]
+pub(super) fn is_only_checking() -> bool {
+    Watch::current() == Some(Watch::CHECK)
+}
+
 fn perturbation() -> u8 {
     Key::Perturb.get().unwrap_or(0) as u8
 }

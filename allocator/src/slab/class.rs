@@ -22,7 +22,8 @@ impl SizeClass {
     /// One more than the index of the last small class.
     pub(crate) const SMALL_END: usize = SMALL_CLASSES + 1;
     /// One more than the index of the last class.
-    pub(crate) const END: usize = Self::middle(CLASS_LIMIT).0 as usize + 1;
+    pub(crate) const END: usize =
+        Self::SMALL_END + (((CLASS_LIMIT / SMALL_LIMIT).ilog2() as usize) << STEP_BITS);
 
     /// The least class that holds `size` bytes, if any does.
     #[inline]
@@ -44,11 +45,16 @@ impl SizeClass {
     /// The class of a `size` above [`SMALL_LIMIT`] and up to [`CLASS_LIMIT`].
     #[inline(always)]
     pub(crate) const fn middle(size: usize) -> Self {
-        let last = size - 1;
-        let level = (last | 1).ilog2();
-        let steps = (last >> (level - STEP_BITS)) - (1 << STEP_BITS);
-        let doublings = (level - SMALL_LIMIT.ilog2()) as usize;
-        Self((Self::SMALL_END + (doublings << STEP_BITS) + steps) as u8)
+        let index = MIDDLE[(size - 1) / MIDDLE_STEP % MIDDLE.len()];
+        // SAFETY: the table holds middle classes only.
+        unsafe { core::hint::assert_unchecked(index as usize >= Self::SMALL_END) };
+        Self(index)
+    }
+
+    /// The small class that has `count` others below it.
+    #[inline(always)]
+    pub(crate) fn nth_small(count: usize) -> Self {
+        Self((count % SMALL_CLASSES + 1) as u8)
     }
 
     /// The class with this index, if it is one that holds something.
@@ -79,6 +85,12 @@ impl SizeClass {
         SIZES[self.index()] as usize
     }
 
+    /// [`size`](Self::size), without a table, for a class that is small.
+    #[inline(always)]
+    pub(crate) fn small_size(self) -> usize {
+        self.index() * STEP
+    }
+
     /// True if a block of this class will do where one of `other` is wanted: it is that class, or
     /// a small one up to twice as large and at least as well aligned.
     #[inline]
@@ -94,6 +106,22 @@ impl SizeClass {
         &GEOMETRIES[self.index().min(SMALL_CLASSES)]
     }
 }
+
+/// Every middle class is a multiple of this.
+const MIDDLE_STEP: usize = SMALL_LIMIT >> STEP_BITS;
+
+/// The middle class for each step of size.
+static MIDDLE: [u8; CLASS_LIMIT / MIDDLE_STEP] = {
+    let mut classes = [SizeClass::SMALL_END as u8; CLASS_LIMIT / MIDDLE_STEP];
+    let mut step: usize = 1 << STEP_BITS;
+    while step < classes.len() {
+        let doublings = (step.ilog2() - STEP_BITS) as usize;
+        let within = (step >> doublings) - (1 << STEP_BITS);
+        classes[step] += ((doublings << STEP_BITS) + within) as u8;
+        step += 1;
+    }
+    classes
+};
 
 static SIZES: [u32; SizeClass::END] = {
     let mut sizes = [0; SizeClass::END];
@@ -111,8 +139,8 @@ static SIZES: [u32; SizeClass::END] = {
 pub(crate) struct Geometry {
     /// The slab's size and alignment.
     pub(crate) bytes: u32,
-    /// The inverse of the odd part of `block`, modulo 2^32.
-    inverse: u32,
+    /// The inverse of the odd part of `block`, modulo 2^64.
+    inverse: usize,
     pub(crate) block: u16,
     /// The offset of the first block.
     pub(crate) first: u16,
@@ -134,10 +162,10 @@ impl Geometry {
         };
         assert!(bytes <= 2 * GRANULE && capacity <= super::MOST_BLOCKS);
         // Newton's iteration doubles the number of correct bits each time.
-        let odd = (block >> block.trailing_zeros()) as u32;
+        let odd = block >> block.trailing_zeros();
         let mut inverse = odd;
         while odd.wrapping_mul(inverse) != 1 {
-            inverse = inverse.wrapping_mul(2_u32.wrapping_sub(odd.wrapping_mul(inverse)));
+            inverse = inverse.wrapping_mul(2_usize.wrapping_sub(odd.wrapping_mul(inverse)));
         }
         Self {
             bytes: bytes as u32,
@@ -152,15 +180,18 @@ impl Geometry {
     /// Which block of its slab starts at `address`, if one does.
     #[inline(always)]
     pub(crate) fn index_at(&self, address: usize) -> Option<usize> {
-        self.index_past_first((address as u32 & (self.bytes - 1)).wrapping_sub(self.first.into()))
+        let offset = address & (self.bytes as usize - 1);
+        self.index_past_first(offset.wrapping_sub(self.first.into()))
     }
 
-    /// Which block starts `offset` bytes after the first, if one does.
+    /// Which block of a slab starts `offset` bytes after its first, if one does.
     #[inline(always)]
-    pub(super) fn index_past_first(&self, offset: u32) -> Option<usize> {
+    pub(super) fn index_past_first(&self, offset: usize) -> Option<usize> {
         // This is the quotient if the division is exact, and far out of range if it is not.
         let index = (offset.wrapping_mul(self.inverse)).rotate_right(self.shift.into());
-        (index < self.capacity.into()).then_some(index as usize)
+        // SAFETY: `for_block` asserts it.
+        unsafe { core::hint::assert_unchecked(usize::from(self.capacity) <= super::MOST_BLOCKS) };
+        (index < self.capacity.into()).then_some(index)
     }
 }
 

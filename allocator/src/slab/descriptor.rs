@@ -100,8 +100,11 @@ impl Descriptor {
             if bits.wrapping_add(bits & bits.wrapping_neg()) & bits == 0 && bits != 0 {
                 // One run of blocks, as in a new slab: the addresses need no search.
                 taken = (64 - bits.leading_zeros() as usize - lowest).min(slots.len());
-                for (index, slot) in slots[..taken].iter_mut().enumerate() {
-                    slot.write(block(lowest + index));
+                let mut next = block(lowest);
+                for slot in &mut slots[..taken] {
+                    slot.write(next);
+                    // SAFETY: at most this reaches the end of the slab.
+                    next = unsafe { next.add(size) };
                 }
                 bits &= u64::MAX.unbounded_shl((lowest + taken) as u32);
             } else {

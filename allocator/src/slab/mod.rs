@@ -159,7 +159,7 @@ impl Pool {
         let (bytes, capacity) = (geometry.bytes as usize, usize::from(geometry.capacity));
         let queue = self.queue(class);
         let (mut next, mut strangers, mut retired) = (0, 0, 0);
-        while let Some(&(mut block)) = blocks.get(next) {
+        while let Some(&block) = blocks.get(next) {
             let start = block.addr().get() & !(bytes - 1);
             let Some(slab) = describe(start).filter(|slab| slab.owner() == owner) else {
                 blocks.swap(strangers.min(next), next);
@@ -168,17 +168,16 @@ impl Pool {
             };
             // Neighbours tend to be freed together, so stay with the slab while they are.
             let (run, first) = (next, start + usize::from(geometry.first));
-            loop {
-                let address = block.addr().get();
-                match geometry.index_past_first(address.wrapping_sub(first) as u32) {
-                    Some(index) if slab.mark_free(index) => next += 1,
-                    Some(_) => Fault::DoubleFree.stop(address),
-                    None => Fault::InteriorPointer.stop(address),
+            while let Some(address) = blocks.get(next).map(|block| block.addr().get())
+                && let Some(index) = geometry.index_past_first(address.wrapping_sub(first))
+            {
+                if !slab.mark_free(index) {
+                    Fault::DoubleFree.stop(address);
                 }
-                match blocks.get(next) {
-                    Some(&other) if other.addr().get() ^ start < bytes => block = other,
-                    _ => break,
-                }
+                next += 1;
+            }
+            if next == run {
+                Fault::InteriorPointer.stop(block.addr().get());
             }
             let before = usize::from(slab.free.get());
             let free = before + (next - run);

@@ -16,7 +16,6 @@ use core::slice;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::Pace;
-use crate::fault::Fault;
 use crate::slab::Block;
 
 type Slot = Option<Block>;
@@ -82,13 +81,11 @@ impl Bin {
         true
     }
 
-    /// Stops the program with `fault` if `block` is the newest that the bin holds.
+    /// True if `block` is the newest that the bin holds.
     #[inline(always)]
-    pub(crate) fn refuse_if_on_top(&self, block: Block, fault: Fault) {
+    pub(crate) fn has_on_top(&self, block: Block) -> bool {
         // SAFETY: as in `pop`.
-        if unsafe { self.top.load(Relaxed).read() } == Some(block) {
-            fault.stop(block.addr().get());
-        }
+        unsafe { self.top.load(Relaxed).read() == Some(block) }
     }
 
     /// How many blocks it holds. From another thread, this is an estimate.

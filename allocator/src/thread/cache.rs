@@ -1,119 +1,12 @@
-//! A thread's cache, and the gate at its head that the fast paths must pass.
+//! A thread's cache: a bin for each class.
 
 use core::cell::Cell;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use super::Bin;
+use super::gate::Gate;
+use super::sign::{Sign, TINY_END};
 use crate::slab::SizeClass;
-use crate::slab::class::SMALL_LIMIT;
-
-/// A page-map tag holds a small class's index times this, which makes it an offset to the bin.
-pub(crate) const TAG_STRIDE: usize = size_of::<Bin>() / 8;
-
-/// Classes of up to two cache lines have an outbound bin.
-const OUTBOUND: usize = SizeClass::small(128).index() + 1;
-
-/// The two numbers that the fast paths compare with anyway. Closing the gate changes them so that
-/// every comparison fails, which diverts a thread at no cost to those that are not diverted.
-#[repr(C)]
-pub(crate) struct Gate {
-    /// Smaller sizes may take the fast path.
-    limit: AtomicUsize,
-    /// A tag that differs from this by a small class alone is of the thread's own arena.
-    key: AtomicU32,
-}
-
-/// The gate of threads that have no cache.
-pub(super) static CLOSED: Gate = Gate::closed();
-
-impl Gate {
-    const NO_KEY: u32 = 1 << 16;
-
-    const fn closed() -> Self {
-        Self {
-            limit: AtomicUsize::new(0),
-            key: AtomicU32::new(Self::NO_KEY),
-        }
-    }
-
-    /// `tag` with the key taken out.
-    #[inline(always)]
-    fn unlock(&self, tag: u16) -> usize {
-        let mut rest = usize::from(tag);
-        // The compiler will not fold an atomic load into the `xor`.
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: this is a relaxed load of `key`.
-        unsafe {
-            core::arch::asm!(
-                "xor {rest:e}, dword ptr [{gate} + {key}]",
-                rest = inout(reg) rest,
-                gate = in(reg) self,
-                key = const core::mem::offset_of!(Self, key),
-                options(readonly, nostack),
-            );
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        {
-            rest ^= self.key.load(Relaxed) as usize;
-        }
-        rest
-    }
-
-    /// Opens the gate with `key`, or closes it.
-    pub(super) fn set(&self, key: Option<u16>) {
-        let limit = if key.is_some() { SMALL_LIMIT + 1 } else { 0 };
-        self.limit.store(limit, Relaxed);
-        self.key.store(key.map_or(Self::NO_KEY, u32::from), Relaxed);
-    }
-}
-
-/// The address of a [`Gate`]: [`CLOSED`], or the head of the calling thread's [`Cache`].
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(crate) struct Door(pub(super) NonNull<Gate>);
-
-impl Door {
-    #[inline(always)]
-    fn gate(self) -> &'static Gate {
-        // SAFETY: the invariant of `Door`.
-        unsafe { self.0.as_ref() }
-    }
-
-    /// The cache, if the gate is open.
-    #[inline(always)]
-    pub(crate) fn open(self) -> Option<&'static Cache> {
-        // SAFETY: only the gate of a cache is ever open.
-        (self.gate().limit.load(Relaxed) != 0).then(|| unsafe { self.0.cast().as_ref() })
-    }
-
-    /// The bin for blocks of `size`, if that is small and the gate is open.
-    #[inline(always)]
-    pub(crate) fn bin_for_size(self, size: usize) -> Option<&'static Bin> {
-        // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
-        (size < self.gate().limit.load(Relaxed))
-            .then(|| unsafe { self.bin_at(size.wrapping_add(15) / 16 * size_of::<Bin>()) })
-    }
-
-    /// The bin for blocks with `tag`, if they are small ones of the thread's own arena and the
-    /// gate is open.
-    #[inline(always)]
-    pub(crate) fn bin_for_tag(self, tag: u16) -> Option<&'static Bin> {
-        let class = self.gate().unlock(tag);
-        // SAFETY: only a cache has a key that a tag can match, and what is left of the tag is then
-        // a small class's index times `TAG_STRIDE`.
-        (class < SizeClass::SMALL_END * TAG_STRIDE).then(|| unsafe { self.bin_at(class * 8) })
-    }
-
-    /// # Safety
-    /// This is the door of a cache, and `offset` is that of one of its bins from the first.
-    #[inline(always)]
-    unsafe fn bin_at(self, offset: usize) -> &'static Bin {
-        let offset = core::mem::offset_of!(Cache, bins) + offset;
-        // SAFETY: the caller's promise.
-        unsafe { self.0.byte_add(offset).cast().as_ref() }
-    }
-}
 
 /// The blocks that one thread keeps at hand. Other threads touch only the gate, the registry's
 /// links and the lengths of the bins.
@@ -124,7 +17,8 @@ pub(crate) struct Cache {
     pub(crate) arena: Cell<u8>,
     /// Counts down visits to the slow path, between looks at the clock.
     pub(crate) until_clock: Cell<u8>,
-    /// What the gate opens with. The registry's lock guards this and the next two.
+    /// What the gate opens with. This and the next two change only under the registry's lock, and
+    /// this only by the cache's own thread.
     pub(super) key: Cell<u16>,
     pub(super) next: Cell<Option<NonNull<Cache>>>,
     pub(super) thread: Cell<usize>,
@@ -134,10 +28,9 @@ pub(crate) struct Cache {
     pub(crate) stretch: Cell<usize>,
     /// When the bins are next looked over, in milliseconds.
     pub(crate) next_sweep: Cell<u64>,
-    bins: [Bin; SizeClass::END],
-    /// Tiny blocks of other arenas, on their way back. Reusing them here would leave two threads
-    /// writing to the same cache lines. Larger ones share few lines, and are reused like any other.
-    outbound: [Bin; OUTBOUND],
+    pub(super) bins: [Bin; SizeClass::END],
+    /// Tiny blocks of other arenas, on their way back.
+    outbound: [Bin; TINY_END],
 }
 
 impl Cache {
@@ -155,7 +48,7 @@ impl Cache {
                 .write_bytes(0, core::mem::offset_of!(Self, bins));
             (&raw mut (*cache).gate).write(Gate::closed());
             (0..SizeClass::END).for_each(|index| (&raw mut (*cache).bins[index]).write(Bin::new()));
-            (0..OUTBOUND).for_each(|index| (&raw mut (*cache).outbound[index]).write(Bin::new()));
+            (0..TINY_END).for_each(|index| (&raw mut (*cache).outbound[index]).write(Bin::new()));
             place.as_ref()
         }
     }
@@ -163,13 +56,6 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn bin(&self, class: SizeClass) -> &Bin {
         &self.bins[class.index()]
-    }
-
-    /// As [`Door::bin_for_tag`], whether or not the gate is open. Only for the cache's thread.
-    #[inline(always)]
-    pub(crate) fn bin_for_tag(&self, tag: u16) -> Option<&Bin> {
-        let class = usize::from(tag ^ self.key.get()) / TAG_STRIDE;
-        self.bins[..SizeClass::SMALL_END].get(class)
     }
 
     /// The class of `bin`, and whether it is an outbound one.
@@ -187,14 +73,22 @@ impl Cache {
     /// True if other arenas' blocks of `class` are sent back, and not reused.
     #[inline(always)]
     pub(crate) fn returns_strangers(class: SizeClass) -> bool {
-        class.index() < OUTBOUND
+        class.index() < TINY_END
     }
 
-    /// The bin for another arena's block of `class`.
+    /// The bin for another arena's block of a class that [goes back](Self::returns_strangers).
     #[inline(always)]
-    pub(crate) fn bin_for_stranger(&self, class: SizeClass) -> &Bin {
-        let outbound = &self.outbound[class.index().min(OUTBOUND - 1)];
-        core::hint::select_unpredictable(Self::returns_strangers(class), outbound, self.bin(class))
+    pub(crate) fn outbound(&self, class: SizeClass) -> &Bin {
+        &self.outbound[class.index().min(TINY_END - 1)]
+    }
+
+    /// The bin for a block of `class`, whose slab has `tag`.
+    #[inline(always)]
+    pub(crate) fn bin_for_slab(&self, class: SizeClass, tag: u16) -> &Bin {
+        if Sign(usize::from(tag | self.key.get())).is_own() {
+            return self.bin(class);
+        }
+        self.outbound(class)
     }
 
     /// Every bin, outbound ones too, with its class.

@@ -7,17 +7,21 @@
 
 mod bin;
 mod cache;
+mod gate;
 mod pace;
 mod registry;
+mod sign;
 
 use core::cell::Cell;
 use core::ptr::NonNull;
 
 pub(crate) use self::bin::Bin;
-use self::cache::{CLOSED, Gate};
-pub(crate) use self::cache::{Cache, Door, TAG_STRIDE};
+pub(crate) use self::cache::Cache;
+use self::gate::{CLOSED, Gate};
+pub(crate) use self::gate::{Door, Pass};
 pub(crate) use self::pace::Pace;
 pub(crate) use self::registry::Registry;
+pub(crate) use self::sign::Sign;
 use crate::os::tls::thread_area;
 
 #[repr(C)]
@@ -39,9 +43,7 @@ pub(crate) fn door() -> Door {
 /// The calling thread's cache, whether or not its gate is open.
 #[inline(always)]
 pub(crate) fn cache() -> Option<&'static Cache> {
-    let gate = door().0;
-    // SAFETY: any other gate is the head of a cache.
-    (gate != NonNull::from(&CLOSED)).then(|| unsafe { gate.cast().as_ref() })
+    door().cache()
 }
 
 /// Gives the calling thread `cache`, or leaves it none.

@@ -60,8 +60,10 @@ impl Registry {
         self.buckets.iter().flat_map(|&head| list(head))
     }
 
-    /// Sets what the gate of `cache` opens with, and opens it unless threads are diverted.
-    pub(crate) fn set_key(&mut self, cache: &Cache, key: u16) {
+    /// Sets the arena of the calling thread's `cache`, and opens its gate unless threads are diverted.
+    pub(crate) fn set_arena(&mut self, cache: &Cache, arena: u8) {
+        let key = super::Sign::key(arena);
+        cache.arena.set(arena);
         cache.key.set(key);
         cache.gate.set((!self.diverted).then_some(key));
     }

@@ -7,11 +7,11 @@ use crate::{scratch, series};
 
 /// The interface, the operation and its budget on x86-64.
 const BUDGETS: &[(&str, &str, f64)] = &[
-    ("c", "malloc", 41.0),
-    ("c", "malloc-batch", 41.0),
-    ("c", "calloc", 57.0),
-    ("c", "new", 42.0),
-    ("rust", "rust-alloc", 32.0),
+    ("c", "malloc", 39.0),
+    ("c", "malloc-batch", 39.0),
+    ("c", "calloc", 55.0),
+    ("c", "new", 40.0),
+    ("rust", "rust-alloc", 27.0),
 ];
 
 #[test]
