@@ -83,6 +83,8 @@ pub struct Driver {
     pub shares_heap: bool,
     /// The script may call `mallopt`, which cannot be undone.
     pub tunes: bool,
+    /// It runs inside an event handler, which may start no thread.
+    pub in_handler: bool,
     blocks: Vec<Block>,
     /// The end of each block, by its start.
     extents: BTreeMap<usize, usize>,
@@ -110,6 +112,7 @@ impl Driver {
             86..160 => drop(self.take(script.below(1 << 16))),
             160..176 => drop(self.take(self.blocks.len().wrapping_sub(1))),
             176..184 => self.free_many(script),
+            184 if script.below(4) == 0 => self.fragment(script),
             184..236 => self.reallocate(script),
             236..244 => self.on_new_thread(script),
             244..247 => _ = c::malloc_trim(script.pick(&[0, 0, 100 << 10, usize::MAX])),
@@ -153,6 +156,22 @@ impl Driver {
         (0..count).for_each(|_| self.allocate(call, size, 8));
     }
 
+    /// Leaves megabytes of slabs nearly empty, and then asks for sizes that their blocks could serve.
+    pub fn fragment(&mut self, script: &mut Script<'_>) {
+        let (size, first) = (256 + script.below(768), self.blocks.len());
+        (0..(3 << 20) / size).for_each(|_| self.allocate(Call::Malloc, size, 8));
+        for which in (first..self.blocks.len())
+            .rev()
+            .filter(|which| which % 15 != 0)
+        {
+            self.take(which);
+        }
+        for _ in 0..script.below(256) {
+            let wanted = size - script.below(size / 2);
+            self.allocate(script.call(), wanted, 1 << script.below(9));
+        }
+    }
+
     /// Frees the newest blocks, or every few of them.
     fn free_many(&mut self, script: &mut Script<'_>) {
         let (count, stride) = (script.below(2000), script.pick(&[1, 1, 2, 7]));
@@ -187,7 +206,7 @@ impl Driver {
 
     /// Goes on in a thread that soon exits, while this one keeps its arena and its cache.
     fn on_new_thread(&mut self, script: &mut Script<'_>) {
-        if self.threads < MOST_THREADS {
+        if self.threads < MOST_THREADS && !self.in_handler {
             self.threads += 1;
             let steps = script.below(32);
             let work = || (0..steps).for_each(|_| self.step(script));
@@ -238,14 +257,24 @@ pub fn assert_nothing_is_left() {
     assert_eq!(left, (0, 0, 0, 0), "{stats:?}");
 }
 
+/// Parameters of `mallopt`, each with the values to try. The first is the nearest to the default.
+const PARAMETERS: [(libc::c_int, [libc::c_int; 3]); 6] = [
+    (libc::M_MMAP_THRESHOLD, [1 << 20, 0, 8 << 20]),
+    (libc::M_MMAP_MAX, [1000, 3, 0]),
+    (libc::M_TRIM_THRESHOLD, [-1, 200 << 10, 0]),
+    (libc::M_TOP_PAD, [0, 1, 3 << 20]),
+    (libc::M_PERTURB, [0, 0, 0xa5]),
+    (libc::M_ARENA_MAX, [0, 1, 2]),
+];
+
 fn tune(script: &mut Script<'_>) {
-    let (parameter, values) = script.pick(&[
-        (libc::M_MMAP_THRESHOLD, [0, 200 << 10, 8 << 20]),
-        (libc::M_MMAP_MAX, [0, 3, 1000]),
-        (libc::M_TRIM_THRESHOLD, [0, 200 << 10, -1]),
-        (libc::M_TOP_PAD, [0, 1, 3 << 20]),
-        (libc::M_PERTURB, [0, 0, 0xa5]),
-        (libc::M_ARENA_MAX, [0, 1, 2]),
-    ]);
+    let (parameter, values) = script.pick(&PARAMETERS);
     assert_eq!(c::mallopt(parameter, script.pick(&values)), 1);
+}
+
+/// Keeps what one script has set from steering the next.
+pub fn reset_settings() {
+    for (parameter, values) in PARAMETERS {
+        c::mallopt(parameter, values[0]);
+    }
 }

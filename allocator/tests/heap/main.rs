@@ -20,7 +20,10 @@ macro_rules! isolated {
 mod block;
 mod damage;
 mod driver;
+mod handlers;
 mod properties;
+mod reader;
+mod settings;
 mod threads;
 
 use std::{env, process};

@@ -3,7 +3,7 @@
 use tapmalloc::internal::c;
 
 use crate::block::{Block, Call};
-use crate::driver::{Driver, Script, assert_nothing_is_left};
+use crate::driver::{Driver, Script, assert_nothing_is_left, reset_settings};
 use crate::seeded;
 
 fn run_scripts(first_seed: u64, tunes: bool) {
@@ -11,6 +11,9 @@ fn run_scripts(first_seed: u64, tunes: bool) {
         let mut driver = Driver::default();
         driver.tunes = tunes;
         driver.run(Script(&seeded(seed, 12_000)));
+        if tunes {
+            reset_settings();
+        }
     }
 }
 
@@ -51,7 +54,25 @@ fn allocate_every_small_size_and_alignment() {
     }
 }
 
+/// A class may then be served with another's blocks, which Rust frees by the size it asked for.
+fn use_fragmented_slabs() {
+    for seed in 700..712 {
+        let (bytes, mut driver) = (seeded(seed, 2500), Driver::default());
+        let mut script = Script(&bytes);
+        driver.fragment(&mut script);
+        driver.run(script);
+    }
+}
+
 isolated! {
+    fn fragmented_slabs() {
+        use_fragmented_slabs();
+    }
+
+    fn fragmented_slabs_with_checks(TAPMALLOC_CHECK = "1") {
+        use_fragmented_slabs();
+    }
+
     fn scripts_with_the_defaults() {
         run_scripts(100, false);
     }
