@@ -5,7 +5,7 @@
 //! clears everything.
 
 use super::loader::{Loader, Object};
-use super::rule::{Rule, Workspace};
+use super::rule::{Base, Rule, Workspace};
 use super::spread;
 use crate::bytes::checksum;
 use crate::{Module, Record};
@@ -18,23 +18,43 @@ const PATH_LENGTH: usize = libc::PATH_MAX as usize;
 
 /// One return address. Zeros are an empty slot.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 pub(super) struct Site {
     address: u64,
     pub rule: Rule,
-    /// Its module's number, or 0 for none.
-    pub module: u16,
-    /// It lies in libtapmalloc, whose frames tell the user nothing.
-    pub hidden: bool,
-    plugin: bool,
+    pub traits: Traits,
 }
 
-impl Site {
+/// What a walk keeps of a site: its module's number, or 0 for none, and flags above that.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Traits(u32);
+
+impl Traits {
+    /// It lies in libtapmalloc, whose frames tell the user nothing.
+    pub const HIDDEN: u32 = 1 << 16;
+    pub const UNUSUAL: u32 = 1 << 17;
+    pub const READS_FRAME_POINTER: u32 = 1 << 18;
+    pub const RESTORES_FRAME_POINTER: u32 = 1 << 19;
+    const PLUGIN: u32 = 1 << 20;
+
+    #[inline(always)]
+    pub fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+
     /// This site's share of the set that [`Code::plugins_are_unchanged`] takes.
     #[inline(always)]
-    pub fn plugins(&self) -> u64 {
-        u64::from(self.plugin) << (self.module % 64)
+    pub fn plugins(self) -> u64 {
+        u64::from(self.has(Self::PLUGIN)) << (self.0 % 64)
     }
 }
+
+/// Generated code, which ends a stack. It is not cached: a library may be loaded there later.
+static IN_NO_MODULE: Site = Site {
+    address: 0,
+    rule: Rule::END,
+    traits: Traits(Traits::UNUSUAL),
+};
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -64,20 +84,34 @@ impl Code {
         usize::from(self.module_count) + modules < MODULES
     }
 
-    pub fn bias(&self, module: u16) -> u64 {
-        self.modules[usize::from(module) % MODULES].bias
+    #[cold]
+    pub fn define_frame(
+        &self,
+        caller: u32,
+        traits: Traits,
+        address: u64,
+        emit: &mut dyn FnMut(&Record),
+    ) {
+        let module = traits.0 % MODULES as u32;
+        let address = address.wrapping_sub(self.modules[module as usize].bias);
+        emit(&Record::Frame {
+            caller,
+            module,
+            address,
+        });
     }
 
     /// Looks `address` up, and emits its module if that is new.
     #[inline(always)]
-    pub fn site(&mut self, address: u64, loader: &Loader, emit: &mut dyn FnMut(&Record)) -> Site {
+    pub fn site(&mut self, address: u64, loader: &Loader, emit: &mut dyn FnMut(&Record)) -> &Site {
         let slot = (spread(address) >> (64 - SLOT_BITS)) as usize;
         if self.sites[slot].address != address {
             return self.learn(address, slot, loader, emit);
         }
-        self.sites[slot]
+        &self.sites[slot]
     }
 
+    #[cold]
     #[inline(never)]
     fn learn(
         &mut self,
@@ -85,26 +119,40 @@ impl Code {
         first: usize,
         loader: &Loader,
         emit: &mut dyn FnMut(&Record),
-    ) -> Site {
+    ) -> &Site {
         let mut slots = (0..PROBES).map(|probe| (first + probe) % SLOTS);
         let slot = slots.find(|&slot| [address, 0].contains(&self.sites[slot % SLOTS].address));
         let slot = slot.unwrap_or(first) % SLOTS;
         if self.sites[slot].address != address {
-            // Generated code is not cached: a library may be loaded there later.
             let Some(object) = loader.object_at(address) else {
-                return Site::default();
+                return &IN_NO_MODULE;
             };
             let module = self.number(&object, address, loader, emit);
+            let rule = Rule::find(&object, address, &mut self.workspace).unwrap_or(Rule::END);
             let file_name = object.name().rsplit(|&byte| byte == b'/').next();
+            let flags = [
+                (
+                    Traits::HIDDEN,
+                    file_name.is_some_and(|name| name.starts_with(b"libtapmalloc.so")),
+                ),
+                (Traits::UNUSUAL, !rule.is_usual()),
+                (Traits::READS_FRAME_POINTER, rule.reads_frame_pointer()),
+                (Traits::RESTORES_FRAME_POINTER, rule.saved != Base::Nothing),
+                (
+                    Traits::PLUGIN,
+                    self.modules[usize::from(module) % MODULES].plugin,
+                ),
+            ];
+            let traits = flags.iter().fold(module.into(), |all, &(flag, on)| {
+                all | (flag * u32::from(on))
+            });
             self.sites[slot] = Site {
                 address,
-                rule: Rule::find(&object, address, &mut self.workspace).unwrap_or_default(),
-                module,
-                hidden: file_name.is_some_and(|name| name.starts_with(b"libtapmalloc.so")),
-                plugin: self.modules[usize::from(module) % MODULES].plugin,
+                rule,
+                traits: Traits(traits),
             };
         }
-        self.sites[slot]
+        &self.sites[slot]
     }
 
     fn number(

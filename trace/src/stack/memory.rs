@@ -20,18 +20,14 @@ impl ReadablePages {
     /// Notes that `address`, which is in the caller's own frame, can be read.
     #[inline(always)]
     pub fn trust(&mut self, address: u64) {
-        let page = address >> PAGE_BITS;
-        self.0[page as usize % SLOTS] = page;
+        self.0[(address >> PAGE_BITS) as usize % SLOTS] = key(address & !7);
     }
 
     #[inline(always)]
     pub fn read(&mut self, address: u64) -> Option<u64> {
         let page = address >> PAGE_BITS;
-        if !address.is_multiple_of(8) || page == 0 {
-            return None;
-        }
-        if self.0[page as usize % SLOTS] != page {
-            if !is_readable(address) {
+        if self.0[page as usize % SLOTS] != key(address) {
+            if !address.is_multiple_of(8) || page == 0 || !is_readable(address) {
                 return None;
             }
             self.trust(address);
@@ -39,6 +35,12 @@ impl ReadablePages {
         // SAFETY: the address is aligned, and its page was found readable.
         Some(unsafe { load(address) })
     }
+}
+
+/// The same for all aligned words of a page, and never 0, so one comparison checks everything.
+#[inline(always)]
+fn key(address: u64) -> u64 {
+    address | ((1 << PAGE_BITS) - 8)
 }
 
 /// # Safety

@@ -7,6 +7,7 @@
 //! | `rule` | Reduces an address's `.eh_frame` entry to a rule that is quick to follow. |
 //! | `code` | Caches rules, numbers modules, and notices one that was closed. |
 //! | `memory` | Reads stack words without faulting. |
+//! | `step` | Follows one rule. |
 //! | `tree` | Numbers stacks. |
 //! | `walk` | Follows rules until it meets the previous stack. |
 
@@ -17,6 +18,7 @@ mod loader;
 mod memory;
 mod registers;
 mod rule;
+mod step;
 mod tree;
 mod walk;
 

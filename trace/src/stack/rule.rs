@@ -26,7 +26,7 @@ pub(super) enum Base {
     Frame,
 }
 
-/// How to get from a frame to its caller. The default, which is zeros, ends the stack.
+/// How to get from a frame to its caller. Zeros are [`Rule::END`], which has no caller.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rule {
     pub frame_offset: i32,
@@ -56,6 +56,25 @@ pub(super) type Workspace = MaybeUninit<UnwindContext<usize, Storage>>;
 type Section<'a> = EhFrame<EndianSlice<'a, NativeEndian>>;
 
 impl Rule {
+    pub const END: Self = Self {
+        frame_offset: 0,
+        return_offset: 0,
+        saved_offset: 0,
+        frame: Base::Nothing,
+        return_address: Base::Nothing,
+        saved: Base::Nothing,
+        indirect: false,
+        signal: false,
+    };
+
+    /// Whether it is of the kind that compilers give an ordinary function.
+    pub fn is_usual(&self) -> bool {
+        matches!(
+            (self.return_address, self.saved),
+            (Base::Frame, Base::Frame | Base::Nothing)
+        ) && !(self.indirect || self.signal)
+    }
+
     pub fn reads_frame_pointer(&self) -> bool {
         [self.frame, self.return_address, self.saved].contains(&Base::FramePointer)
     }

@@ -5,33 +5,16 @@
 //! unchanged, the rest is the same too. Comparing those words is several times quicker than
 //! following rules, and it is exact.
 
-use super::code::{Code, Site};
+use super::code::{Code, Traits};
 use super::loader::Loader;
 use super::memory::{self, ReadablePages};
-use super::registers::{self, ADDRESS_BITS, Registers};
-use super::rule::{Base, Rule};
+use super::registers::{self, Registers};
+use super::step::{Load, Step, follow};
 use super::tree::Tree;
 use crate::Record;
 
 /// A deeper stack loses its outermost frames.
 const DEPTH: usize = 256;
-
-/// A word that a walk loaded. Its address is 0 if the rule had no need of it.
-#[derive(Clone, Copy, Default)]
-struct Load {
-    address: u64,
-    value: u64,
-}
-
-/// A frame of the walk under way.
-#[derive(Clone, Copy)]
-struct Step {
-    registers: Registers,
-    site: Site,
-    frame: Load,
-    return_address: Load,
-    saved: Load,
-}
 
 /// A frame of the previous walk, with what holds for it and all its callers.
 #[derive(Clone, Copy)]
@@ -65,9 +48,13 @@ impl Unwinder {
     /// define it. Frames in `libtapmalloc.so` are left out.
     #[inline(always)]
     pub fn capture(&mut self, loader: &Loader, emit: &mut dyn FnMut(&Record<'_>)) -> u32 {
-        let start = registers::current();
+        let Registers {
+            address,
+            stack_pointer,
+            frame_pointer,
+        } = registers::current();
         loop {
-            match self.capture_from(start, loader, emit) {
+            match self.capture_from(address, stack_pointer, frame_pointer, loader, emit) {
                 Some(number) => return number,
                 None => self.start_afresh(emit),
             }
@@ -88,26 +75,32 @@ impl Unwinder {
         emit(&Record::ForgetStacks);
     }
 
-    /// Fails if a table is full or out of date.
+    /// Fails if a table is full or out of date. The registers come apart so that they stay in
+    /// registers.
     #[inline(never)]
     fn capture_from(
         &mut self,
-        start: Registers,
+        address: u64,
+        stack_pointer: u64,
+        frame_pointer: u64,
         loader: &Loader,
         emit: &mut dyn FnMut(&Record<'_>),
     ) -> Option<u32> {
         if !(self.tree.has_room_for(DEPTH) && self.code.has_room_for(2 * DEPTH)) {
             return None;
         }
+        let start = Registers {
+            address,
+            stack_pointer,
+            frame_pointer,
+        };
         let (new, shared) = self.walk(start, loader, emit);
-        let innermost = self.remember(new, shared, emit);
+        let (number, plugins) = self.remember(new, shared, emit);
         if new == DEPTH {
             // What was cut off here would be wanted under a shallower stack.
             self.previous_depth = 0;
         }
-        let current =
-            innermost.plugins == 0 || self.code.plugins_are_unchanged(innermost.plugins, loader);
-        current.then_some(innermost.number)
+        (plugins == 0 || self.code.plugins_are_unchanged(plugins, loader)).then_some(number)
     }
 
     /// Fills `steps`. Returns their number, and how many frames of `previous` lie beyond them.
@@ -119,32 +112,54 @@ impl Unwinder {
         emit: &mut dyn FnMut(&Record<'_>),
     ) -> (usize, usize) {
         self.pages.trust(registers.stack_pointer);
-        let (mut new, mut candidates) = (0, self.previous_depth);
-        // Hidden frames are not counted, so they need a limit of their own.
-        for _ in 0..2 * DEPTH {
-            if new >= DEPTH {
+        // Every stack starts with our own frames, which need be neither matched nor kept.
+        for _ in 0..DEPTH {
+            let site = self.code.site(registers.address, loader, emit);
+            if !site.traits.has(Traits::HIDDEN) || site.traits.has(Traits::UNUSUAL) {
                 break;
             }
-            if self.meets_previous(&registers, &mut candidates) && new + candidates < DEPTH {
-                return (new, candidates);
-            }
-            let step = &mut self.steps[new];
-            step.registers = registers;
-            step.site = self.code.site(registers.address, loader, emit);
-            // The next step takes the place of a hidden one at the top.
-            new += usize::from(new > 0 || !step.site.hidden);
-            match step.follow(&mut self.pages) {
+            let (mut return_address, mut saved) = Default::default();
+            match follow(
+                registers,
+                &site.rule,
+                &mut self.pages,
+                &mut return_address,
+                &mut saved,
+            ) {
                 Some(caller) => registers = caller,
                 None => break,
             }
         }
-        (new, 0)
+        let mut candidates = self.previous_depth;
+        for new in 0..DEPTH {
+            if self.meets_previous(registers, &mut candidates) && new + candidates < DEPTH {
+                return (new, candidates);
+            }
+            let site = self.code.site(registers.address, loader, emit);
+            let step = &mut self.steps[new];
+            (step.registers, step.traits) = (registers, site.traits);
+            let caller = match site.traits.has(Traits::UNUSUAL) {
+                false => follow(
+                    registers,
+                    &site.rule,
+                    &mut self.pages,
+                    &mut step.return_address,
+                    &mut step.saved,
+                ),
+                true => step.follow_any(&site.rule, &mut self.pages),
+            };
+            match caller {
+                Some(caller) => registers = caller,
+                None => return (new + 1, 0),
+            }
+        }
+        (DEPTH, 0)
     }
 
     /// Whether the stack goes on as the first `candidates` frames of `previous` do. It lowers
     /// `candidates` past the frames that can no longer match.
     #[inline(always)]
-    fn meets_previous(&self, registers: &Registers, candidates: &mut usize) -> bool {
+    fn meets_previous(&self, registers: Registers, candidates: &mut usize) -> bool {
         let frame = loop {
             let Some(frame) = self.previous.get(candidates.wrapping_sub(1)) else {
                 return false;
@@ -177,119 +192,56 @@ impl Unwinder {
         false
     }
 
-    /// Puts the new steps on top of the shared frames, numbers them, and returns the innermost.
+    /// Puts the new steps on top of the shared frames and numbers them. Returns the innermost
+    /// number, and the plugins of the whole stack.
     #[inline(always)]
     fn remember(
         &mut self,
         new: usize,
         shared: usize,
         emit: &mut dyn FnMut(&Record<'_>),
-    ) -> Remembered {
-        let mut top = self
-            .previous
-            .get(shared.wrapping_sub(1))
-            .copied()
-            .unwrap_or(Remembered {
-                registers: Registers {
-                    address: 0,
-                    stack_pointer: 0,
-                    frame_pointer: 0,
-                },
-                needs_frame_pointer: false,
-                number: 0,
-                loads: 0,
-                plugins: 0,
-            });
-        let steps = self.steps.iter().take(new).rev();
-        for (step, slot) in steps.zip(self.previous.iter_mut().skip(shared)) {
-            let Step {
-                registers, site, ..
-            } = step;
-            let mut keep = |load: Load| {
-                self.loads[top.loads % (4 * DEPTH)] = load;
-                top.loads += usize::from(load.address != 0);
+    ) -> (u32, u64) {
+        let (mut number, mut plugins, mut loads, mut needs_frame_pointer) =
+            match self.previous.get(shared.wrapping_sub(1)) {
+                Some(top) => (top.number, top.plugins, top.loads, top.needs_frame_pointer),
+                None => (0, 0, 0, false),
             };
-            if top.needs_frame_pointer {
-                keep(step.saved);
+        for index in 0..new {
+            let step = &self.steps[(new - 1 - index) % DEPTH];
+            let Step {
+                registers, traits, ..
+            } = *step;
+            let mut keep = |load: &Load, wanted: bool| {
+                self.loads[loads % (4 * DEPTH)] = *load;
+                loads += usize::from(wanted & (load.address != 0));
+            };
+            if needs_frame_pointer {
+                keep(&step.saved, traits.has(Traits::RESTORES_FRAME_POINTER));
+                needs_frame_pointer = !traits.has(Traits::RESTORES_FRAME_POINTER);
             }
-            keep(step.return_address);
-            if site.rule.indirect {
-                keep(step.frame);
+            keep(&step.return_address, true);
+            if traits.has(Traits::UNUSUAL) {
+                keep(&step.frame, true);
             }
-            top.needs_frame_pointer &= site.rule.saved == Base::Nothing;
-            top.needs_frame_pointer |= site.rule.reads_frame_pointer();
-            top.registers = *registers;
-            top.plugins |= site.plugins();
-            if !site.hidden {
-                let (number, is_new) = self.tree.callee(top.number, registers.address);
+            needs_frame_pointer |= traits.has(Traits::READS_FRAME_POINTER);
+            plugins |= traits.plugins();
+            if !traits.has(Traits::HIDDEN) {
+                let (callee, is_new) = self.tree.callee(number, registers.address);
                 if is_new {
-                    let address = registers.address.wrapping_sub(self.code.bias(site.module));
-                    emit(&Record::Frame {
-                        caller: top.number,
-                        module: site.module.into(),
-                        address,
-                    });
+                    self.code
+                        .define_frame(number, traits, registers.address, emit);
                 }
-                top.number = number;
+                number = callee;
             }
-            *slot = top;
+            self.previous[(shared + index) % DEPTH] = Remembered {
+                registers,
+                needs_frame_pointer,
+                number,
+                loads,
+                plugins,
+            };
         }
         self.previous_depth = shared + new;
-        top
-    }
-}
-
-impl Step {
-    /// Returns the caller's registers, if there is a caller, and notes what it loaded.
-    #[inline(always)]
-    fn follow(&mut self, pages: &mut ReadablePages) -> Option<Registers> {
-        let Registers {
-            stack_pointer,
-            frame_pointer,
-            ..
-        } = self.registers;
-        let rule: Rule = self.site.rule;
-        (self.frame, self.return_address, self.saved) = Default::default();
-        if rule.frame == Base::Nothing {
-            return None;
-        }
-        let locate = |base, offset: i32, frame: u64| {
-            let base = match base {
-                Base::StackPointer => stack_pointer,
-                Base::FramePointer => frame_pointer,
-                _ => frame,
-            };
-            base.wrapping_add_signed(offset.into())
-        };
-        let mut load = |address, note: &mut Load| {
-            *note = Load {
-                address,
-                value: pages.read(address)?,
-            };
-            Some(note.value)
-        };
-
-        let mut frame = locate(rule.frame, rule.frame_offset, 0);
-        if rule.indirect {
-            frame = load(frame, &mut self.frame)?;
-        }
-        if frame <= stack_pointer && !rule.signal {
-            return None;
-        }
-        let slot = locate(rule.return_address, rule.return_offset, frame);
-        let next = load(slot, &mut self.return_address)? & ADDRESS_BITS;
-        let frame_pointer = match rule.saved {
-            Base::Nothing => frame_pointer,
-            base => load(locate(base, rule.saved_offset, frame), &mut self.saved)?,
-        };
-        // A return address lies after the call, perhaps in the next line or the next function.
-        let address = next
-            .checked_sub(u64::from(!rule.signal))
-            .filter(|&address| address != 0)?;
-        Some(Registers {
-            address,
-            stack_pointer: frame,
-            frame_pointer,
-        })
+        (number, plugins)
     }
 }

@@ -1,0 +1,130 @@
+//! Gets from one frame to its caller, and notes which words that took.
+
+use core::hint::select_unpredictable;
+
+use super::code::Traits;
+use super::memory::ReadablePages;
+use super::registers::{ADDRESS_BITS, Registers};
+use super::rule::{Base, Rule};
+
+/// A word that a walk loaded. Its address is 0 if the rule had no need of it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Load {
+    pub address: u64,
+    pub value: u64,
+}
+
+/// A frame of the walk under way.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub registers: Registers,
+    pub traits: Traits,
+    pub return_address: Load,
+    pub saved: Load,
+    /// Written only for an unusual rule.
+    pub frame: Load,
+}
+
+/// Follows a [usual](Rule::is_usual) rule. Which kind comes next is hard to predict, so there is
+/// no branch on it: a frame that saves no frame pointer loads its return address twice.
+#[inline(always)]
+pub(super) fn follow(
+    from: Registers,
+    rule: &Rule,
+    pages: &mut ReadablePages,
+    return_address: &mut Load,
+    saved: &mut Load,
+) -> Option<Registers> {
+    let base = select_unpredictable(
+        rule.frame == Base::FramePointer,
+        from.frame_pointer,
+        from.stack_pointer,
+    );
+    let frame = base.wrapping_add_signed(rule.frame_offset.into());
+    let restores = rule.saved != Base::Nothing;
+    let return_slot = frame.wrapping_add_signed(rule.return_offset.into());
+    let saved_slot = select_unpredictable(
+        restores,
+        frame.wrapping_add_signed(rule.saved_offset.into()),
+        return_slot,
+    );
+    let words =
+        (frame > from.stack_pointer).then(|| pages.read(return_slot).zip(pages.read(saved_slot)));
+    let Some(Some((next, frame_pointer))) = words else {
+        (return_address.address, saved.address) = (0, 0);
+        return None;
+    };
+    *return_address = Load {
+        address: return_slot,
+        value: next,
+    };
+    *saved = Load {
+        address: saved_slot,
+        value: frame_pointer,
+    };
+    let frame_pointer = select_unpredictable(restores, frame_pointer, from.frame_pointer);
+    Some(Registers {
+        address: call_before(next)?,
+        stack_pointer: frame,
+        frame_pointer,
+    })
+}
+
+/// A return address lies after its call, perhaps in the next line or the next function.
+#[inline(always)]
+fn call_before(return_address: u64) -> Option<u64> {
+    let address = return_address & ADDRESS_BITS;
+    (address > 1).then(|| address - 1)
+}
+
+impl Step {
+    /// Follows any rule from this step's registers.
+    #[cold]
+    pub fn follow_any(&mut self, rule: &Rule, pages: &mut ReadablePages) -> Option<Registers> {
+        let Registers {
+            stack_pointer,
+            frame_pointer,
+            ..
+        } = self.registers;
+        (self.frame, self.return_address, self.saved) = Default::default();
+        let locate = |base, offset: i32, frame: u64| {
+            let base = match base {
+                Base::Nothing => return None,
+                Base::StackPointer => stack_pointer,
+                Base::FramePointer => frame_pointer,
+                Base::Frame => frame,
+            };
+            Some(base.wrapping_add_signed(offset.into()))
+        };
+        let mut load = |address, note: &mut Load| {
+            *note = Load {
+                address,
+                value: pages.read(address)?,
+            };
+            Some(note.value)
+        };
+
+        let mut frame = locate(rule.frame, rule.frame_offset, 0)?;
+        if rule.indirect {
+            frame = load(frame, &mut self.frame)?;
+        }
+        if frame <= stack_pointer && !rule.signal {
+            return None;
+        }
+        let next = load(
+            locate(rule.return_address, rule.return_offset, frame)?,
+            &mut self.return_address,
+        )?;
+        let frame_pointer = match locate(rule.saved, rule.saved_offset, frame) {
+            Some(slot) => load(slot, &mut self.saved)?,
+            None => frame_pointer,
+        };
+        // A signal leaves the address of the very instruction that it interrupted.
+        let address = call_before(next)? + u64::from(rule.signal);
+        Some(Registers {
+            address,
+            stack_pointer: frame,
+            frame_pointer,
+        })
+    }
+}
