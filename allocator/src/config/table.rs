@@ -62,7 +62,7 @@ macro_rules! settings {
 
 settings! {
     ArenaMax {
-        "TAPMALLOC_ARENA_MAX", Kind::Count, default "4 per processor, at least 8",
+        "TAPMALLOC_ARENA_MAX", Kind::Count, default "8 per processor",
         "The most arenas that threads are spread over, up to 128; 0 means the default.",
         glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(libc::M_ARENA_MAX))
     }

@@ -96,10 +96,14 @@ impl Paging {
             return None;
         }
         let start = self.ready.max(top.start.next_multiple_of(UNIT));
-        let mut end = (top.start + 2 * REVIEW_EVERY).next_multiple_of(UNIT);
-        let huge = occupied >= HUGE_FROM && end > start.next_multiple_of(HUGE_PAGE);
+        if start > top.start + REVIEW_EVERY + UNIT {
+            return None;
+        }
+        let reach = (occupied / 16).clamp(2 * REVIEW_EVERY, HUGE_PAGE / 2);
+        let mut end = (start + reach).next_multiple_of(UNIT);
+        let huge = occupied >= HUGE_FROM;
         if huge {
-            end = end.next_multiple_of(HUGE_PAGE);
+            end = (start + 1).next_multiple_of(HUGE_PAGE);
         }
         let within = home.split_at(end - home.address()).0;
         let range = within.split_at(start - home.address()).1;

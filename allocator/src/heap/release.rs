@@ -136,6 +136,7 @@ fn tick(now: u64) {
     if now >= due
         && tap::may_release(Caller::Freeing)
         && (NEXT_TICK.compare_exchange(due, now + TICK, Relaxed, Relaxed)).is_ok()
+        && due != 0
     {
         shard::all().for_each(release_unused);
     }

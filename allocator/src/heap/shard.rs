@@ -128,7 +128,7 @@ fn has_room(count: usize) -> bool {
     static BY_PROCESSORS: AtomicUsize = AtomicUsize::new(0);
     let most = configured_limit().unwrap_or_else(|| {
         if count >= FEW && BY_PROCESSORS.load(Relaxed) == 0 {
-            BY_PROCESSORS.store(process::processors().unwrap_or(2) * 4, Relaxed);
+            BY_PROCESSORS.store(process::processors().unwrap_or(2) * 8, Relaxed);
         }
         BY_PROCESSORS.load(Relaxed).max(FEW)
     });

@@ -144,7 +144,7 @@ impl Watch {
     ///
     /// # Safety
     /// As for [`route::free`].
-    #[inline(always)]
+    #[inline(never)]
     pub(super) unsafe fn free(self, block: Block, found: Found, claimed: Option<usize>) {
         // SAFETY: the caller's promise.
         unsafe {

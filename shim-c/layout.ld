@@ -1,0 +1,36 @@
+/* Keeps the code that every process runs in a mapping apart from the hooks, the recorder and the
+ * rest. The kernel maps the pages around each one that is touched, up to the whole mapping, and
+ * they would all count in the RSS of a program that uses none of them. The unwinding tables, which
+ * are seldom read and not executable, make the boundary.
+ *
+ * Anything missing here still works; it only costs that RSS. */
+SECTIONS
+{
+  .text.rare : {
+    *(.text.*4heap5watch5Watch10reallocate* .text.*4heap5watch5Watch4free*)
+    *(.text.*4heap5purge* .text.*4heap6direct* .text.*4heap6report* .text.*4heap7foreign*)
+    *(.text.*4heap5check* .text.*4heap8stranded* .text.*4heap5sweep*)
+    *(.text.*4heap7release4trim* .text.*4heap7release14release_* .text.*4heap7release8make_way*)
+    *(.text.*4heap4draw6review* .text.*4heap3tap12each_mapping* .text.*4heap5route11last_resort*)
+    *(.text.*3hub5table*subscribe* .text.*3hub5table8announce* .text.*9operators4next*)
+    *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
+  }
+  .eh_frame_hdr : { *(.eh_frame_hdr) }
+  .eh_frame : { KEEP(*(.eh_frame)) }
+  .text.common : {
+    *crt*.o(.text) *libc_nonshared.a:*(.text*)
+    *(.text.*malloc .text.*free .text.*calloc .text.*realloc .text.*memalign .text.aligned_alloc)
+    *(.text.malloc_usable_size .text._?Z?* .text.*tapmalloc9operators*)
+    *(.text.*9tapmalloc4heap* .text.*9tapmalloc5arena* .text.*9tapmalloc4slab*)
+    *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
+    *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
+    *(.text.*9tapmalloc3hub* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
+    *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
+    *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)
+    *(.text.*tapmalloc_reloc8redirect*)
+  }
+  .init : { KEEP(*(SORT_NONE(.init))) }
+  .fini : { KEEP(*(SORT_NONE(.fini))) }
+  .plt : { *(.plt) }
+}
+INSERT AFTER .text;
