@@ -28,10 +28,10 @@ static void glibcs_blocks_are_reported_and_go_back(void) {
         char *block = memset(glibc_malloc(size), MARK, size);
         CHECK_THAT(malloc_usable_size(block), >=, size);
         CHECK_THAT(glibc_usable_size(block), <, size + 70000);
-        block = realloc(block, 2 * size);
-        CHECK(block && block[size - 1] == MARK && !API(tapmalloc_owns)(block));
+        char *grown = realloc(block, 2 * size);
+        CHECK(grown && grown[size - 1] == MARK && !API(tapmalloc_owns)(grown));
         errno = 77;
-        free(block);
+        free(grown);
         CHECK_THAT(errno, ==, 77);
     }
     void *small = glibc_malloc(40);
@@ -41,10 +41,10 @@ static void glibcs_blocks_are_reported_and_go_back(void) {
 
     char *large = memset(glibc_malloc(64 * MIB), MARK, 64 * MIB);
     watch(large + 60 * MIB);
-    large = realloc(large, 50 * MIB);
+    char *shrunk = realloc(large, 50 * MIB);
     CHECK(heard);
-    watch(large + MIB);
-    free(large);
+    watch(shrunk + MIB);
+    free(shrunk);
     CHECK(heard);
     watched = NULL;
 }
