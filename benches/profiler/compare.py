@@ -77,7 +77,7 @@ def medians(
             # Removing the last trace is no part of recording the next.
             for old in folder.glob(f"{way}.*"):
                 old.unlink()
-            empty = seconds([*ways[way], "true"])
+            empty = seconds([*ways[way], "/bin/true"])
             times[way].append(seconds(ways[way] + command) - empty)
     return {way: statistics.median(samples) for way, samples in times.items()}
 
