@@ -22,7 +22,8 @@ int tapmalloc_subscribe(uint32_t events, int priority, tapmalloc_handler handler
     (void)events;
     subscriber = handler;
     /* In reloc mode 1.22 deadlocks if it first looks mremap up while installing. This call fails. */
-    ((void *(*)(void *, size_t, size_t, int, void *))(void *)ucm_orig_mremap)(NULL, 0, 0, 0, NULL);
+    void *volatile remap = (void *)ucm_orig_mremap; /* Older versions take four arguments. */
+    ((void *(*)(void *, size_t, size_t, int, void *))remap)(NULL, 0, 0, 0, NULL);
     return ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, priority, on_unmap, arg) == UCS_OK ? 1 : -1;
 }
 
