@@ -65,10 +65,10 @@ impl Stream {
 
     #[inline(always)]
     pub(super) fn write_inline(&mut self, session: &Session, time: u64, record: &Record<'_>) {
-        while !self
-            .chunk
-            .write(|free| self.encoder.encode(time, record, free))
-            && self.next_chunk(session, Encoder::room_for(record))
+        while !self.chunk.write(
+            #[inline(always)]
+            |free| self.encoder.encode(time, record, free),
+        ) && self.next_chunk(session, Encoder::room_for(record))
         {}
     }
 

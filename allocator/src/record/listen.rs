@@ -182,7 +182,10 @@ impl Thread {
             if events & events.wrapping_sub(1) == 0 {
                 self.write_name(session, lane);
             }
-            event.stack = lane.capture(session);
+            // A free is charged to the stack of its block. Its own would double the cost.
+            if event.operation != Operation::Free {
+                event.stack = lane.capture(session);
+            }
             lane.stream
                 .write_inline(session, time, &Record::Event(event));
             session.gauge_if_due(lane, time);
