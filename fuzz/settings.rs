@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../allocator/tests/heap/reader.rs"]
+#[path = "../allocator/tests/heap/reader.rs"]
 mod reader;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| reader::read_everywhere(bytes));

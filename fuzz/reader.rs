@@ -1,15 +1,15 @@
-//! Reads and analyses arbitrary bytes. From `cli/`:
+//! Reads and analyses arbitrary bytes. From the root:
 //!
 //!     cargo fuzz run --sanitizer none reader -- -max_total_time=600 -rss_limit_mb=512
 
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../src/analysis/mod.rs"]
+#[path = "../cli/src/analysis/mod.rs"]
 mod analysis;
-#[path = "../src/reader/mod.rs"]
+#[path = "../cli/src/reader/mod.rs"]
 mod reader;
-#[path = "../src/table.rs"]
+#[path = "../cli/src/table.rs"]
 mod table;
 
 use std::io::Cursor;

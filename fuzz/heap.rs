@@ -3,10 +3,10 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../allocator/tests/heap/block.rs"]
+#[path = "../allocator/tests/heap/block.rs"]
 mod block;
 #[allow(dead_code)]
-#[path = "../../allocator/tests/heap/driver.rs"]
+#[path = "../allocator/tests/heap/driver.rs"]
 mod driver;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
