@@ -11,7 +11,7 @@ use super::watch::Watch;
 use super::{affinity, direct, draw, fork, release, report, shard, sweep};
 use crate::config::{self, Key};
 use crate::os::process::{self, Environment};
-use crate::os::{errno, object};
+use crate::os::{errno, object, time};
 use crate::sync::Lock;
 use crate::thread::{self, Cache, Registry};
 
@@ -51,6 +51,7 @@ fn start() -> Option<libc::pthread_key_t> {
         config::load(Environment::current());
         Watch::CHECK.set(Key::Check.is_on());
         Watch::PERTURB.set(Key::Perturb.is_on());
+        time::bind();
         tap::started();
         let mut key = 0;
         // SAFETY: `key` is writable, and this object is never unloaded.

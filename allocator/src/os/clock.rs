@@ -63,11 +63,6 @@ impl Clock {
 
 /// Reads one of the kernel's clocks.
 pub(crate) fn nanoseconds(clock: libc::clockid_t) -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is writable.
-    unsafe { libc::clock_gettime(clock, &raw mut now) };
+    let now = super::time::read(clock);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -21,4 +21,5 @@ pub(crate) mod schedule;
 pub(crate) mod segments;
 #[cfg(feature = "record")]
 pub(crate) mod task;
+pub(crate) mod time;
 pub(crate) mod tls;

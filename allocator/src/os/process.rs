@@ -38,12 +38,7 @@ pub(crate) fn is_secure() -> bool {
 /// Milliseconds on a clock that never goes back and needs no system call. It ticks every few.
 #[inline]
 pub(crate) fn coarse_milliseconds() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `now` is writable. The call cannot fail for this clock, so `errno` stays.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut now) };
+    let now = super::time::read(libc::CLOCK_MONOTONIC_COARSE);
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 

@@ -64,7 +64,41 @@ fn use_fragmented_slabs() {
     }
 }
 
+/// Sizes past 32 bits, over more than one leaf of the page map. Only their ends are touched.
+fn use_gigabytes() {
+    const SIZE: usize = (4 << 30) + 12_345;
+    for (align, shrunk) in [(16, SIZE - (1 << 20)), (1 << 30, 100_000)] {
+        let block = c::memalign(align, SIZE).cast::<u8>();
+        if block.is_null() {
+            return crate::skip("this machine grants no block of 4 GiB");
+        }
+        assert!(block.addr().is_multiple_of(align));
+        // SAFETY: each access is within the size that the block has at the time.
+        unsafe {
+            assert!(c::malloc_usable_size(block.cast()) >= SIZE);
+            [0, shrunk - 1, SIZE - 1]
+                .into_iter()
+                .for_each(|at| block.add(at).write(7));
+            assert!(tapmalloc::stats().in_use >= SIZE);
+            tapmalloc::check().unwrap();
+            let block = c::realloc(block.cast(), shrunk).cast::<u8>();
+            assert_eq!([block.read(), block.add(shrunk - 1).read()], [7; 2]);
+            Block::new(Call::Calloc, 500_000, 16).unwrap();
+            c::free(block.cast());
+        }
+        assert_nothing_is_left();
+    }
+}
+
 isolated! {
+    fn gigabytes_in_a_direct_map() {
+        use_gigabytes();
+    }
+
+    fn gigabytes_in_an_arena(TAPMALLOC_MMAP_MAX = "0") {
+        use_gigabytes();
+    }
+
     fn fragmented_slabs() {
         use_fragmented_slabs();
     }

@@ -1,0 +1,37 @@
+//! The kernel's clocks, read through libc's own function whatever has replaced it.
+//!
+//! A replacement such as libfaketime's allocates and frees while it holds a lock, so calling it
+//! from inside the heap would hang. It may also stop the clock that giving pages back depends on.
+
+use core::ffi::c_int;
+use core::mem;
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use tapmalloc_reloc::{LIBC, find_object};
+
+type Read = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int;
+
+/// A [`Read`]. Code needs no ordering.
+static READ: AtomicPtr<()> = AtomicPtr::new(libc::clock_gettime as *mut ());
+
+/// Finds libc's function, unless libc is linked in. This takes the loader's lock.
+pub(crate) fn bind() {
+    let own = find_object(|object| {
+        (object.soname() == Some(LIBC)).then(|| object.symbol(c"clock_gettime"))?
+    });
+    if let Some(own) = own {
+        READ.store(own.cast_mut(), Relaxed);
+    }
+}
+
+/// Reads `clock`, which every kernel has, so that `errno` stays.
+#[inline]
+pub(crate) fn read(clock: libc::clockid_t) -> libc::timespec {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: `READ` is a `clock_gettime` of an object that stays loaded, and `now` is writable.
+    unsafe { mem::transmute::<*mut (), Read>(READ.load(Relaxed))(clock, &raw mut now) };
+    now
+}
