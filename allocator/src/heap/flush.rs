@@ -14,6 +14,9 @@ use crate::thread::{self, Bin, Cache, Pace};
 /// A thread keeps this much in middle blocks, plus a share of its arena.
 const MIDDLE_BYTES: usize = 1 << 20;
 
+/// A `free` sends no more blocks than this back to their slabs, which bounds how long it takes.
+const MOST_AT_ONCE: usize = 128;
+
 /// Keeps `block` in `bin`.
 ///
 /// # Safety
@@ -62,14 +65,20 @@ unsafe extern "C" fn overflow(block: Block, bin: &Bin) {
     }
     let capacity = bin.capacity();
     let is_growing = capacity < Pace::usual_capacity(class);
-    if outbound || !is_growing && bin.length() > capacity - capacity / 4 {
-        // In a long run of frees, what was kept last time was not wanted.
-        let keep = if bin.pace.overflow() || outbound {
-            0
+    if outbound {
+        bin.pace.stay_calm();
+        drain(cache, class, bin, 0, Route::ViaDepot);
+    } else if !is_growing && capacity - bin.length() < (capacity / 4).min(MOST_AT_ONCE) {
+        // In a long run of frees none of the blocks is wanted. Otherwise the newest are.
+        let is_run = bin.pace.overflow();
+        let count = if is_run { capacity } else { capacity / 2 };
+        if count > MOST_AT_ONCE || is_run {
+            let (count, own) = (count.min(MOST_AT_ONCE), Some(arena_of(cache)));
+            // SAFETY: as in `drain`.
+            unsafe { bin.skim(count, |blocks| send_home(class, blocks, own)) };
         } else {
-            capacity / 2
-        };
-        drain(cache, class, bin, keep, Route::ViaDepot);
+            drain(cache, class, bin, bin.length() - count, Route::ViaDepot);
+        }
     } else {
         bin.pace.stay_calm();
     }
@@ -90,7 +99,7 @@ unsafe extern "C" fn overflow(block: Block, bin: &Bin) {
 #[cold]
 fn limit_middle(cache: &Cache) {
     let shard = arena_of(cache);
-    let share = shard.gauges.occupied.load(Relaxed) / 16;
+    let share = shard.gauges.occupied.load(Relaxed) / 32;
     let limit = (MIDDLE_BYTES + share) / shard.threads().clamp(1, 4) as usize;
     let middle = || SizeClass::all().skip(SizeClass::SMALL_END - 1);
     let bytes = |class: SizeClass| cache.bin(class).length() * class.size();

@@ -23,8 +23,8 @@ const REVIEW_EVERY: usize = 128 << 10;
 /// Larger blocks may have pages that are never touched.
 const DENSE_BLOCK: usize = 8 << 10;
 /// An arena that has this much in use looks ahead, and with this much, by huge pages.
-const AHEAD_FROM: usize = 2 << 20;
-const HUGE_FROM: usize = 16 << 20;
+const AHEAD_FROM: usize = 512 << 10;
+const HUGE_FROM: usize = 24 << 20;
 
 /// Set once the kernel has refused to fault pages in.
 static REFUSED: AtomicBool = AtomicBool::new(false);
@@ -83,7 +83,7 @@ impl Paging {
 
     /// Says which pages to fault in now.
     pub(super) fn review(&mut self, arena: &Arena) -> Option<Ahead> {
-        let is_dense = self.sparse <= self.dense / 4;
+        let is_dense = self.sparse <= self.dense;
         (self.reviewed, self.dense, self.sparse) = (arena.totals().fresh, 0, 0);
         let occupied = arena.totals().mapped - arena.totals().free;
         let allowed = Key::HugePages.get() != Some(0) && !REFUSED.load(Relaxed);

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::affinity::arena_of;
 use super::draw::{self, draw};
+use super::route::Wish;
 use super::shard::Shard;
 use super::stock::Stock;
 use super::{guard, role, watch};
@@ -116,17 +117,24 @@ fn take_one(stock: &mut Stock, class: SizeClass) -> Option<Block> {
     Some(unsafe { slot[0].assume_init() })
 }
 
-/// Takes a block of the middle `class` from the depot or the arena, all zeros if `zeroed`.
+/// Takes a block for `wish`, of the middle `class`, from the depot or the arena.
 #[inline(never)]
 pub(super) fn middle(
     cache: Option<&Cache>,
     shard: &'static Shard,
     class: SizeClass,
-    zeroed: bool,
+    wish: Wish,
 ) -> Option<Block> {
     if let Some(cache) = cache.filter(|cache| cache.bin(class).pace.take_wants_storage()) {
         resize(cache, cache.bin(class), Pace::usual_capacity(class));
     }
+    // Blocks that pile up will not come back through the bin, so rounding them up would only waste.
+    let is_exact = cache.map(|cache| cache.bin(class)).is_some_and(|bin| {
+        let frees = bin.spent_credit();
+        bin.renew_credit();
+        bin.pace.is_piling_up(frees) && wish.size + 16 <= class.size() && !watch::is_checking()
+    });
+    let (size, role) = if is_exact { (wish.size, role::PLAIN) } else { (class.size(), role::live(class)) };
     let mut was_waiting = false;
     let from_depot = |stock: &mut Stock| {
         let deposited = stock.depots[class.index()].length();
@@ -144,12 +152,12 @@ pub(super) fn middle(
         // SAFETY: a middle block is that of a chunk.
         Some(Allocation::used(unsafe { Chunk::of_block(block?) }))
     };
-    let allocation = draw::chunk(shard, class.size(), 1, role::live(class), from_depot)?;
+    let allocation = draw::chunk(shard, size, 1, role, from_depot)?;
     if watch::is_checking() && !was_waiting {
         // SAFETY: the block was just allocated.
         unsafe { guard::stamp_free(allocation.chunk.block(), allocation.chunk.usable()) };
     }
-    Some(allocation.into_block(zeroed))
+    Some(allocation.into_block(wish.zeroed))
 }
 
 /// Doubles the bin of the small `class`, if the thread can afford it.

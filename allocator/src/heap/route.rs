@@ -57,7 +57,7 @@ fn attempt(cache: Option<&Cache>, otherwise: &'static Shard, wish: Wish) -> Opti
         },
         Some(class) => match cache.and_then(|cache| refill::pop_middle(cache, class)) {
             Some(block) => block,
-            None => return refill::middle(cache, shard(), class, wish.zeroed),
+            None => return refill::middle(cache, shard(), class, wish),
         },
         None => return large(shard(), wish),
     };

@@ -13,7 +13,7 @@ use crate::arena::{Arena, Chunk, Request};
 use crate::slab::{Block, Pool, SizeClass};
 
 /// The most bytes that wait in the depots of one arena.
-const DEPOT_BYTES: usize = 2 << 20;
+const DEPOT_BYTES: usize = 1 << 20;
 /// Classes lend to each other once this much, plus a share of the arena, is free in slabs.
 const IDLE_IN_SLABS: usize = 1 << 20;
 /// After this many bytes have been lent, the next class in need gets a slab.

@@ -37,10 +37,14 @@ pub(super) fn age_cache(cache: &Cache) {
     cache.stretch.set(stretch);
 }
 
-/// If the cache holds more than `tolerated` bytes, cuts each bin down to about one refill.
+/// Empties the bins that a run of frees has left full: their blocks may each pin a slab. If the
+/// cache holds more than `tolerated` bytes, also cuts the others down to about one refill.
 pub(super) fn shed_surplus(cache: &Cache, tolerated: usize) {
-    if cache.bytes() > tolerated {
-        for (class, bin) in cache.bins().filter(|(_, bin)| bin.length() > 0) {
+    let is_large = cache.bytes() > tolerated;
+    for (class, bin) in cache.bins().filter(|(_, bin)| bin.length() > 0) {
+        if bin.pace.is_overflowing() {
+            flush::drain(cache, class, bin, 0, Route::Direct);
+        } else if is_large {
             flush::drain(cache, class, bin, bin.pace.last_batch(), Route::Direct);
         }
     }

@@ -102,6 +102,12 @@ impl Bin {
         self.capacity.get().into()
     }
 
+    /// How many blocks were pushed since credit was renewed, if the bin is empty now as it was then.
+    #[inline]
+    pub(crate) fn spent_credit(&self) -> usize {
+        self.capacity().saturating_sub(self.credit.get().max(0) as usize)
+    }
+
     /// Allows as many pushes as there is room for.
     #[inline]
     pub(crate) fn renew_credit(&self) {
@@ -139,6 +145,21 @@ impl Bin {
                 ptr::copy(top, top.add(count), keep);
                 self.top.store(top.add(count), Relaxed);
             }
+        }
+        self.renew_credit();
+    }
+
+    /// Passes the newest `count` blocks to `release`, and forgets them. Nothing has to move up.
+    ///
+    /// # Safety
+    /// As for [`drain`](Self::drain).
+    #[inline]
+    pub(crate) unsafe fn skim(&self, count: usize, release: impl FnOnce(&mut [Block])) {
+        let (count, top) = (count.min(self.length()), self.top.load(Relaxed));
+        // SAFETY: that many slots from `top` hold blocks.
+        unsafe {
+            release(slice::from_raw_parts_mut(top.cast(), count));
+            self.top.store(top.add(count), Relaxed);
         }
         self.renew_credit();
     }

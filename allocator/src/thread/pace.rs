@@ -11,6 +11,8 @@ use crate::slab::SizeClass;
 
 /// A bin that turned within this many quiet renewals of credit is too small.
 const QUICK: u8 = 4;
+/// More middle blocks than a bin holds.
+const PILE: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Trend {
@@ -24,6 +26,8 @@ pub(crate) struct Pace {
     /// The size of the last refill.
     batch: Cell<u16>,
     trend: Cell<Trend>,
+    /// By how much allocations have lately outrun frees.
+    pile: Cell<u8>,
     /// Renewals of credit since blocks last moved.
     calm: Cell<u8>,
     /// Whether there was a visit since the last [`take_active`](Self::take_active).
@@ -37,6 +41,7 @@ impl Pace {
         Self {
             batch: Cell::new(0),
             trend: Cell::new(Trend::Unknown),
+            pile: Cell::new(0),
             calm: Cell::new(0),
             active: Cell::new(false),
             wants_storage: Cell::new(false),
@@ -92,6 +97,21 @@ impl Pace {
         again
     }
 
+    /// True if blocks last moved out of the bin, not into it.
+    pub(crate) fn is_overflowing(&self) -> bool {
+        self.trend.get() == Trend::Overflowing && self.calm.get() < QUICK
+    }
+
+    /// Notes that a middle bin is empty, after `frees` into it since it last was. True if the
+    /// program is piling such blocks up, and not turning them over.
+    #[inline]
+    pub(crate) fn is_piling_up(&self, frees: usize) -> bool {
+        self.turn(Trend::RunningDry);
+        let lead = (usize::from(self.pile.get()) + 1).saturating_sub(frees * 4);
+        self.pile.set(lead.min(2 * PILE) as u8);
+        lead > PILE
+    }
+
     /// Notes that credit ran out with room to spare.
     #[inline]
     pub(crate) fn stay_calm(&self) {
@@ -108,10 +128,9 @@ impl Pace {
         self.wants_storage.set(true);
     }
 
-    /// Notes a visit for a middle block. True if the bin should be given storage first.
+    /// True if the bin should be given storage before it is refilled.
     #[inline]
     pub(crate) fn take_wants_storage(&self) -> bool {
-        self.active.set(true);
         self.wants_storage.replace(false)
     }
 
