@@ -1,7 +1,22 @@
 //! A fast, compact allocator that can be tapped.
+//!
+//! ```
+//! #[global_allocator]
+//! static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
+//! # fn main() {}
+//! ```
+//!
+//! [`stats`], [`trim`] and [`check`] look after the heap. [`events`] tells of its blocks and of
+//! every page that the process maps or gives back, through [`hooks`] on libc's functions; those two
+//! work under any allocator.
+//!
+//! | Feature | Effect |
+//! |---|---|
+//! | `override` | Exports `malloc` and its family, so that linked C libraries use this heap too. |
+//! | `dynamic-tls` | For a library that is `dlopen`ed into a process with no static TLS to spare. |
+//! | `record` | Builds in the profiler's recorder, which `TAPMALLOC_RECORD` starts. |
 
 #![no_std]
-#![allow(dead_code, unused_imports, unused_macros)]
 
 #[cfg(not(all(
     target_os = "linux",

@@ -8,8 +8,7 @@ mod parse;
 mod table;
 mod values;
 
-use core::ffi::{CStr, c_int};
-use core::ptr;
+use core::ffi::c_int;
 
 pub use self::parse::Kind;
 pub(crate) use self::table::Key;
@@ -49,10 +48,11 @@ impl Key {
     }
 
     /// The value of a [`Kind::Text`] setting.
-    pub(crate) fn text(self) -> Option<&'static CStr> {
+    #[cfg(feature = "record")]
+    pub(crate) fn text(self) -> Option<&'static core::ffi::CStr> {
         let is_text = matches!(SETTINGS[self as usize].kind, Kind::Text);
         let address = self.get().filter(|_| is_text)?;
         // SAFETY: such a value is the address of the tail of an environment string.
-        Some(unsafe { CStr::from_ptr(ptr::with_exposed_provenance(address)) })
+        Some(unsafe { core::ffi::CStr::from_ptr(core::ptr::with_exposed_provenance(address)) })
     }
 }

@@ -88,7 +88,7 @@ settings! {
     }
     HugePages {
         "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
-        "Ask for transparent huge pages, and fault pages in ahead of use, where the heap is dense."
+        "Where the heap is dense, fault pages in ahead of use, and as huge pages once it is large."
     }
     Perturb {
         "TAPMALLOC_PERTURB", Kind::Byte, default "0",

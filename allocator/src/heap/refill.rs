@@ -134,7 +134,11 @@ pub(super) fn middle(
         bin.renew_credit();
         bin.pace.is_piling_up(frees) && wish.size + 16 <= class.size() && !watch::is_checking()
     });
-    let (size, role) = if is_exact { (wish.size, role::PLAIN) } else { (class.size(), role::live(class)) };
+    let (size, role) = if is_exact {
+        (wish.size, role::PLAIN)
+    } else {
+        (class.size(), role::live(class))
+    };
     let mut was_waiting = false;
     let from_depot = |stock: &mut Stock| {
         let deposited = stock.depots[class.index()].length();

@@ -105,7 +105,8 @@ impl Bin {
     /// How many blocks were pushed since credit was renewed, if the bin is empty now as it was then.
     #[inline]
     pub(crate) fn spent_credit(&self) -> usize {
-        self.capacity().saturating_sub(self.credit.get().max(0) as usize)
+        self.capacity()
+            .saturating_sub(self.credit.get().max(0) as usize)
     }
 
     /// Allows as many pushes as there is room for.

@@ -24,6 +24,7 @@ mod driver;
 mod handlers;
 mod properties;
 mod reader;
+mod reference;
 mod settings;
 mod threads;
 
