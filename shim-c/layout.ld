@@ -1,7 +1,8 @@
 /* Keeps the code that every process runs in a mapping apart from the hooks, the recorder and the
  * rest. The kernel maps the pages around each one that is touched, up to the whole mapping, and
  * they would all count in the RSS of a program that uses none of them. The unwinding tables, which
- * are seldom read and not executable, make the boundary.
+ * are seldom read and not executable, make the boundary. Their index, .eh_frame_hdr, must stay on
+ * one side of all code: lld sorts its offsets as unsigned, and no unwinder could search it.
  *
  * Anything missing here still works; it only costs that RSS. */
 SECTIONS
@@ -15,7 +16,6 @@ SECTIONS
     *(.text.*3hub5table*subscribe* .text.*3hub5table8announce* .text.*9operators4next*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
-  .eh_frame_hdr : { *(.eh_frame_hdr) }
   .eh_frame : { KEEP(*(.eh_frame)) }
   .text.common : {
     *crt*.o(.text) *libc_nonshared.a:*(.text*)
