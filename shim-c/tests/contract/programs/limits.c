@@ -44,8 +44,11 @@ static void address_space_of_64_mebibytes(void) {
 }
 
 static void lock_all_pages(void) {
-    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
-        skip("mlockall is not permitted");
+    /* The usual limit lets `mlockall` succeed, and then fails the heap's growth. */
+    void *probe = mmap(NULL, 64 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mlock2(probe, 64 * MIB, MLOCK_ONFAULT) != 0)
+        skip("locking 64 MiB is not permitted: raise `ulimit -l`");
+    CHECK(munmap(probe, 64 * MIB) == 0 && mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
 }
 
 static void mlockall_stays_small(void) {

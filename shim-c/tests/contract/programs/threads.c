@@ -86,7 +86,7 @@ static void memory_of_a_sleeping_thread_is_reused_in_any_order(void) {
         *block = filled(512, 2);
     }
     printf("%lld MiB resident\n", resident() >> 20);
-    CHECK_THAT(resident(), <, on_tapmalloc() ? 200 * 1000 * 1000 : 300 * MIB);
+    CHECK_THAT(resident(), <, 200 * 1000 * 1000);
     for (size_t i = 0; i < COUNT(blocks); i++)
         free(blocks[i * 7919 % COUNT(blocks)]);
     malloc_trim(0);
