@@ -41,9 +41,10 @@ pub(crate) fn write(message: fmt::Arguments<'_>) {
     let mut rest = line.bytes.get(..=line.length).unwrap_or_default();
     errno::preserve(|| {
         while !rest.is_empty() {
+            // libc's `write` is a cancellation point, which `free` and `munmap` are not.
             // SAFETY: `rest` is readable for its length.
             let written =
-                unsafe { libc::write(libc::STDERR_FILENO, rest.as_ptr().cast(), rest.len()) };
+                unsafe { libc::syscall(libc::SYS_write, 2_usize, rest.as_ptr(), rest.len()) };
             match usize::try_from(written) {
                 Ok(count @ 1..) => rest = rest.get(count..).unwrap_or_default(),
                 Err(_) if errno::get() == libc::EINTR => {}
