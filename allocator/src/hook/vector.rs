@@ -35,7 +35,7 @@ pub(super) fn process_madvise(
     result
 }
 
-/// Stops where the kernel would refuse the array.
+/// Stops where the kernel would refuse the array. Where it cannot be read safely, any page may go.
 fn each_range(array: usize, count: usize, mut visit: impl FnMut(Range<usize>)) {
     const BATCH: usize = 32;
     if count > libc::UIO_MAXIOV as usize {
@@ -45,9 +45,10 @@ fn each_range(array: usize, count: usize, mut visit: impl FnMut(Range<usize>)) {
         let mut batch = [[0; 2]; BATCH];
         let batch = &mut batch[..BATCH.min(count - first)];
         let address = array.wrapping_add(first * size_of::<libc::iovec>());
-        // SAFETY: the caller of `process_madvise` offers the array for reading.
-        if !unsafe { segments::read_words(address, batch.as_flattened_mut()) } {
-            return;
+        match segments::read_words(address, batch.as_flattened_mut()) {
+            Ok(()) => {}
+            Err(libc::EFAULT) => return,
+            Err(_) => return visit(pages::covering(0, usize::MAX)),
         }
         for &mut [start, length] in batch {
             visit(pages::covering(start, length));

@@ -36,28 +36,31 @@ pub(crate) fn shared_size(segment: c_int) -> Option<usize> {
     })
 }
 
-/// Fills `words` from `address`. False if the kernel finds that memory unreadable.
-///
-/// # Safety
-/// Where the kernel does not offer to check, the memory must be readable.
-pub(crate) unsafe fn read_words(address: usize, words: &mut [usize]) -> bool {
-    let (from, to) = (
-        ptr::with_exposed_provenance_mut::<u8>(address),
-        words.as_mut_ptr(),
-    );
+/// Fills `words` from `address`, which may be any number. Fails with `EFAULT` if that memory is
+/// unreadable, and with another `errno` if the kernel does not offer this.
+pub(crate) fn read_words(address: usize, words: &mut [usize]) -> Result<(), c_int> {
     let iov_len = size_of_val(words);
-    let [source, target] =
-        [from.cast(), to.cast()].map(|iov_base| libc::iovec { iov_base, iov_len });
-    // SAFETY: the target is `words`; the kernel checks the source, or else the caller vouches for it.
+    let places = [
+        ptr::with_exposed_provenance_mut(address),
+        words.as_mut_ptr().cast(),
+    ];
+    let [source, target] = places.map(|iov_base| libc::iovec { iov_base, iov_len });
+    // SAFETY: the target is `words`, and the kernel checks the source.
     errno::preserve(|| unsafe {
         // The thread's id, which unlike the process's is good after the first thread has exited.
         let this_thread = libc::syscall(libc::SYS_gettid) as libc::pid_t;
-        let count = libc::process_vm_readv(this_thread, &target, 1, &source, 1, 0) as c_long;
-        if count < 0 && errno::get() != libc::EFAULT {
-            ptr::copy(from, to.cast(), iov_len);
-            return true;
+        match usize::try_from(libc::process_vm_readv(
+            this_thread,
+            &target,
+            1,
+            &source,
+            1,
+            0,
+        )) {
+            Ok(count) if count == iov_len => Ok(()),
+            Ok(_) => Err(libc::EFAULT),
+            Err(_) => Err(errno::get()),
         }
-        count == iov_len as c_long
     })
 }
 

@@ -18,7 +18,7 @@ static volatile int heard;
 
 static void on_release(tapmalloc_event *event, void *arg) {
     (void)arg;
-    if (!covers(event, (uintptr_t)expected, expected_size))
+    if (!expected || !covers(event, (uintptr_t)expected, expected_size))
         return;
     CHECK_THAT(((uintptr_t)event->address | event->size) % PAGE, ==, 0);
     CHECK(expected[0] == MARK && expected[expected_size - 1] == MARK);
@@ -107,12 +107,13 @@ BOTH_WAYS(remove_pages) {
 }
 
 BOTH_WAYS(advise_process) {
+    listen_once();
+    int self = syscall(SYS_pidfd_open, getpid(), 0);
+    CHECK(CALL(process_madvise, self, (struct iovec *)8, 1UL, MADV_DONTNEED, 0) == -1);
     struct iovec ranges[40];
     char *others = marked_pages(1);
     for (int i = 0; i < 40; i++)
         ranges[i] = (struct iovec){i < 39 ? others : expect_pages(1), PAGE};
-    int self = syscall(SYS_pidfd_open, getpid(), 0);
-    CHECK(CALL(process_madvise, self, (struct iovec *)8, 1UL, MADV_DONTNEED, 0) == -1);
     long advised = CALL(process_madvise, self, ranges, 40UL, MADV_DONTNEED, 0);
     CHECK(advised == (long)(40 * PAGE) || errno == EINVAL || errno == EPERM || errno == ENOSYS);
 }
