@@ -2,7 +2,8 @@
  *
  * Built once against tapmalloc and once, with -DUCM, against UCX. Batches of hooked calls alternate
  * with batches of the same system call made inline, and the figure is the median of their
- * differences. The calls are the cheapest that succeed, so that the kernel adds little noise. */
+ * differences. So that the kernel adds little noise, `munmap` is of a page that is gone already;
+ * and `madvise` is misaligned, which fails before it touches anything that threads share. */
 #include "../bench.h"
 
 #include <sys/mman.h>
@@ -11,6 +12,8 @@
 enum { BATCH = 200, PAIRS = 301, MOST_THREADS = 2 };
 
 static __thread volatile long heard;
+/* With an argument, there are no hooks: the figures are the method's own error. */
+static int is_control;
 
 #ifdef UCM
 #include <ucm/api/ucm.h>
@@ -69,23 +72,23 @@ struct task {
 static void *measure(void *argument) {
     struct task *task = argument;
     size_t size = (size_t)sysconf(_SC_PAGESIZE);
-    /* A mapping of the thread's own, so that the kernel's lock on it is too. */
-    char *pages = mmap(NULL, 3 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(pages != MAP_FAILED && mprotect(pages + size, size, PROT_READ) == 0, "cannot map");
+    char *page = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(page != MAP_FAILED, "cannot map");
+    char *address = task->call == SYS_munmap ? page : page + 1;
     double differences[PAIRS], bare_times[PAIRS];
     long before = heard;
     for (int pair = 0; pair < PAIRS; pair++) {
         double start = now();
         for (int i = 0; i < BATCH; i++)
-            bare(task->call, pages + size, size, MADV_DONTNEED);
+            bare(task->call, address, size, MADV_DONTNEED);
         double middle = now();
         for (int i = 0; i < BATCH; i++)
-            task->call == SYS_munmap ? munmap(pages + size, size)
-                                     : madvise(pages + size, size, MADV_DONTNEED);
+            task->call == SYS_munmap ? munmap(address, size)
+                                     : madvise(address, size, MADV_DONTNEED);
         bare_times[pair] = (middle - start) / BATCH;
         differences[pair] = (now() - middle - (middle - start)) / BATCH;
     }
-    require(heard - before == (long)BATCH * PAIRS, "the handler missed calls");
+    require(heard - before == (is_control ? 0 : (long)BATCH * PAIRS), "the handler missed calls");
     qsort(differences, PAIRS, sizeof *differences, ascending);
     qsort(bare_times, PAIRS, sizeof *bare_times, ascending);
     task->bare = bare_times[PAIRS / 2];
@@ -109,9 +112,11 @@ static double extra(long call, int threads) {
     return sum / threads;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    (void)argv;
+    is_control = argc > 1;
     double start = now();
-    require(subscribe(), "cannot subscribe");
+    require(is_control || subscribe(), "cannot subscribe");
     printf("%.2f", (now() - start) / 1e6);
     struct task alone = {SYS_munmap, 0, 0};
     measure(&alone);

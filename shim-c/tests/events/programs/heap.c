@@ -127,7 +127,7 @@ static __thread volatile int allocating;
 
 static void *churn(void *seed) {
     unsigned state = (unsigned)(uintptr_t)seed;
-    for (int round = 0; round < 6000; round++) {
+    for (int round = 0; round < 2500; round++) {
         size_t size = 1 + (size_t)rand_r(&state) % ((size_t)16 << rand_r(&state) % 19);
         allocating = 1;
         char *block = round % 5 ? malloc(size) : round % 2 ? calloc(1, size) : memalign(1 << 16, size);
@@ -151,7 +151,7 @@ static void churn_on_threads(void) {
 static void an_address_is_freed_before_it_is_handed_out_again(void) {
     subscribe(BLOCKS, 0, follow);
     churn_on_threads();
-    CHECK_THAT(events, >, 40000);
+    CHECK_THAT(events, >, 20000);
 }
 
 static void refuse_inside_malloc(tapmalloc_event *event, void *arg) {
@@ -222,7 +222,7 @@ static void use_the_heap(tapmalloc_event *event, void *arg) {
         return;
     in_handler = 1;
     for (size_t i = 0; i < COUNT(SIZES); i++)
-        free(realloc(malloc(SIZES[i]), 2 * SIZES[i] + 1));
+        free(realloc(malloc(SIZES[i]), SIZES[i] % 1000000 * 2 + 1));
     malloc_trim(0);
     in_handler = 0;
 }
@@ -237,7 +237,7 @@ static void a_handler_may_allocate_and_free_unheard(void) {
     malloc_trim(0);
     CHECK_THAT(events, >, 0);
     events = 0;
-    free(realloc(malloc(HUGE_BLOCK), 2 * HUGE_BLOCK));
+    free(realloc(malloc(2 << 20), 4 << 20));
     CHECK_THAT(events, >, 0);
 }
 

@@ -75,7 +75,7 @@ static void errno_is_the_real_calls(void) {
     subscribe(0x1fff, 1, clobber_errno);
     errno = EDOM;
     unmap_a_page();
-    free(realloc(malloc(HUGE_BLOCK), 2 * HUGE_BLOCK));
+    free(realloc(malloc(2 << 20), 4 << 20));
     CHECK_THAT(errno, ==, EDOM);
     CHECK(munmap(marked_pages(1) + 1, PAGE) == -1);
     CHECK_THAT(errno, ==, EINVAL);
@@ -210,6 +210,9 @@ static void hooks_and_subscribers_come_while_threads_unmap(void) {
     for (int round = 0; round < 2000 || calls < 100; round++) {
         alive[round % 2] = 1;
         int subscription = tapmalloc_subscribe(UNMAPPED, 0, check_alive, &alive[round % 2]);
+        /* On one processor, this is when the others run. */
+        if (round % 200 == 0)
+            usleep(100);
         CHECK(tapmalloc_unsubscribe(subscription) == 0);
         alive[round % 2] = 0;
     }
