@@ -168,6 +168,20 @@ impl Decoder {
                 id: reader.small_number()?,
                 name: reader.string()?,
             },
+            tag::PHASE => Record::Phase(reader.string()?),
+            tag::BUFFER => Record::Buffer {
+                id: reader.small_number()?,
+                address: reader.number()?,
+                size: reader.number()?,
+                access: reader.small_number()?,
+                name: reader.string()?,
+            },
+            tag::BUFFER_END => Record::BufferEnd(reader.small_number()?),
+            tag::TOUCHED => Record::Touched {
+                address: reader.number()?,
+                size: reader.number()?,
+                access: reader.small_number()?,
+            },
             _ => Record::Unknown,
         })
     }

@@ -36,6 +36,8 @@ impl Encoder {
                 Record::Module(module) => module.path.len() + module.build_id.len(),
                 Record::ThreadName(text)
                 | Record::Command(text)
+                | Record::Phase(text)
+                | Record::Buffer { name: text, .. }
                 | Record::MemoryType { name: text, .. } => text.len(),
                 _ => 0,
             }
@@ -206,6 +208,37 @@ fn write_fields(writer: &mut Writer<'_>, record: &Record<'_>) -> Option<u8> {
             writer.number(id.into());
             writer.string(name);
             tag::MEMORY_TYPE
+        }
+        Record::Phase(name) => {
+            writer.string(name);
+            tag::PHASE
+        }
+        Record::Buffer {
+            id,
+            address,
+            size,
+            access,
+            name,
+        } => {
+            for field in [id.into(), address, size, access.into()] {
+                writer.number(field);
+            }
+            writer.string(name);
+            tag::BUFFER
+        }
+        Record::BufferEnd(id) => {
+            writer.number(id.into());
+            tag::BUFFER_END
+        }
+        Record::Touched {
+            address,
+            size,
+            access,
+        } => {
+            for field in [address, size, access.into()] {
+                writer.number(field);
+            }
+            tag::TOUCHED
         }
         Record::Frame { .. } | Record::ForgetStacks | Record::Thread(_) | Record::Unknown => {
             return None;

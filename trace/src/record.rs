@@ -42,8 +42,43 @@ pub enum Record<'a> {
         /// What its provider calls it.
         name: &'a [u8],
     },
+    /// A phase of the run begins, with this name.
+    Phase(&'a [u8]),
+    /// The program named a buffer.
+    Buffer {
+        /// No other buffer of the trace has it.
+        id: u32,
+        /// Its first byte.
+        address: u64,
+        /// Its bytes.
+        size: u64,
+        /// What is tracked: an OR of [`Record::WRITE`] and [`Record::READ`].
+        access: u32,
+        /// What the program calls it.
+        name: &'a [u8],
+    },
+    /// The buffer with this id is no longer tracked.
+    BufferEnd(u32),
+    /// Pages were used in the current phase. It holds for each tracked buffer that lies on them.
+    Touched {
+        /// The start of the first page.
+        address: u64,
+        /// The bytes of the pages.
+        size: u64,
+        /// An OR of [`Record::WRITE`], [`Record::READ`] and [`Record::LOST`].
+        access: u32,
+    },
     /// Something that a later release wrote and this one may skip. It cannot be encoded.
     Unknown,
+}
+
+impl Record<'_> {
+    /// The access that changes a page.
+    pub const WRITE: u32 = 1;
+    /// The access that does not.
+    pub const READ: u32 = 2;
+    /// Tracking failed, so accesses may be missing.
+    pub const LOST: u32 = 4;
 }
 
 /// An executable or a shared object.

@@ -9,6 +9,10 @@ pub(crate) mod tag {
     pub const COMMAND: u8 = 4;
     pub const RESIDENT: u8 = 5;
     pub const MEMORY_TYPE: u8 = 6;
+    pub const PHASE: u8 = 0x10;
+    pub const BUFFER: u8 = 0x11;
+    pub const BUFFER_END: u8 = 0x12;
+    pub const TOUCHED: u8 = 0x13;
 
     pub const FIRST_ESSENTIAL: u8 = 0x60;
     pub const FRAME: u8 = 0x60;

@@ -1,6 +1,7 @@
 //! Adds up a trace by stack, in one pass.
 
 pub mod blocks;
+pub mod buffers;
 mod cost;
 
 use std::io::{Read, Seek};

@@ -1,5 +1,6 @@
 //! `tapmalloc export`: a trace in the formats of other tools.
 
+mod buffers;
 mod folded;
 mod perfetto;
 mod pprof;
@@ -47,6 +48,8 @@ enum Format {
     Pprof,
     /// Stacks for flame graph tools
     Folded,
+    /// The pages of each named buffer that each phase wrote and read, as JSON
+    Buffers,
 }
 
 pub fn export(arguments: &Arguments) -> Result<()> {
@@ -56,6 +59,7 @@ pub fn export(arguments: &Arguments) -> Result<()> {
             Format::Csv => tables::write_csv(trace, output),
             Format::Json => tables::write_json(trace, output),
             Format::Perfetto => perfetto::write(trace, output),
+            Format::Buffers => buffers::write(trace, output),
             Format::Pprof => {
                 let costs = heap_costs(trace, &mut symbols)?;
                 pprof::write(trace, &costs, &symbols, output)

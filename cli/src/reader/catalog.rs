@@ -31,6 +31,25 @@ pub struct Frame {
     pub location: u32,
 }
 
+/// A record about named buffers. See [`Record`](tapmalloc_trace::Record) for the fields.
+#[derive(Clone, Debug)]
+pub enum Mark {
+    Phase(String),
+    Buffer {
+        id: u32,
+        address: u64,
+        size: u64,
+        access: u32,
+        name: String,
+    },
+    BufferEnd(u32),
+    Touched {
+        address: u64,
+        size: u64,
+        access: u32,
+    },
+}
+
 #[derive(Default)]
 pub struct Catalog {
     /// The program's arguments.
@@ -38,6 +57,8 @@ pub struct Catalog {
     /// The last name of each thread.
     pub threads: BTreeMap<u32, String>,
     pub memory_types: BTreeMap<u32, String>,
+    /// Each with its time in ticks, in no particular order.
+    pub marks: Vec<(u64, Mark)>,
     pub peak_resident: u64,
     /// The time of the last item.
     pub run_time: u64,

@@ -6,7 +6,7 @@ use std::vec;
 use anyhow::Result;
 use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Record};
 
-use super::{Call, Catalog, Item, explain, read_up_to};
+use super::{Call, Catalog, Item, Mark, explain, read_up_to};
 
 pub struct Chunk {
     pub offset: u64,
@@ -127,11 +127,41 @@ impl Lane {
                     let arguments = arguments.strip_suffix(&[0]).unwrap_or(arguments);
                     catalog.command = arguments.split(|&byte| byte == 0).map(text).collect();
                 }
-                _ => {}
+                other => catalog.marks.extend(mark(other).map(|mark| (ticks, mark))),
             }
         }
         Ok(None)
     }
+}
+
+fn mark(record: Record<'_>) -> Option<Mark> {
+    Some(match record {
+        Record::Phase(name) => Mark::Phase(text(name)),
+        Record::Buffer {
+            id,
+            address,
+            size,
+            access,
+            name,
+        } => Mark::Buffer {
+            id,
+            address,
+            size,
+            access,
+            name: text(name),
+        },
+        Record::BufferEnd(id) => Mark::BufferEnd(id),
+        Record::Touched {
+            address,
+            size,
+            access,
+        } => Mark::Touched {
+            address,
+            size,
+            access,
+        },
+        _ => return None,
+    })
 }
 
 fn text(bytes: &[u8]) -> String {

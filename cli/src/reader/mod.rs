@@ -13,7 +13,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use anyhow::{Error, Result, anyhow};
 use tapmalloc_trace::{ChunkHeader, Event, FileHeader, FormatError};
 
-pub use self::catalog::{Catalog, ModuleFile};
+pub use self::catalog::{Catalog, Mark, ModuleFile};
 use self::lane::{Chunk, Lane};
 
 /// Something that happened in the recorded process.
