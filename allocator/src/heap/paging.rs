@@ -26,7 +26,7 @@ const DENSE_BLOCK: usize = 8 << 10;
 const AHEAD_FROM: usize = 512 << 10;
 const HUGE_FROM: usize = 24 << 20;
 
-/// Set once the kernel has refused to fault pages in.
+/// Set once the kernel, or a seccomp filter, has refused to fault pages in.
 static REFUSED: AtomicBool = AtomicBool::new(false);
 
 /// One arena's recent growth.
@@ -118,7 +118,8 @@ impl Paging {
 /// Faults the pages in. They stay zero, and other threads may use or unmap them meanwhile.
 pub(super) fn prepare(ahead: Ahead) {
     let huge = (ahead.huge_within).filter(|_| set_huge_pages(ahead.range, true));
-    if tap::hint(ahead.range, memory::populate) == Err(libc::EINVAL) {
+    if let Err(libc::EINVAL | libc::EPERM | libc::ENOSYS) = tap::hint(ahead.range, memory::populate)
+    {
         REFUSED.store(true, Relaxed);
     }
     if let Some(within) = huge {
