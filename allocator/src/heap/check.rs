@@ -21,7 +21,7 @@ pub fn check() -> Result<(), Corruption> {
     for (class, bin) in thread::cache().iter().flat_map(|cache| cache.bins()) {
         for block in bin.blocks() {
             check_waiting(class, block)?;
-            check_not_in_slab(&shard::owner(block).stock.lock(), class, block)?;
+            check_not_in_slab(&shard::owner(block).stock.lock(), block)?;
         }
     }
     let mut result = Ok(());
@@ -66,7 +66,7 @@ fn check_stock(stock: &Stock) -> Result<(), Corruption> {
         let blocks = stock.depots[class.index()].blocks();
         for &block in blocks {
             check_waiting(class, block)?;
-            check_not_in_slab(stock, class, block)?;
+            check_not_in_slab(stock, block)?;
         }
         deposited += blocks.len() * class.size();
     }
@@ -107,12 +107,15 @@ fn check_waiting(class: SizeClass, block: Block) -> Result<(), Corruption> {
 }
 
 /// Verifies that a waiting block is not free in its slab too, if that is a slab of `stock`.
-fn check_not_in_slab(stock: &Stock, class: SizeClass, block: Block) -> Result<(), Corruption> {
-    let (address, geometry) = (block.addr().get(), class.geometry());
-    let twice = class.is_small()
-        && page_map::tag(address) == Tag::slab(stock.index, class)
-        && page_map::describe(address & !(geometry.bytes as usize - 1))
-            .zip(geometry.index_at(address))
-            .is_some_and(|(slab, index)| slab.is_free(index));
+fn check_not_in_slab(stock: &Stock, block: Block) -> Result<(), Corruption> {
+    let address = block.addr().get();
+    let is_free = |class: SizeClass| {
+        let geometry = class.geometry();
+        let slab = page_map::describe(address & !(geometry.bytes as usize - 1))?;
+        // Another arena's bitmap may be changing.
+        let is_own = slab.owner() == slab_owner(stock.index, class);
+        Some(is_own && slab.is_free(geometry.index_at(address)?))
+    };
+    let twice = page_map::tag(address).class().and_then(is_free) == Some(true);
     Corruption::unless(!twice, "a block is freed only once", address)
 }

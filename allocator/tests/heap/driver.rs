@@ -83,8 +83,8 @@ pub struct Driver {
     pub shares_heap: bool,
     /// The script may call `mallopt`, which cannot be undone.
     pub tunes: bool,
-    /// It runs inside an event handler, which may start no thread.
-    pub in_handler: bool,
+    /// For an event handler, which must not.
+    pub starts_no_thread: bool,
     blocks: Vec<Block>,
     /// The end of each block, by its start.
     extents: BTreeMap<usize, usize>,
@@ -206,7 +206,7 @@ impl Driver {
 
     /// Goes on in a thread that soon exits, while this one keeps its arena and its cache.
     fn on_new_thread(&mut self, script: &mut Script<'_>) {
-        if self.threads < MOST_THREADS && !self.in_handler {
+        if self.threads < MOST_THREADS && !self.starts_no_thread {
             self.threads += 1;
             let steps = script.below(32);
             let work = || (0..steps).for_each(|_| self.step(script));

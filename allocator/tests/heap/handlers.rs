@@ -10,7 +10,7 @@ use crate::seeded;
 /// Runs scripts while a handler runs one of its own, a few steps at one event in `every`.
 fn run_with_handler(seed: u64, kinds: Kind, every: usize) {
     let mut guest = Driver::default();
-    (guest.shares_heap, guest.in_handler) = (true, true);
+    (guest.shares_heap, guest.starts_no_thread) = (true, true);
     let script = Script(seeded(seed, 300_000).leak());
     let state = Arc::new(Mutex::new((guest, script, 0_usize)));
     let shared = Arc::clone(&state);

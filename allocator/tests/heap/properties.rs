@@ -1,6 +1,8 @@
 //! Seeded scripts under each kind of setting, and the edges that chance would seldom meet.
 
-use tapmalloc::internal::c;
+use std::ptr;
+
+use tapmalloc::internal::{c, libc};
 
 use crate::block::{Block, Call};
 use crate::driver::{Driver, Script, assert_nothing_is_left, reset_settings};
@@ -90,7 +92,25 @@ fn use_gigabytes() {
     }
 }
 
+/// Maps a page where the arena would grow next, so that it has to take segments elsewhere.
+fn obstruct_the_arena() {
+    const STEP: usize = 64 << 10;
+    let block = Block::new(Call::Malloc, 100, 16).unwrap();
+    let later = (block.addresses().start.next_multiple_of(STEP)..).step_by(STEP);
+    let mut later = later.map(ptr::without_provenance_mut);
+    let end = later.find(|&address| !c::owns(address)).unwrap();
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: without `MAP_FIXED` nothing is replaced. If the page lands elsewhere, another is there.
+    let page = unsafe { libc::mmap(end, STEP, libc::PROT_NONE, flags, -1, 0) };
+    assert_ne!(page, libc::MAP_FAILED);
+}
+
 isolated! {
+    fn scripts_in_an_arena_that_cannot_grow_in_one_piece(TAPMALLOC_ARENA_MAX = "1") {
+        obstruct_the_arena();
+        run_scripts(800, true);
+    }
+
     fn gigabytes_in_a_direct_map() {
         use_gigabytes();
     }

@@ -5,6 +5,8 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use tapmalloc::internal::libc;
+
 use crate::block::{Block, Call};
 use crate::driver::{Driver, Script, assert_nothing_is_left};
 use crate::seeded;
@@ -92,7 +94,34 @@ fn pass_round_a_ring(threads: usize) {
     });
 }
 
+/// The child of a `fork` checks the heap, uses it, and frees blocks from before.
+fn fork_and_run(seed: u64) {
+    let bytes = seeded(seed, 600);
+    let (mut script, mut driver) = (Script(&bytes), Driver::default());
+    // A new thread would need locks of `std`, which other threads may have held.
+    (driver.shares_heap, driver.starts_no_thread) = (true, true);
+    (0..50).for_each(|_| driver.step(&mut script));
+    // SAFETY: the child uses nothing but the two heaps, and never returns.
+    unsafe {
+        let (child, mut status) = (libc::fork(), -1);
+        if child == 0 {
+            let run = std::panic::AssertUnwindSafe(|| driver.run(script));
+            libc::_exit(std::panic::catch_unwind(run).is_err().into());
+        }
+        assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
+    }
+}
+
 isolated! {
+    fn a_fork_at_any_moment_leaves_a_sound_heap(TAPMALLOC_TRIM_THRESHOLD = "0") {
+        with_bystanders(|| {
+            on_threads(2, |index| match index {
+                0 => trade(4000, 3),
+                _ => (4100..4115).for_each(fork_and_run),
+            });
+        });
+    }
+
     fn trading_with_an_arena_each() {
         with_bystanders(|| trade(1000, 6));
     }
