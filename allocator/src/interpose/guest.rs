@@ -7,13 +7,14 @@
 use core::ffi::c_int;
 use core::mem::transmute;
 use core::ptr;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tapmalloc_reloc::{Error, Hook, LIBC, redirect};
 
 use crate::c;
 use crate::event::{self, Flags, Kind};
 use crate::glibc::{self, Block, Free, Realloc};
-use crate::hook::{self, Mode};
+use crate::hook::Mode;
 
 static FREE: Hook = Hook::new(c"free", free as *const ()).defined_in(LIBC);
 static REALLOC: Hook = Hook::new(c"realloc", realloc as *const ()).defined_in(LIBC);
@@ -27,10 +28,17 @@ macro_rules! givers {
             #[allow(unused_unsafe)]
             unsafe extern "C" fn replacement($($argument: $type),*) -> $result {
                 type Previous = unsafe extern "C" fn($($type),*) -> $result;
+                // Out of line, so that the usual call needs no frame.
+                #[cold]
+                #[inline(never)]
+                unsafe extern "C" fn divert($($argument: $type),*) -> $result {
+                    // SAFETY: the C caller keeps this function's contract.
+                    unsafe { c::$function($($argument),*) }
+                }
                 // SAFETY: both are this function, whose contract the C caller keeps.
                 unsafe {
                     match is_locked() {
-                        true => c::$function($($argument),*),
+                        true => divert($($argument),*),
                         false => transmute::<*const (), Previous>(HOOK.previous())($($argument),*),
                     }
                 }
@@ -49,8 +57,11 @@ static GIVERS: [&Hook; 5] = givers! {
     c"memalign" memalign(align: usize, size: usize) -> Block;
 };
 
+static IS_PATCHED: AtomicBool = AtomicBool::new(false);
+
 /// Puts in the wrappers that `mode` needs. This object is pinned, and glibc's malloc in charge.
 pub(crate) fn wrap(mode: Mode) -> Result<(), Error> {
+    IS_PATCHED.fetch_or(mode == Mode::Patch, Relaxed);
     // SAFETY: each replacement keeps its function's contract, for blocks of either heap.
     unsafe {
         let takers = redirect(&[&FREE, &REALLOC, &USABLE_SIZE])?;
@@ -69,7 +80,7 @@ fn is_locked() -> bool {
 /// Whether a block can go straight to glibc.
 #[inline(always)]
 fn is_plain() -> bool {
-    let is_heard = event::wanted(Kind::VM_UNMAPPED) && hook::status().mode != Mode::Patch;
+    let is_heard = !IS_PATCHED.load(Relaxed) && event::wanted(Kind::VM_UNMAPPED);
     !is_heard && !event::in_handler() && !glibc::has_waiting()
 }
 
@@ -77,10 +88,19 @@ unsafe extern "C" fn free(block: Block) {
     // SAFETY: that is the function's type, and the caller gives up a block of one of the two heaps.
     unsafe {
         let previous = transmute::<*const (), Free>(FREE.previous());
-        if c::owns(block) {
+        match is_plain() && !c::owns(block) {
+            true => previous(block),
+            false => free_slowly(block, previous),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn free_slowly(block: Block, previous: Free) {
+    // SAFETY: the caller gives up null or a block of one of the two heaps.
+    unsafe {
+        if block.is_null() || c::owns(block) {
             c::free(block);
-        } else if is_plain() || block.is_null() {
-            previous(block);
         } else {
             glibc::free(block, previous);
         }
