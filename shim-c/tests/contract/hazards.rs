@@ -89,6 +89,8 @@ cases!(|name| passes(with_mock_kernel(name)) =>
 #[test]
 fn pages_of_16_and_64_kibibytes() {
     for size in ["16384", "65536"] {
-        passes(with_mock_kernel("larger_pages").arg(size));
+        // libc was loaded on the real pages, so it cannot be redirected by the pretended ones.
+        let run = with_mock_kernel("larger_pages").env("TAPMALLOC_MMAP_HOOK_MODE", "none");
+        passes(run.arg(size));
     }
 }
