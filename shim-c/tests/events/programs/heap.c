@@ -53,6 +53,7 @@ static void each_call_raises_one_event_with_the_size_asked(void) {
         free_and_hear(block);
     }
     free(NULL);
+    // cppcheck-suppress leakReturnValNotUsed
     CHECK(malloc(SIZE_MAX / 4) == NULL && tapmalloc_unsubscribe(id) == 0);
     free(malloc(100));
     CHECK_THAT(events, ==, 0);
@@ -66,11 +67,13 @@ static void realloc_raises_one_event_with_both_addresses(void) {
     for (size_t step = 1; step < 2 * COUNT(SIZES) - 1; step++) {
         size_t size = SIZES[step < COUNT(SIZES) ? step : 2 * COUNT(SIZES) - 1 - step];
         uintptr_t old = (uintptr_t)block;
+        // cppcheck-suppress memleakOnRealloc
         block = realloc(block, size);
         HEARD(REALLOC, block);
         CHECK((uintptr_t)last.old_address == old && last.size == size && block[0] == MARK);
     }
     uintptr_t address = (uintptr_t)block;
+    // cppcheck-suppress leakReturnValNotUsed
     CHECK(realloc(block, 0) == NULL);
     HEARD(FREE, address);
 }
@@ -134,6 +137,7 @@ static void *churn(void *seed) {
         allocating = 0;
         block[0] = block[size - 1] = 1;
         if (round % 3 == 0)
+            // cppcheck-suppress memleakOnRealloc
             block = realloc(block, 1 + size * (rand_r(&state) % 8) / 3);
         free(atomic_exchange(&shelf[rand_r(&state) % COUNT(shelf)], block));
     }
@@ -255,7 +259,7 @@ static void free_the_watched_block(tapmalloc_event *event, void *block) {
 }
 
 static void what_a_handler_frees_is_released_when_it_has_returned(void) {
-    for (int by_hook = 0; by_hook <= (tapmalloc_hook_install(NULL) > 0); by_hook++) {
+    for (int by_hook = 0; by_hook <= (tapmalloc_hook_install(NULL) > 0 ? 1 : 0); by_hook++) {
         void *first = malloc(HUGE_BLOCK), *page = marked_pages(1);
         freed_in_handler = events = 0;
         int id = tapmalloc_subscribe(UNMAPPED, 0, free_the_watched_block, malloc(HUGE_BLOCK));

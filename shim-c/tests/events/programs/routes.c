@@ -145,7 +145,7 @@ BOTH_WAYS(lower_break) {
 
 static void shrink_by_sbrk(void) {
     char *start = expect(sbrk(3 * PAGE), 3 * PAGE);
-    CHECK(sbrk(-3 * PAGE) == start + 3 * PAGE);
+    CHECK(sbrk(-(intptr_t)(3 * PAGE)) == start + 3 * PAGE);
     was_heard();
 }
 
