@@ -127,17 +127,18 @@ def totals(names: list[str], _rounds: int, folder: Path) -> None:
         ]
         row(name, "tapmalloc", *(f"{ours[key]:,}" for key in keys))
 
-        run(["heaptrack", "-o", str(folder / name), *command])
+        # Its recorder finds temporary blocks by address, and heaptrack_print only by stack and size.
+        text = run(["heaptrack", "-o", str(folder / name), *command])
         trace = str(next(folder.glob(f"{name}.*")))
-        text = run(["heaptrack_print", "--disable-builtin-suppressions", "-f", trace])
+        text += run(["heaptrack_print", "--disable-builtin-suppressions", "-f", trace])
         labels = [
             "calls to allocation functions",
-            "temporary memory allocations",
+            "\ttemporary allocations",
             "peak heap memory consumption",
             "total memory leaked",
         ]
         cells = [
-            re.findall(rf"^{label}: (\S+)", text, re.MULTILINE)[0] for label in labels
+            re.findall(rf"^{label}:\s+(\S+)", text, re.MULTILINE)[0] for label in labels
         ]
         row(
             "",
