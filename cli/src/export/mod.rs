@@ -92,7 +92,7 @@ fn heap_costs(trace: &mut Trace<File>, symbols: &mut Symbols) -> Result<BTreeMap
 }
 
 /// Lets `work` write to `path`, which keeps its old contents unless all goes well.
-fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let failure = || format!("cannot write {}", path.display());
     let buffered = |output: &mut dyn Write| {
         let mut output = BufWriter::with_capacity(1 << 16, Named { output, path });
@@ -113,7 +113,7 @@ fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T>) -
         && FileHeader::parse(&start) != Err(FormatError::Foreign);
     ensure!(
         !is_trace,
-        "{} is a trace, and would be lost. Give -o another name",
+        "{} is a trace, and would be lost. Give the output another name",
         path.display()
     );
 

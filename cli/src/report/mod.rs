@@ -1,6 +1,7 @@
-//! `tapmalloc report`: gathers the figures, which `text` and `json` then only lay out.
+//! `tapmalloc report`: gathers the figures, which `text`, `json` and `page` then only lay out.
 
 mod json;
+mod page;
 mod ranking;
 mod suppressions;
 mod text;
@@ -16,6 +17,7 @@ use tapmalloc_trace::FileHeader;
 use self::ranking::Section;
 use self::suppressions::{Suppression, Suppressions};
 use crate::analysis::{Amount, Analysis, Cost, Profile};
+use crate::reader::Catalog;
 use crate::symbols::Symbols;
 use crate::{input, units};
 
@@ -26,6 +28,9 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Write an interactive page, as one file that needs no network
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "diff", "top", "stacks"])]
+    html: Option<PathBuf>,
     /// Show what changed since an older trace
     #[arg(long, value_name = "OLD")]
     diff: Option<PathBuf>,
@@ -71,6 +76,9 @@ struct Run {
     device: Costs,
     suppressions: Vec<Suppression>,
     notes: Vec<String>,
+    catalog: Catalog,
+    /// For each of the catalog's stacks, that of [`Symbols`].
+    stacks: Vec<u32>,
 }
 
 struct Report<'a> {
@@ -88,6 +96,10 @@ pub fn report(arguments: &Arguments) -> Result<ExitCode> {
         run.subtract(Run::read(old, arguments, &mut symbols)?);
     }
     run.notes.extend(symbols.notes.iter().cloned());
+    if let Some(output) = &arguments.html {
+        page::write(&arguments.trace, &mut run, &symbols, output)?;
+        return verdict(&run, arguments);
+    }
     let sections = ranking::sections(&run, &symbols, arguments);
     let report = Report {
         arguments,
@@ -167,7 +179,9 @@ impl Run {
                 device: device_total,
                 suppressed,
             },
-            command: trace.catalog.command,
+            command: trace.catalog.command.clone(),
+            catalog: trace.catalog,
+            stacks,
             heap,
             device,
             suppressions: suppressions.list,

@@ -132,6 +132,11 @@ impl Symbols {
             .map(|node| self.nodes[node].symbol)
     }
 
+    /// Whether the symbol is a standard library's.
+    pub fn is_runtime(&self, symbol: u32) -> bool {
+        self.runtime.get(symbol as usize) == Some(&true)
+    }
+
     /// How many of the stack's innermost frames lie above its call site: the first frame that is
     /// not in a standard library, or failing that the innermost.
     pub fn depth_of_site(&self, stack: u32) -> usize {

@@ -1,0 +1,142 @@
+// The flame graph, on a canvas. Its root is at the top, and a box is as wide as its cost.
+
+import { byId, colour, element, onKeys, onThemeChange, onWidthChange, prepareCanvas } from "page/dom.js";
+import { describe, MEASURES, shortName } from "page/figures.js";
+import { percent } from "page/units.js";
+
+const ROW = 19;
+const NARROWEST = 1.5;
+const PADDING = 4;
+const TRUNK = 10;
+const ROWS_ABOVE = 4;
+
+function hash(text) {
+  let sum = 7;
+  for (const character of text) sum = (sum * 31 + character.codePointAt(0)) % 65521;
+  return sum;
+}
+
+/** The end of a name says most, so its namespaces go first. */
+function fit(context, name, room) {
+  let text = name;
+  while (context.measureText(text).width > room && text.includes("::")) text = text.slice(text.indexOf("::") + 2);
+  const width = context.measureText(text).width;
+  if (width <= room) return text;
+  const length = Math.floor((text.length * room) / width) - 2;
+  return length > 1 ? `${text.slice(0, length)}…` : "";
+}
+
+export class Flame {
+  /** `onZoom` hears which node fills the width. */
+  constructor(onZoom) {
+    Object.assign(this, { onZoom, canvas: byId("flame"), frame: byId("flame-frame"), hues: new Map() });
+    this.outline = element("div", { className: "outline", hidden: true });
+    this.frame.append(this.outline);
+
+    const under = ({ offsetX: x, offsetY: y }) =>
+      this.rows[Math.floor(y / ROW)]?.find((box) => x >= box.x && x < box.x + box.width)?.node;
+    this.canvas.addEventListener("mousemove", (event) => this.select(under(event) ?? this.selected));
+    this.canvas.addEventListener("click", (event) => this.zoom(under(event) ?? this.zoomed));
+    const move = (node) => {
+      this.select(node ?? this.selected);
+      this.outline.scrollIntoView({ block: "nearest" });
+    };
+    const along = (offset) => {
+      const row = this.rows[this.selected.depth];
+      move(row[row.findIndex((box) => box.node === this.selected) + offset]?.node);
+    };
+    onKeys(this.canvas, {
+      ArrowUp: () => move(this.selected.parent),
+      ArrowDown: () => move(this.rows[this.selected.depth + 1]?.find((box) => box.node.parent === this.selected)?.node),
+      ArrowLeft: () => along(-1),
+      ArrowRight: () => along(1),
+      Enter: () => this.zoom(this.selected),
+      Escape: () => this.zoom(this.root),
+    });
+    onThemeChange(() => this.draw());
+    onWidthChange(this.frame, () => this.draw());
+  }
+
+  /** Shares are of `whole`, which a search may leave greater than the root. */
+  show(root, whole) {
+    Object.assign(this, { root, whole });
+    this.zoom(root);
+  }
+
+  zoom(node) {
+    Object.assign(this, { zoomed: node, selected: node });
+    this.draw();
+    // A long trunk says little, so the view starts just above the first real fork.
+    let fork = node;
+    while (fork.children[0]?.value > 0.8 * node.value) fork = fork.children[0];
+    this.frame.scrollTop = ((node === this.root && fork.depth > TRUNK ? fork : node).depth - ROWS_ABOVE) * ROW;
+    this.onZoom(node);
+  }
+
+  layOut(width) {
+    this.rows = [];
+    for (let node = this.zoomed; node; node = node.parent) this.rows[node.depth] = [{ node, x: 0, width }];
+    const scale = width / this.zoomed.value;
+    for (let depth = this.zoomed.depth; this.rows[depth]; depth++) {
+      const row = [];
+      for (let { node, x } of this.rows[depth]) {
+        for (const child of node.children) {
+          if (child.value * scale < NARROWEST) break;
+          row.push({ node: child, x, width: child.value * scale });
+          x += child.value * scale;
+        }
+      }
+      if (row.length > 0) this.rows.push(row);
+    }
+  }
+
+  /** Each crate, namespace or else module has a hue, and each function a shade of it. */
+  fill({ symbol, matches }, palette) {
+    if (matches) return palette.match;
+    if (!symbol?.module || symbol.runtime) return palette.plain;
+    if (symbol.hue === undefined) {
+      const family = /^(\w+)::/.exec(shortName(symbol))?.[1] ?? symbol.module;
+      // Purple is left for what a search finds.
+      if (!this.hues.has(family)) this.hues.set(family, 35 + ((25 + this.hues.size * 155) % 250));
+      symbol.hue = this.hues.get(family) + (hash(symbol.name) % 25) - 12;
+    }
+    return `oklch(${palette.tone} ${symbol.hue})`;
+  }
+
+  draw() {
+    const width = this.frame.clientWidth;
+    this.layOut(width);
+    const context = prepareCanvas(this.canvas, width, this.rows.length * ROW);
+    const palette = { match: colour("match"), plain: colour("plain"), tone: colour("tone"), text: colour("text") };
+    const { format } = MEASURES[this.root.shape.measure];
+    for (const { node, x, width } of this.rows.flat()) {
+      const y = node.depth * ROW;
+      context.globalAlpha = node.depth < this.zoomed.depth ? 0.55 : 1;
+      context.fillStyle = this.fill(node, palette);
+      context.fillRect(x, y, width - (width > 3 ? 1 : 0.5), ROW - 1);
+      if (width < 30) continue;
+      const name = fit(context, node.symbol ? shortName(node.symbol) : "all", width - 2 * PADDING);
+      context.fillStyle = palette.text;
+      context.fillText(name, x + PADDING, y + ROW / 2);
+      const value = format(node.value);
+      const start = width - PADDING - context.measureText(value).width;
+      context.globalAlpha *= 0.7;
+      if (start > context.measureText(name).width + 4 * PADDING) context.fillText(value, x + start, y + ROW / 2);
+    }
+    this.select(this.selected);
+  }
+
+  select(wanted) {
+    const box = this.rows[wanted.depth]?.find(({ node }) => node === wanted) ?? this.rows[0][0];
+    const { node } = box;
+    this.selected = node;
+    this.outline.hidden = false;
+    const edges = { left: box.x, top: node.depth * ROW, width: box.width, height: ROW };
+    for (const [name, value] of Object.entries(edges)) this.outline.style[name] = `${value}px`;
+
+    const { format, meaning } = MEASURES[node.shape.measure];
+    const cost = `${format(node.value)} ${meaning} (${percent(node.value, this.whole)})`;
+    const symbol = node.manyLines ? { ...node.symbol, line: 0, inlined: false } : node.symbol;
+    byId("frame").replaceChildren(element("strong", {}, cost), " ", symbol ? describe(symbol) : "all");
+  }
+}

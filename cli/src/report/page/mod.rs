@@ -1,0 +1,71 @@
+//! `tapmalloc report --html`: the files of `cli/page/` and a trace's figures, as one file.
+//!
+//! The figures are private to the page, and their size is bounded whatever the trace's length.
+
+mod document;
+mod history;
+mod layers;
+mod mappings;
+mod sites;
+mod sizes;
+mod stacks;
+
+use std::mem;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use self::history::History;
+use self::sites::{Names, Sites};
+use super::Run;
+use crate::symbols::Symbols;
+use crate::{export, input};
+
+pub fn write(path: &Path, run: &mut Run, symbols: &Symbols, output: &Path) -> Result<()> {
+    // The call site of a stack is known only once the whole trace is read, hence a second pass.
+    let sites = Sites::new(&run.stacks, symbols);
+    let (_, history) = input::read(path, |trace| {
+        // With the first pass's tables, stacks keep their numbers even if the file has grown.
+        trace.catalog.modules = mem::take(&mut run.catalog.modules);
+        trace.catalog.locations = mem::take(&mut run.catalog.locations);
+        trace.catalog.stacks = mem::take(&mut run.catalog.stacks);
+        History::of(trace, &sites, run.catalog.run_time)
+    })?;
+
+    let mut names = Names::new(symbols);
+    let mut figures = history.into_json(&sites, &mut names);
+    figures["summary"] = summary(run);
+    figures["heap"] = stacks::to_json(&run.heap, symbols, &mut names);
+    figures["device"] = stacks::to_json(&run.device, symbols, &mut names);
+    figures["names"] = names.into_json();
+    export::write_whole(output, |output| Ok(document::write(&figures, output)?))
+}
+
+fn summary(run: &Run) -> Value {
+    let summary = &run.summary;
+    json!({
+        "command": run.command,
+        "process": run.header.process,
+        "threads": run.catalog.threads.len(),
+        "notes": run.notes,
+        "runTime": whole(summary.run_time),
+        "events": whole(summary.events),
+        "calls": whole(summary.heap.allocated.blocks),
+        "rate": whole(summary.allocation_rate),
+        "allocated": whole(summary.heap.allocated.bytes),
+        "temporary": whole(summary.heap.temporary.blocks),
+        "peak": whole(summary.heap.peak.bytes),
+        "peakTime": run.peak_time,
+        "peakResident": whole(summary.peak_resident),
+        "leaked": whole(summary.heap.leaked.bytes),
+        "leakedBlocks": whole(summary.heap.leaked.blocks),
+        "suppressed": whole(summary.suppressed.bytes),
+        "devicePeak": whole(summary.device.peak.bytes),
+        "deviceLeaked": whole(summary.device.leaked.bytes),
+    })
+}
+
+fn whole(value: f64) -> i64 {
+    value.round() as i64
+}
