@@ -1,5 +1,6 @@
 // Sets the theme, and fills each section of the page.
 
+import { showBuffers } from "page/buffers.js";
 import { byId } from "page/dom.js";
 import { showStacks } from "page/explorer.js";
 import { showSizes } from "page/sizes.js";
@@ -23,4 +24,5 @@ showRate();
 showStacks();
 showSizes();
 showMappings();
+showBuffers();
 performance.mark("shown");

@@ -1,7 +1,9 @@
 //! Tests of the command, as a user runs it.
 
+mod browser;
 mod damage;
 mod export;
+mod page;
 mod record;
 mod report;
 mod run;

@@ -21,6 +21,7 @@ macro_rules! modules {
 
 /// The page's JavaScript modules, under the names by which they import each other.
 const MODULES: &[(&str, &str)] = &modules![
+    "buffers.js",
     "chart.js",
     "dom.js",
     "explorer.js",

@@ -2,6 +2,7 @@
 //!
 //! The figures are private to the page, and their size is bounded whatever the trace's length.
 
+mod buffers;
 mod document;
 mod history;
 mod layers;
@@ -19,6 +20,7 @@ use serde_json::{Value, json};
 use self::history::History;
 use self::sites::{Names, Sites};
 use super::Run;
+use crate::analysis::buffers::Buffers;
 use crate::symbols::Symbols;
 use crate::{export, input};
 
@@ -38,6 +40,7 @@ pub fn write(path: &Path, run: &mut Run, symbols: &Symbols, output: &Path) -> Re
     figures["summary"] = summary(run);
     figures["heap"] = stacks::to_json(&run.heap, symbols, &mut names);
     figures["device"] = stacks::to_json(&run.device, symbols, &mut names);
+    figures["buffers"] = buffers::to_json(&Buffers::of(&run.header, &run.catalog));
     figures["names"] = names.into_json();
     export::write_whole(output, |output| Ok(document::write(&figures, output)?))
 }
