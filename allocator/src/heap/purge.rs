@@ -28,16 +28,22 @@ pub(super) fn purge_all(shard: &Shard, pad: usize) -> usize {
     unmap_top(shard, pad, UNIT);
     // One that the kernel refuses comes back to the arena, and would be found again.
     let cut = || shard.stock.lock().arena.cut_empty_segment();
+    let segments = shard.stock.lock().arena.segments().count();
     // SAFETY: the arena has given the segment up.
-    while cut().is_some_and(|range| unsafe { unmap(shard, range) }) {}
+    (0..segments).all(|_| cut().is_some_and(|range| unsafe { unmap(shard, range) }));
     purged
 }
 
 fn purge_dirty(shard: &Shard, bytes: usize) -> usize {
+    let at_first = *shard.stock.lock().arena.totals();
     let mut purged = 0;
-    while purged < bytes {
+    // Handlers and other threads free meanwhile. Chasing what they leave could go on and on.
+    for _ in 0..at_first.free_chunks {
         let mut stock = shard.stock.lock();
         let before = stock.arena.totals().dirty;
+        if purged >= bytes || before <= at_first.dirty.saturating_sub(bytes) {
+            break;
+        }
         let Some(surplus) = stock.arena.take_surplus(role::INTERNAL) else {
             break;
         };

@@ -85,9 +85,8 @@ static void handlers_may_allocate_and_free(void) {
     churn(NULL);
     pthread_join(thread, NULL);
     CHECK_THAT(calls, >, 0);
-    /* What handlers free must not breed events. Our own heap's count follows its trimming. */
-    if (EXPECTED("glibc"))
-        CHECK_THAT(calls, <, 2 * ROUNDS * 50);
+    /* What handlers free must not breed events. */
+    CHECK_THAT(calls, <, 2 * ROUNDS * 50);
 }
 
 static atomic_int running;
