@@ -93,15 +93,20 @@ pub(crate) unsafe fn unmap(range: PageRange) -> bool {
     errno::preserve(|| unsafe { libc::munmap(range.raw(), range.length) == 0 })
 }
 
-/// Resizes `range`, moving it if need be. On failure it stays as it was.
+/// Resizes `range`, which may move only if it grows. On failure it stays as it was.
 ///
 /// # Safety
 /// The caller owns `range`, and uses only the result if this succeeds.
 pub(crate) unsafe fn remap(range: PageRange, length: usize) -> Option<PageRange> {
+    // Given leave, qemu moves a mapping even to shrink it, and a block would lose its alignment.
+    let flags = if length > range.length {
+        libc::MREMAP_MAYMOVE
+    } else {
+        0
+    };
     // SAFETY: the caller owns the range, and without `MREMAP_FIXED` nothing else is replaced.
-    let result = errno::preserve(|| unsafe {
-        libc::mremap(range.raw(), range.length, length, libc::MREMAP_MAYMOVE)
-    });
+    let result =
+        errno::preserve(|| unsafe { libc::mremap(range.raw(), range.length, length, flags) });
     PageRange::from_result(result, length)
 }
 
