@@ -33,6 +33,7 @@ extern crate std;
 mod api;
 mod arena;
 mod config;
+mod devices;
 mod event;
 mod fault;
 mod glibc;
@@ -41,6 +42,7 @@ mod heap;
 mod hook;
 mod hub;
 mod interpose;
+mod monitor;
 mod os;
 #[cfg(feature = "record")]
 mod record;
@@ -70,4 +72,4 @@ pub mod internal {
 #[cfg(feature = "override")]
 export_malloc!();
 
-pub use api::{events, hooks};
+pub use api::{backstop, device, events, hooks};

@@ -124,6 +124,11 @@
 #define TAPMALLOC_FLAG_MALLOC_LOCKED (1 << 7)
 
 /**
+ * The backstop reports it, so the pages have gone already.
+ */
+#define TAPMALLOC_FLAG_LATE (1 << 8)
+
+/**
  * Other code's calls are not caught. The heap still reports its own pages.
  */
 #define TAPMALLOC_HOOK_MODE_NONE 0
@@ -137,6 +142,46 @@
  * libc's entry points lead to the hooks too, which catches its internal calls.
  */
 #define TAPMALLOC_HOOK_MODE_PATCH 2
+
+/**
+ * Any address that no provider has told of.
+ */
+#define TAPMALLOC_MEMORY_HOST 0
+
+/**
+ * An NVIDIA GPU's.
+ */
+#define TAPMALLOC_MEMORY_CUDA 1
+
+/**
+ * Migrates between the host and NVIDIA GPUs.
+ */
+#define TAPMALLOC_MEMORY_CUDA_MANAGED 2
+
+/**
+ * An AMD GPU's.
+ */
+#define TAPMALLOC_MEMORY_ROCM 3
+
+/**
+ * Migrates between the host and AMD GPUs.
+ */
+#define TAPMALLOC_MEMORY_ROCM_MANAGED 4
+
+/**
+ * From `tapmalloc_software_alloc`.
+ */
+#define TAPMALLOC_MEMORY_SOFTWARE 5
+
+/**
+ * NVIDIA's driver, `libcuda`, and its runtime, `libcudart`.
+ */
+#define TAPMALLOC_VENDOR_CUDA 1
+
+/**
+ * AMD's `libamdhip64`.
+ */
+#define TAPMALLOC_VENDOR_HIP 2
 
 /**
  * Collects releases, for code that cannot take a handler's call at any moment.
@@ -212,6 +257,14 @@ typedef struct tapmalloc_event {
    * `MMAP`: the file descriptor. `SHMAT`: the segment's id.
    */
   int32_t descriptor;
+  /**
+   * `MEM_TYPE_ALLOC` and `MEM_TYPE_FREE`: the number of the memory's type.
+   */
+  uint32_t memory_type;
+  /**
+   * `MEM_TYPE_ALLOC` and `MEM_TYPE_FREE`: which device of that type, or -1 if that is not known.
+   */
+  int32_t device;
 } tapmalloc_event;
 
 /**
@@ -240,6 +293,86 @@ int tapmalloc_owns(const void *block);
  * is wrong on standard error and returns -1.
  */
 int tapmalloc_check(void);
+
+/**
+ * Has the kernel report each release in the mappings that hold this range, however it is made.
+ * The first call starts a thread, so it must not come from a handler.
+ *
+ * Returns 0; `-ENOTSUP` if the kernel refuses `userfaultfd`; `-EBUSY` if another one watches the
+ * pages; `-EAGAIN` if the thread did not start; or the kernel's reason for refusing these pages,
+ * which is `-EINVAL` for those that are unmapped or of a kind that it cannot watch.
+ */
+int tapmalloc_backstop_watch(const void *address, size_t size);
+
+/**
+ * Sends a `VM_UNMAPPED` with `TAPMALLOC_FLAG_LATE` for each release of watched pages that began
+ * before this call and has not been sent. Call it before each look-up, holding no lock that a
+ * handler takes.
+ */
+void tapmalloc_backstop_barrier(void);
+
+/**
+ * Returns the type of the memory at `address`. It takes no lock and does not touch the address.
+ */
+int tapmalloc_memory_type(const void *address);
+
+/**
+ * As `tapmalloc_memory_type`. Unless that is `TAPMALLOC_MEMORY_HOST`, it also writes the start,
+ * size and device of the allocation, each where its pointer is not null.
+ */
+int tapmalloc_memory_find(const void *address, void **start, size_t *size, int *device);
+
+/**
+ * Returns the name of a memory type, which lasts as long as the process, or null if there is none.
+ */
+const char *tapmalloc_memory_type_name(int memory_type);
+
+/**
+ * Returns the memory type called `name`, which is made if there is none; `-EINVAL` unless the
+ * name has 1 to 31 bytes; or `-ENOSPC` if 32 have been made.
+ */
+int tapmalloc_memory_type_register(const char *name);
+
+/**
+ * For a provider: tells of memory that it has allocated, and raises `MEM_TYPE_ALLOC`.
+ * Returns 0; `-EINVAL` for the host's type, an unknown one or an empty range; or `-ENOMEM`.
+ */
+int tapmalloc_device_allocated(int memory_type, int device, void *address, size_t size);
+
+/**
+ * For a provider: raises `MEM_TYPE_FREE` for the allocation that starts at `address`, and then
+ * calls `release(address, arg)` to free it, unless that is null.
+ *
+ * Returns 0; `-ENOENT`, with neither done, if there is no such allocation; or `-ECANCELED` if
+ * `release` did not return 0, in which case the allocation stays and is announced again.
+ */
+int tapmalloc_device_free(void *address, int (*release)(void *address, void *arg), void *arg);
+
+/**
+ * Hooks a vendor's allocation calls, after loading its driver if that is not loaded yet. Call it
+ * before the program's first use of the GPU, and not from a handler.
+ *
+ * Returns 0; `-ENOENT` if there is no such library; `-ENOTSUP` if `TAPMALLOC_MMAP_HOOK_MODE` is
+ * `none`; `-EACCES` if the system refused; or `-EINVAL` for an unknown vendor.
+ */
+int tapmalloc_device_hook(int vendor);
+
+/**
+ * Returns `size` bytes of zeros on a device in software, which fault when the CPU touches them;
+ * or null if `size` is 0 or there is no memory. `device` may be any number.
+ */
+void *tapmalloc_software_alloc(int device, size_t size);
+
+/**
+ * Frees what `tapmalloc_software_alloc` returned. Returns 0, or `-ENOENT` for any other address.
+ */
+int tapmalloc_software_free(void *address);
+
+/**
+ * Copies `size` bytes between the host and the software device, in either direction.
+ * Returns 0, or `-EINVAL` unless one range is the host's and the other lies within one buffer.
+ */
+int tapmalloc_software_copy(void *to, const void *from, size_t size);
 
 /**
  * Has `handler` called for each event of `events`, an OR of kinds, on the thread that raised it.

@@ -1,4 +1,6 @@
 //! The public face of events and hooks. It checks what it is given, and calls `hub`.
 
+pub mod backstop;
+pub mod device;
 pub mod events;
 pub mod hooks;

@@ -151,5 +151,7 @@ bit_set! {
         /// Another `malloc` may be holding its lock on this thread. If it is glibc's, the
         /// handler's calls of it are diverted; otherwise only tapmalloc's heap may be used.
         MALLOC_LOCKED = 7,
+        /// The backstop reports it, so the pages have gone already.
+        LATE = 8,
     }
 }

@@ -26,6 +26,9 @@ unsafe extern "C" fn print(event: *mut Event, _: *mut c_void) {
         if event.cause != Kind::NONE {
             write!(out, " cause={:?}", event.cause)?;
         }
+        if event.memory_type != 0 {
+            write!(out, " type={} device={}", event.memory_type, event.device)?;
+        }
         if event.flags != Flags::NONE {
             write!(out, " flags={:?}", event.flags)?;
         }

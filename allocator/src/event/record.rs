@@ -44,6 +44,10 @@ pub struct Event {
     pub options: i32,
     /// `MMAP`: the file descriptor. `SHMAT`: the segment's id.
     pub descriptor: i32,
+    /// `MEM_TYPE_ALLOC` and `MEM_TYPE_FREE`: the number of the memory's type.
+    pub memory_type: u32,
+    /// `MEM_TYPE_ALLOC` and `MEM_TYPE_FREE`: which device of that type, or -1 if that is not known.
+    pub device: i32,
 }
 
 impl Event {
@@ -67,6 +71,8 @@ impl Event {
             protection: 0,
             options: 0,
             descriptor: 0,
+            memory_type: 0,
+            device: 0,
         }
     }
 

@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::os::schedule;
 
 /// Not re-entrant.
+#[repr(transparent)]
 pub(crate) struct Turn(AtomicU32);
 
 impl Turn {

@@ -6,6 +6,8 @@
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use core::{mem, ptr};
 
+use crate::devices::vendor::{self, Outcome, Vendor};
+use crate::devices::{self, Devices};
 use crate::event::heaps::{self, Heap};
 use crate::event::{self, Event, Kind, Release, Request, put_off};
 use crate::hook::{self, Known, Status};
@@ -35,6 +37,9 @@ pub struct Hub {
     pub(crate) install: extern "C" fn(),
     pub(crate) status: extern "C" fn() -> Status,
     pub(crate) set_external: extern "C" fn(Kind),
+    pub(crate) devices: &'static Devices,
+    /// The second argument says whether to load the vendor's driver.
+    pub(crate) hook_vendor: extern "C" fn(Vendor, bool) -> Outcome,
 }
 
 /// A function that may be set at any time.
@@ -74,6 +79,8 @@ pub static OWN: Hub = Hub {
     install,
     status,
     set_external,
+    devices: &devices::OWN,
+    hook_vendor: vendor::install,
 };
 
 extern "C" fn wanted(kinds: Kind) -> bool {
@@ -114,6 +121,13 @@ extern "C" fn puts_off() -> bool {
 unsafe extern "C" fn subscribe(request: &Request) -> u32 {
     // Hooks go in first, so that no mapping falls between the existing ones and the live ones.
     hook::install_for(request.kinds);
+    if request
+        .kinds
+        .intersects(Kind::MEM_TYPE_ALLOC | Kind::MEM_TYPE_FREE)
+    {
+        vendor::install(Vendor::Cuda, false);
+        vendor::install(Vendor::Hip, false);
+    }
     // SAFETY: the caller makes the same promise.
     unsafe { event::subscribe(request) }.unwrap_or(0)
 }

@@ -51,6 +51,8 @@ pub const TAPMALLOC_FLAG_ZEROED: u32 = 1 << 6;
 /// Another `malloc` may be holding its lock on this thread. If it is glibc's, the handler's calls
 /// of it are diverted; otherwise the handler must not call it.
 pub const TAPMALLOC_FLAG_MALLOC_LOCKED: u32 = 1 << 7;
+/// The backstop reports it, so the pages have gone already.
+pub const TAPMALLOC_FLAG_LATE: u32 = 1 << 8;
 
 /// Other code's calls are not caught. The heap still reports its own pages.
 pub const TAPMALLOC_HOOK_MODE_NONE: i32 = 0;
@@ -83,6 +85,7 @@ const _: () = {
     assert!(TAPMALLOC_FLAG_DONE == Flags::DONE.bits());
     assert!(TAPMALLOC_FLAG_ZEROED == Flags::ZEROED.bits());
     assert!(TAPMALLOC_FLAG_MALLOC_LOCKED == Flags::MALLOC_LOCKED.bits());
+    assert!(TAPMALLOC_FLAG_LATE == Flags::LATE.bits());
     assert!(TAPMALLOC_HOOK_MODE_NONE == Mode::None as i32);
     assert!(TAPMALLOC_HOOK_MODE_RELOC == Mode::Reloc as i32);
     assert!(TAPMALLOC_HOOK_MODE_PATCH == Mode::Patch as i32);

@@ -5,7 +5,9 @@
 
 #![allow(unsafe_code)]
 
+mod backstop;
 mod constants;
+mod device;
 mod events;
 mod hooks;
 mod orig;

@@ -1,0 +1,88 @@
+//! Hear from the kernel of releases that no hook can see: inline system calls, io_uring's
+//! `madvise`, other `dlmopen` namespaces.
+//!
+//! [`watch`] the pages that you pin, and call [`barrier`] before each use of what their release
+//! would invalidate. It sends the subscribers of `VM_UNMAPPED` an event for each release since the
+//! last, with [`Flags::LATE`](crate::events::Flags::LATE). A release that a hook saw comes twice.
+//!
+//! This uses `userfaultfd`, which needs Linux 5.11 and no privilege, and starts one thread.
+
+use core::ffi::{c_int, c_void};
+use core::fmt;
+
+use crate::event::pages;
+use crate::monitor::{self, Failure};
+
+/// Starts the backstop now, as the first [`watch`] would. Not for use in a handler.
+pub fn start() -> Result<(), Error> {
+    monitor::start().map_err(Error::of)
+}
+
+/// Watches the mappings that hold the `size` bytes at `address`, until they are unmapped. Each
+/// release in them then waits for the backstop's thread. The child of a `fork` inherits no watch.
+pub fn watch(address: *const c_void, size: usize) -> Result<(), Error> {
+    let pages = pages::covering(address.addr(), size);
+    if pages.is_empty() {
+        return Err(Error::Unwatchable(libc::EINVAL));
+    }
+    monitor::watch(pages).map_err(Error::of)
+}
+
+/// Delivers the releases of watched pages that began before this call, on this thread, or waits
+/// for the thread that is delivering them. So hold no lock that a handler takes.
+///
+/// It makes one system call if the backstop has started, and none if not.
+pub fn barrier() {
+    monitor::barrier();
+}
+
+/// Why pages are not watched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// The kernel refused `userfaultfd`, with this `errno`.
+    Refused(c_int),
+    /// The backstop's thread could not be started, with this `errno`.
+    NoThread(c_int),
+    /// Another `userfaultfd` watches some of the pages.
+    Busy,
+    /// The kernel cannot watch these pages, with this `errno`.
+    Unwatchable(c_int),
+}
+
+impl Error {
+    fn of(failure: Failure) -> Self {
+        match failure {
+            Failure::Open(errno) => Self::Refused(errno),
+            Failure::Thread(errno) => Self::NoThread(errno),
+            Failure::Watch(libc::EBUSY) => Self::Busy,
+            Failure::Watch(errno) => Self::Unwatchable(errno),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(errno) => write!(
+                out,
+                "the kernel refused userfaultfd (errno {errno}); it needs Linux 5.11, a free \
+                 descriptor, and a seccomp policy that allows it"
+            ),
+            Self::NoThread(errno) => write!(
+                out,
+                "the backstop's thread did not start (errno {errno}); raise the limit on threads"
+            ),
+            Self::Busy => {
+                out.write_str("another userfaultfd watches these pages; do not cache them")
+            }
+            Self::Unwatchable(errno) => write!(
+                out,
+                "the kernel cannot watch these pages (errno {errno}), which may be unmapped or a \
+                 file's; do not cache them"
+            ),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

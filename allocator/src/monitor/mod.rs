@@ -1,0 +1,185 @@
+//! Hearing from the kernel of releases that no hook sees, through `userfaultfd`.
+//!
+//! The kernel holds a thread that releases a watched range until someone reads the message. A
+//! monitor thread does only that, and writes the range down. It runs no handler, which could wait
+//! for a lock that a held thread has, or release a watched range itself. [`barrier`] delivers.
+//!
+//! A release passes through three stages, and the barrier waits them out in the same order:
+//!
+//! 1. From before its addresses can be reused until the message is read, the kernel says so.
+//! 2. From before that read until the range is in the ring, `reading` is odd.
+//! 3. From before `reading` is even again until the handlers have returned, `undelivered` is not 0.
+//!
+//! It stands on `hub`. Each copy of the crate has a backstop of its own, all zeros until it starts.
+
+#![allow(unsafe_code)]
+
+mod kernel;
+
+use core::cell::Cell;
+use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::ptr;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+
+use self::kernel::{Activity, Descriptor};
+use crate::event::pages::hull;
+use crate::event::ring::{self, Ring};
+use crate::event::turn::Turn;
+use crate::event::{Event, Flags, Kind};
+use crate::hub;
+use crate::os::tls::thread_area;
+use crate::os::{errno, maps, object, schedule};
+
+const CAPACITY: usize = 1024;
+
+struct State {
+    /// One more than the descriptor, or 0 while there is no monitor.
+    descriptor: AtomicI32,
+    reading: AtomicUsize,
+    undelivered: AtomicUsize,
+    /// The descriptor was closed under us, and every watch went with it.
+    is_lost: AtomicBool,
+    hears_forks: AtomicBool,
+    starting: Turn,
+    delivering: Turn,
+    ring: Ring,
+    cells: [ring::Cell; CAPACITY],
+}
+
+// SAFETY: every field is atomic, and is at rest as zeros.
+static STATE: State = unsafe { core::mem::zeroed() };
+
+// Whether this thread is delivering.
+thread_area!(mod delivering: Cell<u64>);
+
+fn descriptor() -> Option<Descriptor> {
+    let stored = STATE.descriptor.load(SeqCst);
+    (stored != 0).then_some(Descriptor(stored - 1))
+}
+
+/// Which step failed, and its `errno`.
+pub(crate) enum Failure {
+    Open(c_int),
+    Thread(c_int),
+    Watch(c_int),
+}
+
+/// Starts the monitor, unless it runs.
+pub(crate) fn start() -> Result<(), Failure> {
+    if descriptor().is_some() {
+        return Ok(());
+    }
+    object::pin();
+    if !STATE.hears_forks.swap(true, SeqCst) {
+        schedule::at_fork(nothing, nothing, in_child);
+    }
+    STATE.starting.take(|| {
+        if descriptor().is_none() {
+            let opened = Descriptor::open().map_err(Failure::Open)?;
+            let argument = ptr::without_provenance_mut(opened.0 as usize);
+            let started = kernel::spawn(monitor, argument).inspect_err(|_| opened.close());
+            started.map_err(Failure::Thread)?;
+            STATE.descriptor.store(opened.0 + 1, SeqCst);
+        }
+        Ok(())
+    })
+}
+
+/// `pages` is not empty.
+pub(crate) fn watch(pages: Range<usize>) -> Result<(), Failure> {
+    start()?;
+    let descriptor = descriptor().ok_or(Failure::Watch(libc::EBADF))?;
+    // Watching part of a mapping would split it, and its owner's `mremap` would then fail.
+    let mut whole = pages.clone();
+    maps::each_mapping(&mut |mapping| {
+        if mapping.range.start < pages.end && pages.start < mapping.range.end {
+            whole = hull(whole.clone(), mapping.range);
+        }
+    });
+    descriptor.watch(whole).map_err(Failure::Watch)
+}
+
+extern "C" fn nothing() {}
+
+/// A child inherits no watch and no monitor, and its descriptor is about its parent's memory.
+extern "C" fn in_child() {
+    if let Some(inherited) = descriptor() {
+        STATE.descriptor.store(0, SeqCst);
+        inherited.close();
+        STATE.reading.store(0, SeqCst);
+        // SAFETY: the child has one thread, and atomics may be written through a shared reference.
+        unsafe {
+            ptr::from_ref(&STATE.ring).cast_mut().write_bytes(0, 1);
+            ptr::from_ref(&STATE.cells).cast_mut().write_bytes(0, 1);
+        }
+        STATE.undelivered.store(0, SeqCst);
+    }
+}
+
+extern "C" fn monitor(argument: *mut c_void) -> *mut c_void {
+    let descriptor = Descriptor(argument.addr() as c_int);
+    let mut is_open = true;
+    while is_open {
+        descriptor.wait();
+        STATE.reading.fetch_add(1, SeqCst);
+        is_open = descriptor.read(|range, cause| {
+            STATE
+                .ring
+                .push(&STATE.cells, cause.bits(), range.start, range.len());
+            STATE.undelivered.fetch_add(1, SeqCst);
+        });
+        STATE.reading.fetch_add(1, SeqCst);
+    }
+    lose(descriptor);
+    ptr::null_mut()
+}
+
+#[cold]
+fn lose(descriptor: Descriptor) {
+    STATE.starting.take(|| {
+        if STATE.descriptor.load(SeqCst) == descriptor.0 + 1 {
+            STATE.is_lost.store(true, SeqCst);
+            STATE.undelivered.fetch_add(1, SeqCst);
+            STATE.descriptor.store(0, SeqCst);
+        }
+    });
+}
+
+/// Delivers every release of a watched range that had begun before this call.
+pub(crate) fn barrier() {
+    if let Some(descriptor) = descriptor() {
+        let mut round = 0;
+        loop {
+            match descriptor.activity() {
+                Activity::Quiet => break,
+                Activity::Releasing => schedule::pause(&mut round),
+                Activity::Closed => break lose(descriptor),
+            }
+        }
+        let reading = STATE.reading.load(SeqCst);
+        while reading % 2 == 1 && STATE.reading.load(SeqCst) == reading {
+            schedule::pause(&mut round);
+        }
+    }
+    if STATE.undelivered.load(SeqCst) != 0 && delivering::with(|flag| flag.replace(1)) == 0 {
+        errno::preserve(|| STATE.delivering.take(deliver));
+        delivering::with(|flag| flag.set(0));
+    }
+}
+
+#[cold]
+fn deliver() {
+    let send = |range, cause, flags| {
+        hub::send(&Event::of_pages(Kind::VM_UNMAPPED, range, cause).with(Flags::LATE | flags));
+    };
+    let count = STATE.undelivered.load(SeqCst);
+    STATE.ring.drain(&STATE.cells, |cause, start, size| {
+        send(start..start + size, Kind::from_bits(cause), Flags::NONE);
+    });
+    if (STATE.ring.take_overflowed() != 0) | STATE.is_lost.swap(false, SeqCst) {
+        send(0..usize::MAX, Kind::NONE, Flags::OVERFLOW);
+    }
+    STATE.undelivered.fetch_sub(count, SeqCst);
+}
