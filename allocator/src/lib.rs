@@ -67,6 +67,7 @@ pub mod internal {
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
+    pub use crate::os::object::reopen;
 }
 
 #[cfg(feature = "override")]

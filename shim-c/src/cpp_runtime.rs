@@ -36,12 +36,9 @@ pub(crate) fn is_ours(function: *mut c_void) -> bool {
 
 /// A library that has the definition is left open, since its code is about to run.
 fn find_in(library: &CStr, name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: both names are C strings, and `RTLD_NOLOAD` loads nothing.
+    // SAFETY: the name is a C string, and the handle is open.
     unsafe {
-        let handle = NonNull::new(libc::dlopen(
-            library.as_ptr(),
-            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
-        ))?;
+        let handle = tapmalloc::internal::reopen(library, 0)?;
         let found = NonNull::new(libc::dlsym(handle.as_ptr(), name.as_ptr()));
         let found = found.filter(|function| !is_ours(function.as_ptr()));
         if found.is_none() {

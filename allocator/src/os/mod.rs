@@ -1,6 +1,6 @@
 //! The one interface to the kernel and to libc.
 //!
-//! Nothing here takes a lock of ours or changes `errno`, and only [`object::pin`] may allocate.
+//! Nothing here takes a lock of ours or changes `errno`, and only [`object`] may allocate.
 //! The recorder's modules are the exception: it preserves `errno` once, around all that it does.
 //! Memory calls go through libc's symbols, so that other hookers in the process see them.
 

@@ -1,6 +1,7 @@
 //! The ELF object that holds this copy of the allocator.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ptr::NonNull;
 use core::{mem, slice};
 
 use super::{errno, process};
@@ -43,18 +44,29 @@ fn is_linked_to_stay() -> bool {
 /// Keeps `dlclose` from unmapping this object, whose code runs whenever a thread exits.
 /// This may call `malloc`.
 pub(crate) fn pin() {
-    type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
     if is_executable() || is_linked_to_stay() {
         return;
     }
-    // SAFETY: `dladdr` fills in `found`, and the symbol named `dlopen` has the type `Open`.
-    // It is looked up because a reference to it draws a warning from every static link.
+    // SAFETY: `dladdr` fills in `found`, whose file name is then a C string.
     errno::preserve(|| unsafe {
         let mut found: libc::Dl_info = mem::zeroed();
-        let open = libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr());
-        if !open.is_null() && libc::dladdr((&raw const __ehdr_start).cast(), &raw mut found) != 0 {
-            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-            mem::transmute::<*mut c_void, Open>(open)(found.dli_fname, flags);
+        if libc::dladdr((&raw const __ehdr_start).cast(), &raw mut found) != 0 {
+            reopen(CStr::from_ptr(found.dli_fname), libc::RTLD_NODELETE);
         }
     });
+}
+
+/// Opens `library` with `flags`, if it is loaded already. This may call `malloc`.
+pub fn reopen(library: &CStr, flags: c_int) -> Option<NonNull<c_void>> {
+    type Open = unsafe extern "C" fn(*const c_char, c_int) -> Option<NonNull<c_void>>;
+    // SAFETY: the symbol named `dlopen` has the type `Open`, and `RTLD_NOLOAD` loads nothing. It is
+    // looked up because a reference to it draws a warning from every static link.
+    unsafe {
+        let open = libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr());
+        let open = mem::transmute::<*mut c_void, Option<Open>>(open)?;
+        open(
+            library.as_ptr(),
+            flags | libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        )
+    }
 }

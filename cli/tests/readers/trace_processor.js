@@ -1,9 +1,8 @@
 // Runs the WebAssembly build of Perfetto's trace processor, which expects to be a web worker.
 // Usage: node trace_processor.js FOLDER < requests > replies
-"use strict";
-const fs = require("fs");
-const path = require("path");
-const vm = require("vm");
+const fs = require("node:fs");
+const path = require("node:path");
+const vm = require("node:vm");
 
 const folder = process.argv[2];
 const contents = (name) => fs.readFileSync(path.join(folder, name));
@@ -23,7 +22,7 @@ const worker = vm.createContext({
   Uint8Array,
   TextDecoder,
   URL,
-  crypto: require("crypto").webcrypto,
+  crypto: require("node:crypto").webcrypto,
   performance,
   setTimeout,
 });

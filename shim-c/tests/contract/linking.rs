@@ -37,6 +37,7 @@ fn static_linking_with_glibc() {
         let run = Run::new(
             linked("linked.cpp")
                 .flag(flag)
+                .flag("-Wl,--fatal-warnings")
                 .flag(static_library())
                 .compile(),
         );
