@@ -7,6 +7,7 @@ import { bytes, count, duration, percent, plural } from "page/units.js";
 const { phases, list, leftOut } = figures.buffers;
 const ACCESSES = ["written", "read"];
 const [LEFT, RIGHT, BOTTOM] = [150, 110, 20];
+const DRAWN_AT_ONCE = 3;
 const [ROW, TALLEST, NARROWEST] = [20, 480, 3];
 
 /** How many pages of each of `columns` cells, `grain` pages wide from page `first`, the runs use. */
@@ -24,7 +25,7 @@ class HeatMap {
   constructor(buffer) {
     Object.assign(this, { buffer, first: 0, length: buffer.pages, page: 0, row: 0 });
     this.uses = new Map(buffer.uses.map((use) => [use.phase, use]));
-    this.canvas = element("canvas", { tabIndex: 0, ariaLabel: `Heat map of ${buffer.name}` });
+    this.canvas = element("canvas", { height: 20, tabIndex: 0, ariaLabel: `Heat map of ${buffer.name}` });
     this.outline = element("div", { className: "outline" });
     this.reading = element("output");
     this.whole = element("button", { type: "button", onclick: () => this.scale(Infinity) }, "Whole buffer");
@@ -50,10 +51,25 @@ class HeatMap {
       "-": () => this.scale(2),
       Escape: () => this.scale(Infinity),
     });
-    onThemeChange(() => this.draw());
-    onWidthChange(this.node, () => this.draw());
-    byId("phase").addEventListener("change", () => this.draw());
-    this.draw();
+    this.drawWhenNear(byId("heat-maps").childElementCount <= DRAWN_AT_ONCE);
+  }
+
+  /** Maps far from the window wait, so that many large ones do not hold the page up. */
+  drawWhenNear(always) {
+    let [near, stale] = [always, true];
+    const refresh = () => {
+      stale = !near;
+      if (near) this.draw();
+    };
+    const notice = (entries) => {
+      near = always || entries.at(-1).isIntersecting;
+      if (stale) refresh();
+    };
+    new IntersectionObserver(notice, { rootMargin: "100%" }).observe(this.node);
+    onThemeChange(refresh);
+    onWidthChange(this.node, refresh);
+    byId("phase").addEventListener("change", refresh);
+    refresh();
   }
 
   scale(factor) {
@@ -152,6 +168,7 @@ class HeatMap {
   }
 
   point(page, rowIndex) {
+    if (!this.rows) return;
     this.page = clamp(page, 0, this.buffer.pages - 1);
     this.row = clamp(rowIndex, 0, this.rows.length - 1);
     const first = clamp(this.first, this.page - this.length + 1, this.page);

@@ -125,6 +125,9 @@ fn stacks_by_keyboard_and_mouse(browser: &mut Browser<'_>) {
     assert_eq!(browser.text(frame), "300 B live at the peak (23.1%)");
     browser.evaluate("$('#device').click()");
     assert_eq!(browser.text(peaks), "5.00 kB");
+    // Nothing leaked on the device, which leaves the root alone.
+    browser.evaluate("$('#measures [value=\"1\"]').click()");
+    assert_eq!(browser.evaluate("$('#flame').offsetHeight < 30"), true);
 }
 
 fn follows_the_theme(browser: &mut Browser<'_>) {
@@ -283,6 +286,39 @@ fn too_many_stacks_are_shortened_and_still_add_up() {
     assert!(figures["heap"]["shortened"].as_u64().unwrap() > 0);
     let costs = figures["heap"]["costs"].as_array().unwrap();
     assert_eq!(costs, &vec![json!([100, 100, 100, 1, 0]); STACKS as usize]);
+}
+
+#[test]
+fn too_many_runs_of_pages_are_merged_and_still_add_up() {
+    const RUNS: u64 = 120_000;
+    let mut trace = Synthetic::new();
+    trace.header.page_size = 1;
+    let (access, name) = (Record::WRITE, b"strided");
+    trace.write(
+        0,
+        Record::Buffer {
+            id: 1,
+            address: 0,
+            size: 20 * RUNS,
+            access,
+            name,
+        },
+    );
+    for run in 0..RUNS {
+        trace.write(
+            0,
+            Record::Touched {
+                address: 2 * run,
+                size: 1,
+                access,
+            },
+        );
+    }
+    let (figures, _) = figures_of(&Folder::new(), &trace);
+    let written = figures["buffers"]["list"][0]["uses"][0]["written"].clone();
+    let runs: Vec<[u64; 3]> = serde_json::from_value(written).unwrap();
+    assert_eq!((runs.len(), runs[1]), (10_000, [24, 47, 12]));
+    assert_eq!(runs.iter().map(|run| run[2]).sum::<u64>(), RUNS);
 }
 
 #[test]
