@@ -25,15 +25,20 @@ fn settings() -> String {
         .iter()
         .map(|row| (row.name, row.default, row.summary))
         .collect();
-    let hook_mode = SETTINGS
-        .iter()
-        .find(|row| row.name == "TAPMALLOC_MMAP_HOOK_MODE");
-    let Some(Kind::Choice(modes)) = hook_mode.map(|row| row.kind) else {
-        panic!("the settings have no hook modes");
+    let modes = choices("HOOK_MODES", "TAPMALLOC_MMAP_HOOK_MODE");
+    let counters = choices("COUNTERS", "TAPMALLOC_PERF_COUNTER");
+    format!("const SETTINGS: &[(&str, &str, &str)] = &{rows:?};\n{modes}{counters}")
+}
+
+/// Declares `constant` as the words that the setting `name` takes.
+fn choices(constant: &str, name: &str) -> String {
+    let row = SETTINGS.iter().find(|row| row.name == name);
+    let Some(Kind::Choice(words)) = row.map(|row| row.kind) else {
+        panic!("{name} is not a choice");
     };
     format!(
-        "const SETTINGS: &[(&str, &str, &str)] = &{rows:?};\npub const HOOK_MODES: [&str; {}] = {modes:?};\n",
-        modes.len()
+        "pub const {constant}: [&str; {}] = {words:?};\n",
+        words.len()
     )
 }
 

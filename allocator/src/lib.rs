@@ -65,6 +65,7 @@ pub mod internal {
 
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+    pub use crate::hub::profiler::Mark;
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
     pub use crate::os::object::reopen;
@@ -73,4 +74,5 @@ pub mod internal {
 #[cfg(feature = "override")]
 export_malloc!();
 
-pub use api::{backstop, device, events, hooks};
+pub use api::count::{Allocations, count_allocations};
+pub use api::{backstop, buffers, device, events, hooks, perf};

@@ -93,6 +93,7 @@ fn check(library: &Path, mode: &str, may_complain: bool) -> Result<Routes> {
         .env("TAPMALLOC_MMAP_HOOK_MODE", mode)
         .env_remove("TAPMALLOC_RECORD")
         .env_remove("TAPMALLOC_LOG")
+        .env_remove("TAPMALLOC_PERF_COUNTER")
         .env_remove("TAPMALLOC_STATS")
         .stderr(if may_complain {
             Stdio::inherit()

@@ -7,6 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** Tracks the `count` elements at `pointer`, under the name that they have in the source. */
+#define TAPMALLOC_TRACK_BUFFER(pointer, count) \
+  tapmalloc_track_buffer((pointer), (count) * sizeof *(pointer), #pointer)
+
 /**
  * A call to `mmap`.
  */
@@ -273,6 +277,34 @@ typedef struct tapmalloc_event {
  */
 typedef void (*tapmalloc_handler)(struct tapmalloc_event *event, void *arg);
 
+/**
+ * The counts of one kind of call on all threads, with the cost of measuring taken off.
+ *
+ * The median and the percentile are exact up to 64, and at most 3% low above that.
+ */
+typedef struct tapmalloc_perf_figures {
+  /**
+   * How many calls were measured.
+   */
+  uint64_t events;
+  /**
+   * The sum of their counts.
+   */
+  uint64_t total;
+  /**
+   * The count that half of them stayed within.
+   */
+  uint64_t median;
+  /**
+   * The count that 99% of them stayed within.
+   */
+  uint64_t percentile_99;
+  /**
+   * The greatest count.
+   */
+  uint64_t maximum;
+} tapmalloc_perf_figures;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -497,6 +529,35 @@ int tapmalloc_orig_brk(void *address);
  * `sbrk`, without events.
  */
 void *tapmalloc_orig_sbrk(ptrdiff_t increment);
+
+/**
+ * Names `size` bytes at `address`. While the process is recorded, the trace notes which of their
+ * pages each phase touches, until they are freed, resized or unmapped. Otherwise it does nothing.
+ * Up to 255 bytes of `name` are copied. docs/counters.md is the manual.
+ */
+void tapmalloc_track_buffer(const void *address, size_t size, const char *name);
+
+/**
+ * Stops tracking every buffer that starts at `address`.
+ */
+void tapmalloc_untrack_buffer(const void *address);
+
+/**
+ * Ends the current phase of the whole process, and begins one called `name`.
+ */
+void tapmalloc_phase(const char *name);
+
+/**
+ * Returns the name of the counter that measures each call, or null if `TAPMALLOC_PERF_COUNTER`
+ * asks for none. It is "time" if the one asked for is unavailable.
+ */
+const char *tapmalloc_perf_counter(void);
+
+/**
+ * Fills in `*figures` for `call`, a name from the table such as "malloc". Returns 0, `-ENOENT` if
+ * no such call has been measured, `-ENOTSUP` if no counter is on, or `-EINVAL` for a null.
+ */
+int tapmalloc_perf_read(const char *call, struct tapmalloc_perf_figures *figures);
 
 /**
  * Sets `*queue` to a queue with room for at least `capacity` events of `events`, which are among

@@ -1,6 +1,9 @@
 //! The public face of events and hooks. It checks what it is given, and calls `hub`.
 
 pub mod backstop;
+pub mod buffers;
+pub(crate) mod count;
 pub mod device;
 pub mod events;
 pub mod hooks;
+pub mod perf;

@@ -106,8 +106,8 @@ settings! {
         "How other code's calls to mmap and its kin are caught. If set, hooks go in at load."
     }
     Log {
-        "TAPMALLOC_LOG", Kind::Choice(&["none", "events"]), default "none",
-        "With events, print each mapping and release on standard error."
+        "TAPMALLOC_LOG", Kind::Choice(&["none", "events", "buffers"]), default "none",
+        "Print on standard error: with buffers, each named buffer and phase; with events, each mapping and release too."
     }
     Record {
         "TAPMALLOC_RECORD", Kind::Text, default "no trace",
@@ -116,6 +116,16 @@ settings! {
     Sample {
         "TAPMALLOC_SAMPLE", Kind::Size, default "0",
         "Unless 0, record only a sample of blocks: one in this many allocated bytes, on average."
+    }
+    TrackReads {
+        "TAPMALLOC_TRACK_READS", Kind::Switch, default "off",
+        "Record reads of named buffers too, by page protection. System calls on them may then fail."
+    }
+    PerfCounter {
+        "TAPMALLOC_PERF_COUNTER",
+        Kind::Choice(&["none", "cpu_instr", "cpu_cycles", "page_faults", "l1_data", "l1_instr", "tlb_data", "tlb_instr", "time"]),
+        default "none",
+        "Measure each call and print a table at exit, in the C library or with the crate's record feature."
     }
     Stats {
         "TAPMALLOC_STATS", Kind::Switch, default "off",

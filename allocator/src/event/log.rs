@@ -6,6 +6,9 @@ use core::{fmt, ptr};
 use super::{Event, Flags, Kind, Request};
 use crate::os::line;
 
+/// The place of `events` among the setting's choices.
+pub(crate) const EVENTS: usize = 1;
+
 /// A subscription that prints each mapping and release, ahead of any handler that might crash.
 pub(crate) fn request() -> Request {
     Request {

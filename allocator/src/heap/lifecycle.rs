@@ -52,6 +52,9 @@ fn start() -> Option<libc::pthread_key_t> {
         Watch::CHECK.set(Key::Check.is_on());
         Watch::PERTURB.set(Key::Perturb.is_on());
         time::bind();
+        if Key::PerfCounter.is_on() {
+            Watch::MEASURED.set(true);
+        }
         tap::started();
         let mut key = 0;
         // SAFETY: `key` is writable, and this object is never unloaded.

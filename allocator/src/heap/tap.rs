@@ -12,6 +12,8 @@ use super::watch::Watch;
 use super::{direct, release, report};
 use crate::event::heaps::{Heap, Visit};
 use crate::event::{Event, Flags, Kind};
+pub(super) use crate::hub::profiler::Call;
+use crate::hub::profiler::Mark;
 use crate::os::memory::{self, PageRange};
 use crate::slab::Block;
 use crate::{hub, thread};
@@ -184,6 +186,11 @@ pub(super) fn allocated(block: Block, size: usize, zeroed: bool) {
 /// `block`, of which the program could use `size` bytes, is about to be freed.
 pub(super) fn freeing(block: Block, size: usize) {
     hub::send(&block_event(Kind::FREE, block, size));
+}
+
+/// `block` is about to be resized. Its event comes too late to end a named buffer in it.
+pub(super) fn resizing(block: Block, size: usize) {
+    Mark::Release.send(block.addr().get(), size, &[]);
 }
 
 /// `old` became `new`, which may be the same. If not, `old` is about to be freed.

@@ -1,4 +1,4 @@
-//! The heap's calls while something watches them: checks, perturbation or block events.
+//! The heap's calls while something watches them: checks, perturbation, counters or block events.
 //!
 //! While any watch is on, every thread's gate is closed, so each call comes here and the fast
 //! paths need not know.
@@ -9,7 +9,9 @@ use super::found::Found;
 use super::lifecycle::{self, THREADS};
 use super::resize::{self, Fit};
 use super::route::{self, Wish};
+use super::tap::Call;
 use super::{guard, tap};
+use crate::arena::chunk::HEADER;
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::slab::Block;
@@ -29,6 +31,8 @@ impl Watch {
     pub(super) const BLOCKS: Self = Self(4);
     /// Only a sample of the block events is wanted.
     pub(super) const THINNED: Self = Self(8);
+    /// Each call is measured, for `TAPMALLOC_PERF_COUNTER`.
+    pub(super) const MEASURED: Self = Self(16);
 
     /// Whether a sample of blocks is all that is watched.
     #[inline(always)]
@@ -87,7 +91,16 @@ impl Watch {
     #[inline(always)]
     pub(super) fn allocate(self, wish: Wish) -> Option<Block> {
         let is_reported = self.begin(None, Some(wish.size)).has(Self::BLOCKS);
-        let block = route::allocate(self.padded(wish))?;
+        let call = match wish {
+            Wish { zeroed: true, .. } => Call::CALLOC,
+            Wish {
+                align: ..=HEADER, ..
+            } => Call::MALLOC,
+            _ => Call::MEMALIGN,
+        };
+        let block = call.measure(self.has(Self::MEASURED), || {
+            route::allocate(self.padded(wish))
+        })?;
         // SAFETY: the block was just allocated for the padded wish.
         unsafe { self.dress(block, wish) };
         if is_reported {
@@ -155,7 +168,9 @@ impl Watch {
             if self.begin(Some(block), None).has(Self::BLOCKS) {
                 tap::freeing(block, size);
             }
-            self.discard(block, found, size);
+            Call::FREE.measure(self.has(Self::MEASURED), || {
+                self.discard(block, found, size)
+            });
         }
     }
 
@@ -187,6 +202,15 @@ impl Watch {
         wish: Wish,
         fit: Fit,
     ) -> Option<Block> {
+        // SAFETY: the caller's promise.
+        let resize = || unsafe { self.resize(block, found, wish, fit) };
+        Call::REALLOC.measure(self.has(Self::MEASURED), resize)
+    }
+
+    /// # Safety
+    /// As for [`resize::reallocate`].
+    #[inline(always)]
+    unsafe fn resize(self, block: Block, found: Found, wish: Wish, fit: Fit) -> Option<Block> {
         let is_reported = self.begin(Some(block), Some(wish.size)).has(Self::BLOCKS);
         let report = |new| is_reported.then(|| tap::reallocated(block, new, wish.size));
         // A mapping that moved could be reused by another thread before the event was sent.
@@ -194,6 +218,9 @@ impl Watch {
         // SAFETY: the caller's promise, and each write is within what the block was sized for.
         unsafe {
             let old_size = self.inspect(block, found, Fault::UseOfFreed);
+            if is_reported {
+                tap::resizing(block, old_size);
+            }
             let stayed = (wish.size == old_size && self.has(Self::CHECK)).then_some(block);
             if let Some(new) =
                 stayed.or_else(|| resize::without_copy(block, found, padded, fit, may_move))

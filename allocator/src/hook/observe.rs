@@ -12,7 +12,9 @@ use core::ops::Range;
 use super::call::{self, Arguments};
 use super::chain::{Function, Known};
 use super::effects::{self, Releases};
+use crate::config::Key;
 use crate::event::{self, Event, Flags, Kind, Phase, Release, pages, put_off};
+use crate::hub::profiler::Call;
 use crate::os::{errno, segments};
 
 /// Makes a call of `kind` that came in through `function`, and raises its events. `invoke` calls
@@ -68,7 +70,8 @@ fn observe_fully(
     };
 
     if !call.flags.contains(Flags::DONE) {
-        let result = function.pass_on(Known::of(&call), |target| invoke(target, changed));
+        let make = || function.pass_on(Known::of(&call), |target| invoke(target, changed));
+        let result = Call::hooked(kind).measure(Key::PerfCounter.is_on(), make);
         call.supply_result(result, if result == -1 { errno::get() } else { 0 });
     } else if call.result == -1 {
         errno::set(call.error);

@@ -33,7 +33,7 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
             ));
         }
     }
-    if Key::Log.is_on() {
+    if Key::Log.get() == Some(log::EVENTS) {
         // SAFETY: the handler uses no argument.
         unsafe { (super::get().subscribe)(&log::request()) };
     }

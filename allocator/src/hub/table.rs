@@ -6,6 +6,7 @@
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use core::{mem, ptr};
 
+use super::profiler::Profiler;
 use crate::devices::vendor::{self, Outcome, Vendor};
 use crate::devices::{self, Devices};
 use crate::event::heaps::{self, Heap};
@@ -40,6 +41,7 @@ pub struct Hub {
     pub(crate) devices: &'static Devices,
     /// The second argument says whether to load the vendor's driver.
     pub(crate) hook_vendor: extern "C" fn(Vendor, bool) -> Outcome,
+    pub(crate) profiler: Profiler,
 }
 
 /// A function that may be set at any time.
@@ -81,6 +83,7 @@ pub static OWN: Hub = Hub {
     set_external,
     devices: &devices::OWN,
     hook_vendor: vendor::install,
+    profiler: Profiler::OWN,
 };
 
 extern "C" fn wanted(kinds: Kind) -> bool {

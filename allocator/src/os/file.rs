@@ -56,12 +56,16 @@ impl File {
 
     /// Moves to a high number, since programs count on getting the low ones.
     pub(crate) fn out_of_the_way(self) -> Self {
+        self.high_copy().inspect(|_| self.close()).unwrap_or(self)
+    }
+
+    /// Another descriptor for the same file, with a high number.
+    pub(crate) fn high_copy(self) -> Result<Self, Failure> {
         const HIGH: u64 = 1000;
         let lowest = HIGH.min(limit(libc::RLIMIT_NOFILE) / 4 * 3);
         let command = c_long::from(libc::F_DUPFD_CLOEXEC);
         // SAFETY: this command takes no pointer.
-        let moved = check(unsafe { libc::syscall(libc::SYS_fcntl, self.0, command, lowest) });
-        moved.inspect(|_| self.close()).map_or(self, Self)
+        check(unsafe { libc::syscall(libc::SYS_fcntl, self.0, command, lowest) }).map(Self)
     }
 
     /// The device and inode, if the descriptor is open.

@@ -32,6 +32,12 @@ pub(crate) fn report(message: fmt::Arguments<'_>) {
 /// Writes `message` and a newline in one call, so that lines of different threads do not mix.
 #[cold]
 pub(crate) fn write(message: fmt::Arguments<'_>) {
+    write_to(libc::STDERR_FILENO, message);
+}
+
+/// As [`write()`], to any descriptor.
+#[cold]
+pub(crate) fn write_to(descriptor: i32, message: fmt::Arguments<'_>) {
     let mut line = Line {
         bytes: [b'\n'; CAPACITY],
         length: 0,
@@ -43,8 +49,14 @@ pub(crate) fn write(message: fmt::Arguments<'_>) {
         while !rest.is_empty() {
             // libc's `write` is a cancellation point, which `free` and `munmap` are not.
             // SAFETY: `rest` is readable for its length.
-            let written =
-                unsafe { libc::syscall(libc::SYS_write, 2_usize, rest.as_ptr(), rest.len()) };
+            let written = unsafe {
+                libc::syscall(
+                    libc::SYS_write,
+                    descriptor as usize,
+                    rest.as_ptr(),
+                    rest.len(),
+                )
+            };
             match usize::try_from(written) {
                 Ok(count @ 1..) => rest = rest.get(count..).unwrap_or_default(),
                 Err(_) if errno::get() == libc::EINTR => {}

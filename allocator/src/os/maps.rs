@@ -9,6 +9,8 @@ use super::errno;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
     pub(crate) range: Range<usize>,
+    /// Its `PROT_` bits.
+    pub(crate) protection: i32,
     pub(crate) offset: usize,
     /// Whether it is part of a System V segment.
     pub(crate) is_segment: bool,
@@ -80,7 +82,13 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let mut bounds = fields.next()?.split(|&byte| byte == b'-');
     Some(Mapping {
         range: number(bounds.next()?)?..number(bounds.next()?)?,
-        offset: number(fields.nth(1)?)?,
+        protection: (fields.next()?.iter())
+            .zip([libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC])
+            .fold(
+                0,
+                |all, (&letter, bit)| if letter == b'-' { all } else { all | bit },
+            ),
+        offset: number(fields.next()?)?,
         is_segment: fields.nth(2).is_some_and(|path| path.starts_with(b"/SYSV")),
     })
 }

@@ -8,6 +8,8 @@
 
 #[cfg(feature = "record")]
 pub(crate) mod clock;
+#[cfg(feature = "record")]
+pub(crate) mod counter;
 pub(crate) mod errno;
 #[cfg(feature = "record")]
 pub(crate) mod file;
@@ -23,3 +25,7 @@ pub(crate) mod segments;
 pub(crate) mod task;
 pub(crate) mod time;
 pub(crate) mod tls;
+#[cfg(feature = "record")]
+pub(crate) mod trap;
+#[cfg(feature = "record")]
+pub(crate) mod written;

@@ -9,6 +9,8 @@
 //! | `lane` | One stream of records, written by one thread at a time. |
 //! | `output` | The file, handed out in mapped chunks. |
 //! | `name` | Which file a process gets. |
+//! | `buffers` | Which pages of named buffers each phase touches. |
+//! | `perf` | Per-call counters, which need no trace. |
 //!
 //! Its memory comes from the kernel, not from the heap that it watches, and only once it is asked
 //! to record. When anything fails it says so and stops, and the program goes on.
@@ -17,10 +19,12 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod buffers;
 mod lane;
 mod listen;
 mod name;
 mod output;
+pub(crate) mod perf;
 mod sample;
 mod session;
 pub(crate) mod thinning;
@@ -82,6 +86,12 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     {
         line::report(format_args!("TAPMALLOC_RECORD is ignored: {failure}"));
     }
+    if let Some(choice @ 1..) = Key::PerfCounter.get()
+        && hub::is_owner()
+        && let Err(failure) = errno::preserve(|| perf::start(choice))
+    {
+        line::report(format_args!("TAPMALLOC_PERF_COUNTER is ignored: {failure}"));
+    }
 }
 
 #[cold]
@@ -114,6 +124,7 @@ fn start(path: &CStr) -> Result<(), Failure> {
     hub::OWN.on_allocating.set(listen::note_start);
     task::at_exit(at_exit);
     schedule::at_fork(nothing, nothing, in_child);
+    buffers::start();
     let request = Request {
         kinds: listen::KINDS,
         // Ahead of a call, to see when it starts; and ahead of a handler that might crash.
@@ -132,6 +143,7 @@ fn start(path: &CStr) -> Result<(), Failure> {
 
 extern "C" fn at_exit(_: *mut c_void) {
     if let Some(session) = Recorder::get().and_then(Recorder::running) {
+        buffers::finish();
         session.finish();
     }
 }

@@ -52,3 +52,10 @@ impl<T> Notes<T> {
         mem::replace(&mut self.0.lock().unwrap(), empty)
     }
 }
+
+#[test]
+#[cfg(not(feature = "override"))]
+#[should_panic = "make tapmalloc::Tapmalloc the #[global_allocator]"]
+fn counting_refuses_to_report_zero_for_another_allocator() {
+    tapmalloc::count_allocations(|| vec![1]);
+}

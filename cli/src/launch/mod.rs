@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 
-use crate::info::HOOK_MODES;
+use crate::info::{COUNTERS, HOOK_MODES};
 use crate::symbols::files;
 use crate::units;
 
@@ -29,6 +29,9 @@ pub struct Run {
     /// How other code's calls to mmap and its kin are caught
     #[arg(long, value_name = "MODE", value_parser = HOOK_MODES, ignore_case = true)]
     hooks: Option<String>,
+    /// Measure each call of malloc, mmap and their kin, and print a table at exit
+    #[arg(long, value_name = "NAME", value_parser = COUNTERS, ignore_case = true)]
+    perf: Option<String>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -108,6 +111,11 @@ impl Run {
             self.hooks
                 .as_ref()
                 .map(|mode| ("TAPMALLOC_MMAP_HOOK_MODE", mode)),
+        );
+        command.envs(
+            self.perf
+                .as_ref()
+                .map(|name| ("TAPMALLOC_PERF_COUNTER", name)),
         );
         Ok(command)
     }

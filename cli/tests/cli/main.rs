@@ -1,6 +1,8 @@
 //! Tests of the command, as a user runs it.
 
 mod browser;
+mod buffers;
+mod counters;
 mod damage;
 mod export;
 mod page;

@@ -11,6 +11,7 @@ mod device;
 mod events;
 mod hooks;
 mod orig;
+mod profiler;
 mod queue;
 
 use core::ffi::c_int;

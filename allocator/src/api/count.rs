@@ -1,0 +1,123 @@
+//! Counting one thread's allocations, for tests.
+//!
+//! All scopes share one subscription, which lasts while any is open.
+
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+
+use super::events::{self, Event, Kind, Subscription};
+use crate::event::turn::Turn;
+use crate::heap;
+use crate::os::tls::thread_area;
+
+/// What a thread asked of the heap during [`count_allocations`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Allocations {
+    /// Blocks allocated. A `realloc` is an allocation and a free.
+    pub blocks: u64,
+    /// The sum of the sizes asked for.
+    pub bytes: u64,
+    /// Blocks freed, whenever they were allocated.
+    pub frees: u64,
+}
+
+// Null, or the counts of the thread's innermost scope.
+thread_area!(mod innermost: Cell<*const Cell<Allocations>>);
+
+/// Runs `work`, and counts what the calling thread allocates and frees meanwhile.
+///
+/// Other threads do not count, so tests may run side by side. Scopes may nest.
+///
+/// ```
+/// #[global_allocator]
+/// static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
+///
+/// let (mut text, counts) = tapmalloc::count_allocations(|| String::with_capacity(100));
+/// assert_eq!((counts.blocks, counts.bytes), (1, 100));
+///
+/// let ((), counts) = tapmalloc::count_allocations(|| text.push_str("fits"));
+/// assert_eq!(counts.blocks, 0);
+/// ```
+///
+/// # Panics
+/// Where it could only count zero: if the program does not allocate from tapmalloc, or inside an
+/// event handler. Also if events have no room for a subscriber.
+#[track_caller]
+pub fn count_allocations<T>(work: impl FnOnce() -> T) -> (T, Allocations) {
+    assert!(
+        heap::report::stats().mapped != 0,
+        "allocations cannot be counted: make tapmalloc::Tapmalloc the #[global_allocator]"
+    );
+    assert!(
+        !(crate::hub::get().in_handler)(),
+        "allocations cannot be counted inside an event handler"
+    );
+    let counts = Cell::default();
+    let scope = Scope::open(&counts);
+    let result = work();
+    drop(scope);
+    (result, counts.get())
+}
+
+struct Scope<'a> {
+    counts: &'a Cell<Allocations>,
+    outer: *const Cell<Allocations>,
+}
+
+/// How many scopes are open, and their subscription.
+static OPEN: spin::Mutex<(usize, Option<Subscription>)> = spin::Mutex::new((0, None));
+/// Taken first, so that waiting threads sleep.
+static TURN: Turn = Turn::new();
+
+impl<'a> Scope<'a> {
+    #[track_caller]
+    fn open(counts: &'a Cell<Allocations>) -> Self {
+        let joined = TURN.take(|| {
+            let (scopes, subscription) = &mut *OPEN.lock();
+            if *scopes == 0 {
+                *subscription = Some(events::subscribe(Kind::BLOCKS, count)?);
+            }
+            *scopes += 1;
+            Ok::<_, events::Error>(())
+        });
+        if let Err(error) = joined {
+            panic!("allocations cannot be counted: {error}");
+        }
+        let outer = innermost::with(|innermost| innermost.replace(counts));
+        Self { counts, outer }
+    }
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        innermost::with(|innermost| innermost.set(self.outer));
+        add(self.counts.get());
+        TURN.take(|| {
+            let (scopes, subscription) = &mut *OPEN.lock();
+            *scopes -= 1;
+            subscription.take_if(|_| *scopes == 0);
+        });
+    }
+}
+
+fn count(event: &Event) {
+    let is_new = event.kind != Kind::FREE;
+    add(Allocations {
+        blocks: is_new.into(),
+        bytes: if is_new { event.size as u64 } else { 0 },
+        frees: (event.kind != Kind::ALLOC).into(),
+    });
+}
+
+fn add(more: Allocations) {
+    // SAFETY: a scope takes its counts out of `innermost` before they go.
+    if let Some(counts) = unsafe { innermost::with(Cell::get).as_ref() } {
+        counts.update(|counts| Allocations {
+            blocks: counts.blocks + more.blocks,
+            bytes: counts.bytes + more.bytes,
+            frees: counts.frees + more.frees,
+        });
+    }
+}

@@ -1,0 +1,90 @@
+//! Page protection, and the faults that it raises. These calls set `errno`.
+//!
+//! They go through `syscall`, since each imported function adds to every program's start.
+
+use core::ffi::{c_int, c_long, c_void};
+use core::ops::Range;
+
+/// The `si_code` of a fault on a page that is mapped.
+const ACCESS_ERROR: c_int = 2;
+
+/// # Safety
+/// Whatever `protection` forbids and the program still does, a handler makes good.
+pub(crate) unsafe fn protect(pages: Range<usize>, protection: c_int) -> bool {
+    // SAFETY: the caller's promise.
+    pages.is_empty()
+        || unsafe {
+            libc::syscall(
+                libc::SYS_mprotect,
+                pages.start,
+                pages.len(),
+                c_long::from(protection),
+            ) == 0
+        }
+}
+
+/// Sends `SIGSEGV` to the calling thread.
+pub(crate) fn raise() {
+    let (thread, signal) = (
+        c_long::from(super::task::thread_id()),
+        c_long::from(libc::SIGSEGV),
+    );
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_tkill, thread, signal) };
+}
+
+/// If a `SIGSEGV` came of a page's protection, the address and the `PROT_` bit that was lacking.
+///
+/// # Safety
+/// The arguments are those that the kernel gave to a handler.
+pub(crate) unsafe fn denied(
+    info: *const libc::siginfo_t,
+    context: *const c_void,
+) -> Option<(usize, c_int)> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let machine = &raw const (*context.cast::<libc::ucontext_t>()).uc_mcontext;
+        ((*info).si_code == ACCESS_ERROR).then(|| ((*info).si_addr().addr(), access(machine)))
+    }
+}
+
+/// # Safety
+/// `machine` is the context of a page fault.
+#[cfg(target_arch = "x86_64")]
+unsafe fn access(machine: *const libc::mcontext_t) -> c_int {
+    const WRITE: i64 = 1 << 1;
+    const FETCH: i64 = 1 << 4;
+    // SAFETY: the caller's promise.
+    match unsafe { (*machine).gregs[libc::REG_ERR as usize] } {
+        error if error & FETCH != 0 => libc::PROT_EXEC,
+        error if error & WRITE != 0 => libc::PROT_WRITE,
+        _ => libc::PROT_READ,
+    }
+}
+
+/// # Safety
+/// `machine` is the context of a page fault.
+#[cfg(target_arch = "aarch64")]
+unsafe fn access(machine: *const libc::mcontext_t) -> c_int {
+    /// Tagged records follow the registers. One holds the exception syndrome.
+    const RECORDS: usize = 288;
+    const SYNDROME: u32 = 0x4553_5201;
+    const INSTRUCTION_ABORT: u64 = 0x20;
+    const WRITE: u64 = 1 << 6;
+    // SAFETY: each record has a tag and its length, and the last has zeros for both.
+    unsafe {
+        let mut record = machine.byte_add(RECORDS).cast::<[u32; 2]>();
+        while let [tag, length @ 1..] = record.read() {
+            if tag == SYNDROME {
+                return match record.add(1).cast::<u64>().read() {
+                    syndrome if syndrome >> 26 & 0x3f == INSTRUCTION_ABORT => libc::PROT_EXEC,
+                    syndrome if syndrome & WRITE != 0 => libc::PROT_WRITE,
+                    _ => libc::PROT_READ,
+                };
+            }
+            record = record.byte_add(length as usize);
+        }
+    }
+    // An emulator may leave it out. Taken for a read, a write would fault for ever.
+    libc::PROT_READ | libc::PROT_WRITE
+}

@@ -1,0 +1,217 @@
+//! Named buffers: notes in the trace which of their pages each phase writes and reads.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `table` | The tracked buffers: their start, their end, and their writes. |
+//! | `reads` | Under `TAPMALLOC_TRACK_READS`, protects their pages and notes each fault. |
+//! | `signal` | Shares `SIGSEGV` with the program. |
+//!
+//! One lock guards it all. Its holder blocks signals and touches none of the program's memory, so
+//! the handler of a fault can take it too.
+
+mod reads;
+mod signal;
+mod table;
+
+use core::cell::UnsafeCell;
+use core::ffi::c_void;
+use core::ops::Range;
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::{fmt, ptr, slice};
+
+use self::table::{CAPACITY, Table};
+use super::{Recorder, nothing, reserve};
+use crate::config::Key;
+use crate::event::turn::Turn;
+use crate::event::{Event, Flags, Kind, Request};
+use crate::hub::{self, profiler::Mark};
+use crate::os::file::Failure;
+use crate::os::line::{self, Escaped};
+use crate::os::{errno, memory, schedule, task};
+
+/// Zeros are a tracker with no buffers.
+struct Tracker {
+    turn: Turn,
+    table: UnsafeCell<Table>,
+    spans: Spans,
+}
+
+// SAFETY: the table is reached only by the holder of the turn.
+unsafe impl Sync for Tracker {}
+
+/// The bytes of the buffer in each slot of the table, so that a free can be passed over without
+/// the lock. A program that frees a buffer has ordered that after naming it.
+struct Spans {
+    /// No slot from here on has ever been used.
+    used: AtomicUsize,
+    /// Both ends are 0 in a free slot.
+    ends: [[AtomicUsize; 2]; CAPACITY],
+}
+
+static TRACKER: spin::Once<Result<&Tracker, Failure>> = spin::Once::new();
+
+impl Spans {
+    /// The slot and the bytes of each buffer.
+    fn all(&self) -> impl Iterator<Item = (usize, Range<usize>)> + Clone {
+        let ends = self.ends.iter().take(self.used.load(Relaxed));
+        let spans = ends.map(|[start, end]| start.load(Relaxed)..end.load(Relaxed));
+        spans.enumerate().filter(|(_, span)| !span.is_empty())
+    }
+
+    fn set(&self, slot: usize, span: Range<usize>) {
+        self.used.fetch_max(slot + 1, Relaxed);
+        let [start, end] = &self.ends[slot % CAPACITY];
+        start.store(span.start, Relaxed);
+        end.store(span.end, Relaxed);
+    }
+}
+
+impl Tracker {
+    fn get() -> Option<&'static Self> {
+        TRACKER.get()?.ok()
+    }
+
+    #[cold]
+    fn create() -> Result<&'static Self, Failure> {
+        // SAFETY: the mapping lasts for good, and zeros are a valid tracker.
+        let tracker = unsafe { reserve::<Self>()?.as_ref() };
+        schedule::at_fork(nothing, nothing, in_child);
+        let request = Request {
+            kinds: Kind::FREE | Kind::VM_UNMAPPED | Kind::MREMAP,
+            priority: -1,
+            existing: false,
+            handler: on_release,
+            argument: ptr::null_mut(),
+            destructor: None,
+        };
+        // SAFETY: the handler uses no argument.
+        match unsafe { (hub::get().subscribe)(&request) } {
+            0 => Err(Failure(libc::EUSERS)),
+            _ => Ok(tracker),
+        }
+    }
+
+    /// Lends `work` the table as it is, even if that is the parent's.
+    #[inline(never)]
+    fn locked(&self, work: &mut dyn FnMut(&mut Table, &Spans)) {
+        // SAFETY: this thread holds the turn, and no signal handler can come between.
+        let lend = || work(unsafe { &mut *self.table.get() }, &self.spans);
+        errno::preserve(|| task::without_signals(|| self.turn.take(lend)));
+    }
+
+    /// Lends `work` this process's table.
+    fn change(&self, work: &mut dyn FnMut(&mut Table, &Spans)) {
+        self.locked(&mut |table, spans| {
+            table.adopt(spans);
+            work(table, spans);
+        });
+    }
+
+    /// Ends each buffer whose bytes `is_over`.
+    #[inline(always)]
+    fn end_where(is_over: impl Fn(Range<usize>) -> bool) {
+        if let Some(tracker) = Self::get()
+            && tracker.spans.all().any(|(_, span)| is_over(span))
+        {
+            tracker.change(&mut |table, spans| table.end_where(spans, &is_over));
+        }
+    }
+}
+
+/// Called as a recording starts. A program's handler of faults must come through ours from then on.
+pub(super) fn start() {
+    if Key::TrackReads.is_on()
+        && let Ok(tracker) = TRACKER.call_once(Tracker::create)
+    {
+        signal::install(tracker);
+    }
+}
+
+/// Called at exit, so that the last phase has its pages.
+pub(super) fn finish() {
+    release(0, usize::MAX);
+}
+
+extern "C" fn in_child() {
+    Tracker::get().inspect(|tracker| tracker.change(&mut |_, _| ()));
+}
+
+/// # Safety
+/// `name` is readable for `length`.
+pub(crate) unsafe extern "C" fn mark(
+    mark: Mark,
+    address: usize,
+    size: usize,
+    name: *const u8,
+    length: usize,
+) {
+    match mark {
+        Mark::Release => release(address, size),
+        Mark::Untrack => Tracker::end_where(|span| span.start == address),
+        _ if Recorder::get().is_some() || Key::Log.is_on() => {
+            // SAFETY: the caller's promise.
+            let name = unsafe { slice::from_raw_parts(name, length) };
+            errno::preserve(|| begin(mark, address..address.wrapping_add(size), name));
+        }
+        _ => {}
+    }
+}
+
+/// Begins a buffer or a phase.
+#[cold]
+#[inline(never)]
+fn begin(mark: Mark, span: Range<usize>, original: &[u8]) {
+    // The name may lie in a tracked buffer.
+    let mut copy = [0; 255];
+    copy.iter_mut()
+        .zip(original)
+        .for_each(|(to, from)| *to = *from);
+    let name = copy.get(..original.len()).unwrap_or(&copy);
+    if Recorder::get().and_then(Recorder::session).is_none() {
+        if mark == Mark::Track {
+            log(format_args!(
+                "{} is not tracked: nothing is recording",
+                Escaped(name)
+            ));
+        }
+        return;
+    }
+    match TRACKER.call_once(Tracker::create) {
+        Ok(tracker) if mark == Mark::Phase => {
+            tracker.change(&mut |table, spans| table.begin_phase(spans, name))
+        }
+        Ok(tracker) => tracker.change(&mut |table, spans| table.track(spans, span.clone(), name)),
+        Err(failure) => refuse(name, "is not tracked", failure),
+    }
+}
+
+#[inline(never)]
+fn release(address: usize, size: usize) {
+    Tracker::end_where(|span| span.start < address.saturating_add(size) && address < span.end);
+}
+
+unsafe extern "C" fn on_release(event: *mut Event, _: *mut c_void) {
+    // SAFETY: a handler is given a valid event.
+    let event = unsafe { &*event };
+    // Discarded pages stay mapped. A `dlclose` announces every library, and most of them stay.
+    let is_guess = event.flags.contains(Flags::TENTATIVE) && event.cause == Kind::NONE;
+    if event.cause != Kind::MADVISE && !is_guess {
+        release(event.address.addr(), event.size);
+    }
+}
+
+/// The pages that hold any of `span`.
+fn pages_around(span: &Range<usize>) -> Range<usize> {
+    let mask = memory::page_size() - 1;
+    span.start & !mask..(span.end + mask) & !mask
+}
+
+fn log(message: fmt::Arguments<'_>) {
+    if Key::Log.is_on() {
+        line::report(message);
+    }
+}
+
+fn refuse(name: &[u8], outcome: &str, reason: &dyn fmt::Display) {
+    line::report(format_args!("{} {outcome}: {reason}", Escaped(name)));
+}

@@ -1,0 +1,244 @@
+//! Per-call counters: what `TAPMALLOC_PERF_COUNTER` measures, and the table at exit.
+//!
+//! The heap and the hooks call [`begin`] and [`end`] around each call. A call that cannot be
+//! measured is counted apart, and never as a zero.
+
+mod tally;
+mod thread;
+
+use core::ffi::c_void;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+use core::{fmt, hint, ptr};
+
+use self::tally::Tally;
+use super::{nothing, reserve};
+use crate::api::perf::{self, Figures};
+use crate::event::{Event, Kind, Request};
+use crate::hub::{self, profiler::Call};
+use crate::os::counter::{Counter, Source};
+use crate::os::file::{Failure, File};
+use crate::os::memory::PageRange;
+use crate::os::{clock, errno, line, object, schedule, task};
+
+/// In the order of the setting's choices, after `none` and before `time`.
+const SOURCES: [Source; 7] = [
+    Source::INSTRUCTIONS,
+    Source::CYCLES,
+    Source::PAGE_FAULTS,
+    Source::L1_DATA,
+    Source::L1_INSTRUCTIONS,
+    Source::TLB_DATA,
+    Source::TLB_INSTRUCTIONS,
+];
+const TIME: usize = SOURCES.len() + 1;
+/// In place of a reading that failed.
+const UNREAD: u64 = u64::MAX;
+
+struct Meter {
+    /// The place of the counter among the setting's choices.
+    choice: usize,
+    /// The kernel does not let this process count what it does on its behalf.
+    user_only: bool,
+    /// What an empty call counts.
+    overhead: AtomicU64,
+    /// The key whose destructor closes a thread's counter.
+    key: libc::pthread_key_t,
+    /// A copy of standard error, and its identity. Many programs close theirs before they exit.
+    spare: (File, Option<(u64, u64)>),
+    tallies: &'static Tallies,
+}
+
+/// A fork finds zeros here, and so counts its own calls.
+struct Tallies {
+    /// The id of this process, or 0.
+    process: AtomicU32,
+    unmeasured: AtomicU64,
+    /// One for each call, and then one for empty calls.
+    calls: [Tally; Call::COUNT + 1],
+}
+
+static METER: AtomicPtr<Meter> = AtomicPtr::new(ptr::null_mut());
+
+#[cold]
+#[inline(never)]
+pub(super) fn start(choice: usize) -> Result<(), Failure> {
+    object::pin();
+    let (choice, user_only) = available(choice);
+    let (place, tallies, mut key) = (reserve::<Meter>()?, reserve::<Tallies>()?, 0);
+    let (start, length) = (tallies.cast(), size_of::<Tallies>());
+    let spare = File(libc::STDERR_FILENO.into())
+        .high_copy()
+        .unwrap_or(File(-1));
+    // SAFETY: both mappings are new and last for good, and zeros are valid tallies.
+    let meter = unsafe {
+        if let error @ 1.. = libc::pthread_key_create(&raw mut key, Some(thread::at_thread_exit)) {
+            return Err(Failure(error));
+        }
+        task::wipe_on_fork(PageRange { start, length });
+        place.write(Meter {
+            choice,
+            user_only,
+            overhead: AtomicU64::new(0),
+            key,
+            spare: (spare, spare.identity()),
+            tallies: tallies.as_ref(),
+        });
+        place.as_ref()
+    };
+    task::at_exit(at_exit);
+    schedule::at_fork(nothing, nothing, in_child);
+    // A subscriber brings the hooks in, and has them take the path on which they measure.
+    extern "C" fn ignore(_: *mut Event, _: *mut c_void) {}
+    let request = Request {
+        kinds: Kind::CALLS,
+        priority: 0,
+        existing: false,
+        handler: ignore,
+        argument: ptr::null_mut(),
+        destructor: None,
+    };
+    // SAFETY: the handler uses no argument.
+    if unsafe { (hub::get().subscribe)(&request) } == 0 {
+        return Err(Failure(libc::EUSERS));
+    }
+    METER.store(place.as_ptr(), Release);
+    const TRIES: u64 = 201;
+    for _ in 0..hint::black_box(TRIES) {
+        Call(Call::COUNT as u8).measure(true, || ());
+    }
+    let overhead = meter.tallies.calls[Call::COUNT].at_rank(TRIES.div_ceil(2));
+    meter.overhead.store(overhead, Relaxed);
+    Ok(())
+}
+
+/// The choice to use in place of `choice`, and whether it has to leave the kernel out.
+fn available(choice: usize) -> (usize, bool) {
+    let Some(source) = source_of(choice) else {
+        return (TIME, false);
+    };
+    let mut failure = Failure(libc::EBUSY);
+    for user_only in [false, true] {
+        match Counter::open(source, user_only) {
+            Ok(counter) => {
+                let counts = counter.read().is_some();
+                counter.file.close();
+                if counts {
+                    return (choice, user_only);
+                }
+            }
+            Err(refusal) => failure = refusal,
+        }
+    }
+    let reason: &dyn fmt::Display = match failure.0 {
+        libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP | libc::EINVAL => {
+            &"this machine has no such counter"
+        }
+        libc::EACCES | libc::EPERM => &"kernel.perf_event_paranoid or a sandbox forbids counters",
+        _ => &failure,
+    };
+    let name = perf::counter_name(choice).unwrap_or_default();
+    line::report(format_args!("measuring time instead of {name}: {reason}"));
+    (TIME, false)
+}
+
+fn source_of(choice: usize) -> Option<Source> {
+    SOURCES.get(choice.wrapping_sub(1)).copied()
+}
+
+impl Meter {
+    fn get() -> Option<&'static Self> {
+        // SAFETY: it is null, or a meter that was filled in and lasts for good.
+        unsafe { METER.load(Acquire).as_ref() }
+    }
+
+    /// The id of this process, without a system call.
+    fn process(&self) -> u32 {
+        if self.tallies.process.load(Relaxed) == 0 {
+            self.tallies.process.store(schedule::process_id(), Relaxed);
+        }
+        self.tallies.process.load(Relaxed)
+    }
+
+    fn spare(&self) -> Option<File> {
+        let (file, identity) = self.spare;
+        (identity.is_some() && file.identity() == identity).then_some(file)
+    }
+}
+
+pub(crate) extern "C" fn begin() -> u64 {
+    let reading = Meter::get().and_then(|meter| match source_of(meter.choice) {
+        Some(source) => thread::first_reading(meter, source),
+        None => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
+    });
+    reading.unwrap_or(UNREAD)
+}
+
+pub(crate) extern "C" fn end(call: Call, start: u64) {
+    let Some(meter) = Meter::get() else { return };
+    let reading = match meter.choice {
+        TIME => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
+        _ => thread::second_reading(meter),
+    };
+    let count = reading.and_then(|reading| reading.checked_sub(start));
+    match count.zip(meter.tallies.calls.get(usize::from(call.0))) {
+        Some((count, tally)) => tally.add(count.saturating_sub(meter.overhead.load(Relaxed))),
+        None => _ = meter.tallies.unmeasured.fetch_add(1, Relaxed),
+    }
+}
+
+pub(crate) extern "C" fn counter() -> usize {
+    Meter::get().map_or(0, |meter| meter.choice)
+}
+
+pub(crate) extern "C" fn figures(call: Call) -> Figures {
+    let tally = Meter::get().and_then(|meter| meter.tallies.calls.get(usize::from(call.0)));
+    tally.map(Tally::figures).unwrap_or_default()
+}
+
+/// A daemon that kept the copy would keep its parent's pipe open.
+extern "C" fn in_child() {
+    errno::preserve(|| Meter::get().and_then(Meter::spare).map(File::close));
+}
+
+extern "C" fn at_exit(_: *mut c_void) {
+    let Some(meter) = Meter::get() else { return };
+    let is_closed = File(libc::STDERR_FILENO.into()).identity().is_none();
+    let spare = meter.spare().filter(|_| is_closed);
+    let output = spare.map_or(libc::STDERR_FILENO, |file| file.0 as i32);
+    let print = |text: fmt::Arguments<'_>| line::write_to(output, text);
+    print(format_args!(
+        "tapmalloc: {}{} per call in process {}, less {} for measuring",
+        perf::counter_name(meter.choice).unwrap_or_default(),
+        match meter.choice {
+            TIME => " in nanoseconds",
+            _ if meter.user_only => " in user mode",
+            _ => "",
+        },
+        u64::from(meter.process()),
+        meter.overhead.load(Relaxed),
+    ));
+    print(format_args!(
+        "Name               Avg       Events     Median        P99        Max"
+    ));
+    for (name, figures) in perf::figures() {
+        let Figures {
+            events,
+            total,
+            median,
+            percentile_99,
+            maximum,
+        } = figures;
+        // Printing a float would bring in several kilobytes of code.
+        let thousandths = (total as f64 * 1000.0 / events as f64 + 0.5) as u64;
+        let (whole, fraction) = (thousandths / 1000, thousandths % 1000);
+        print(format_args!(
+            "{name:8} {whole:9}.{fraction:03} {events:12} {median:10} {percentile_99:10} {maximum:10}"
+        ));
+    }
+    if let calls @ 1.. = meter.tallies.unmeasured.load(Relaxed) {
+        print(format_args!(
+            "tapmalloc: {calls} calls are left out, since their thread had no counter. Each takes a descriptor: see ulimit -n"
+        ));
+    }
+}
