@@ -10,10 +10,10 @@ use tapmalloc::perf::{self, Figures};
 /// # Safety
 /// `name` is null or a C string.
 unsafe fn bytes<'a>(name: *const c_char) -> &'a [u8] {
-    // SAFETY: the caller's promise.
     if name.is_null() {
         b""
     } else {
+        // SAFETY: the caller's promise.
         unsafe { CStr::from_ptr(name) }.to_bytes()
     }
 }
