@@ -72,7 +72,9 @@ static void endings(void) {
         poke(all[index], 1, 2, 1);
     }
     free(freed);
-    CHECK((resized = realloc(resized, 900 * PAGE)));
+    char *grown = realloc(resized, 900 * PAGE);
+    CHECK(grown);
+    resized = grown;
     munmap(unmapped, 4 * PAGE);
     CHECK((remapped = mremap(remapped, 8 * PAGE, 64 * PAGE, MREMAP_MAYMOVE)) != MAP_FAILED);
     tapmalloc_untrack_buffer(untracked);
