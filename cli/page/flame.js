@@ -81,7 +81,7 @@ export class Flame {
       const row = [];
       for (let { node, x } of this.rows[depth]) {
         for (const child of node.children) {
-          if (child.value * scale < NARROWEST) break;
+          if (child.value === 0 || child.value * scale < NARROWEST) break;
           row.push({ node: child, x, width: child.value * scale });
           x += child.value * scale;
         }

@@ -27,7 +27,8 @@ pub struct Browser<'a> {
     messages: Receiver<Value>,
     last_id: u64,
     session: Option<Value>,
-    loaded: bool,
+    /// The id of the last navigation that has finished loading.
+    loaded: Value,
 }
 
 impl<'a> Browser<'a> {
@@ -50,7 +51,7 @@ impl<'a> Browser<'a> {
             messages,
             last_id: 0,
             session: None,
-            loaded: false,
+            loaded: Value::Null,
         };
         let tab = browser.call("Target.createTarget", json!({"url": "about:blank"}));
         let attach = json!({"targetId": tab["targetId"], "flatten": true});
@@ -58,8 +59,12 @@ impl<'a> Browser<'a> {
         for domain in ["Page", "Runtime", "Log", "Network"] {
             browser.call(&format!("{domain}.enable"), json!({}));
         }
-        let focus = json!({"enabled": true});
-        browser.call("Emulation.setFocusEmulationEnabled", focus);
+        for switch in [
+            "Emulation.setFocusEmulationEnabled",
+            "Page.setLifecycleEventsEnabled",
+        ] {
+            browser.call(switch, json!({"enabled": true}));
+        }
         browser
     }
 
@@ -68,11 +73,26 @@ impl<'a> Browser<'a> {
         let arguments = format!("report --html {trace}.html {trace}");
         self.folder.tapmalloc(&arguments).succeeds();
         let url = format!("file://{}/{trace}.html", self.folder.0.display());
-        self.call("Page.navigate", json!({"url": url}));
-        while !self.loaded {
+        let navigation = self.call("Page.navigate", json!({"url": url}));
+        while self.loaded != navigation["loaderId"] {
             self.receive();
         }
-        self.loaded = false;
+        self.settle();
+    }
+
+    /// Lets the page hear of scrolling, resizing and themes, which it does only between frames.
+    pub fn settle(&mut self) {
+        for _ in 0..3 {
+            self.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))");
+        }
+    }
+
+    /// Scrolls an element to the middle of the window.
+    pub fn scroll_to(&mut self, selector: &str) {
+        self.evaluate(&format!(
+            "$({selector:?}).scrollIntoView({{block: 'center'}})"
+        ));
+        self.settle();
     }
 
     /// The value of a JavaScript expression, in which `$` finds an element.
@@ -131,10 +151,8 @@ impl<'a> Browser<'a> {
 
     /// Drags from one share of an element's width to another, `y` pixels below its top.
     pub fn drag(&mut self, selector: &str, from: f64, to: f64, y: f64) {
-        let place = self.evaluate(&format!(
-            "($({selector:?}).scrollIntoView({{block: 'center'}}), \
-             $({selector:?}).getBoundingClientRect().toJSON())"
-        ));
+        self.scroll_to(selector);
+        let place = self.evaluate(&format!("$({selector:?}).getBoundingClientRect().toJSON()"));
         let [left, top, width] = ["x", "y", "width"].map(|key| place[key].as_f64().unwrap());
         for (kind, share) in [
             ("mouseMoved", from),
@@ -176,8 +194,9 @@ impl<'a> Browser<'a> {
             });
         let details = &message["params"];
         match message["method"].as_str().unwrap_or_default() {
-            "Page.frameNavigated" => self.loaded = false,
-            "Page.loadEventFired" => self.loaded = true,
+            "Page.lifecycleEvent" if details["name"] == "load" => {
+                self.loaded = details["loaderId"].clone();
+            }
             "Runtime.exceptionThrown" | "Page.javascriptDialogOpening" => panic!("{details}"),
             "Log.entryAdded" => assert_ne!(details["entry"]["level"], "error", "{details}"),
             "Network.requestWillBeSent" if details["type"] != "Document" => {

@@ -29,6 +29,10 @@ fn in_a_browser() {
     assert_has(&browser.text("#command"), MARKUP);
     assert_eq!(browser.evaluate("$('img') ?? $('b')"), Value::Null);
 
+    folder.write("many.tap", with_many_buffers().bytes());
+    browser.open("many.tap");
+    far_heat_maps_wait_until_they_are_near(&mut browser);
+
     folder.write("empty.tap", Synthetic::new().bytes());
     browser.open("empty.tap");
     assert_eq!(browser.text("#matches"), "0 B live at the peak.");
@@ -139,8 +143,7 @@ fn follows_the_theme(browser: &mut Browser<'_>) {
     assert_eq!(brightness(browser), json!([true, true]));
     let dark = json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]});
     browser.call("Emulation.setEmulatedMedia", dark);
-    browser
-        .evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))");
+    browser.settle();
     assert_eq!(brightness(browser), json!([false, false]));
     browser.evaluate("$('#theme').focus()");
     browser.press("Enter");
@@ -207,6 +210,29 @@ fn heat_maps(browser: &mut Browser<'_>) {
             .replace(/w+/g, 'w').replace(/\\.+/g, '.')",
     );
     assert_eq!(colours, ".w.w.w.w.");
+}
+
+fn with_many_buffers() -> Synthetic {
+    let mut trace = Synthetic::new();
+    trace.header.page_size = PAGE as u32;
+    for id in 0..50 {
+        let buffer = Record::Buffer {
+            id,
+            address: u64::from(id) * PAGE,
+            size: PAGE,
+            access: Record::WRITE,
+            name: b"one of many",
+        };
+        trace.write(0, buffer);
+    }
+    trace
+}
+
+fn far_heat_maps_wait_until_they_are_near(browser: &mut Browser<'_>) {
+    let last = "article:last-child output";
+    assert_eq!(browser.text(last), "");
+    browser.scroll_to(last);
+    assert_has(&browser.text(last), "page 0: 0 written");
 }
 
 /// The figures in the page of `trace`, and the page's length.
