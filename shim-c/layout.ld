@@ -13,7 +13,7 @@ SECTIONS
     *(.text.*4heap5check* .text.*4heap8stranded* .text.*4heap5sweep*)
     *(.text.*4heap7release4trim* .text.*4heap7release14release_* .text.*4heap7release8make_way*)
     *(.text.*4heap4draw6review* .text.*4heap3tap12each_mapping* .text.*4heap5route11last_resort*)
-    *(.text.*3hub5table*subscribe* .text.*3hub5table8announce* .text.*9operators4next*)
+    *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
   .eh_frame : { KEEP(*(.eh_frame)) }
@@ -24,7 +24,7 @@ SECTIONS
     *(.text.*9tapmalloc4heap* .text.*9tapmalloc5arena* .text.*9tapmalloc4slab*)
     *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
     *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
-    *(.text.*9tapmalloc3hub* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
+    *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
     *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
     *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)
     *(.text.*tapmalloc_reloc8redirect*)

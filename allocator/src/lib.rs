@@ -44,11 +44,13 @@ mod hub;
 mod interpose;
 mod monitor;
 mod os;
+mod provider;
 #[cfg(feature = "record")]
 mod record;
 mod slab;
 mod sync;
 mod thread;
+mod wiring;
 
 #[doc(hidden)]
 pub mod c;

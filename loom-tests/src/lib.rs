@@ -5,6 +5,7 @@
 
 #![cfg(test)]
 
+mod devices;
 mod events;
 mod heap;
 mod sync;
@@ -24,4 +25,11 @@ mod os {
             panic!("{message}")
         }
     }
+}
+
+/// Explores the schedules with up to three preemptions, unless `LOOM_MAX_PREEMPTIONS` says more.
+fn model(body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(body);
 }

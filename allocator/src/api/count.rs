@@ -7,9 +7,9 @@
 use core::cell::Cell;
 
 use super::events::{self, Event, Kind, Subscription};
-use crate::event::turn::Turn;
 use crate::heap;
 use crate::os::tls::thread_area;
+use crate::sync::Turn;
 
 /// What a thread asked of the heap during [`count_allocations`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,26 +1,15 @@
-//! Memory that the CPU may not be able to touch: who has what, and the events about it.
+//! Memory that the CPU may not be able to touch: its types, and who has what.
 //!
-//! Invariant: an allocation is in the table from before its `MEM_TYPE_ALLOC` until after the
-//! release that its `MEM_TYPE_FREE` announced, so a handler can ask about either.
-//!
-//! It stands on `hub`, which holds the process's one table. All of its state starts as zeros, and
-//! none of its constants holds a pointer, so a process that does not use it pays nothing at load.
+//! These are plain tables, which `hub` shares and `provider` fills. They start as zeros, and no
+//! constant holds a pointer, so a process that does not use them pays nothing at load.
 
 #![allow(unsafe_code)]
 
-mod functions;
 pub(crate) mod names;
 pub(crate) mod table;
-pub(crate) mod vendor;
-mod wrap;
-
-use core::ops::Range;
-use core::{iter, ptr};
 
 use self::names::Names;
-use self::table::{Record, Table};
-use crate::event::{Event, Flags, Kind};
-use crate::hub;
+use self::table::Table;
 
 /// What the copies of the crate in a process share.
 #[repr(C)]
@@ -34,77 +23,23 @@ pub(crate) static OWN: Devices = Devices {
     names: Names::new(),
 };
 
-pub(crate) fn shared() -> &'static Devices {
-    hub::get().devices
+/// Whose libraries to hook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Vendor {
+    /// NVIDIA's driver, `libcuda`, and its runtime, `libcudart`.
+    Cuda = 1,
+    /// AMD's `libamdhip64`.
+    Hip = 2,
 }
 
-impl Record {
-    fn event(&self, kind: Kind) -> Event {
-        let address = ptr::with_exposed_provenance_mut(self.start);
-        Event {
-            memory_type: self.memory_type,
-            device: self.device,
-            ..Event::new(kind, address, self.end - self.start)
-        }
-    }
-}
-
-/// Enters an allocation and announces it. False, with neither done, if the table cannot grow.
-pub(crate) fn allocated(record: Record) -> bool {
-    let is_entered = shared().table.insert(record);
-    if is_entered {
-        hub::send(&record.event(Kind::MEM_TYPE_ALLOC));
-    }
-    is_entered
-}
-
-/// The allocations that overlap `range` and that `select` picks, as the table has each in its turn.
-fn each(range: Range<usize>, select: impl Fn(&Record) -> bool) -> impl Iterator<Item = Record> {
-    let table = &shared().table;
-    iter::successors(table.first_after(range.start), |last| {
-        table.first_after(last.end)
-    })
-    .take_while(move |record| record.start < range.end)
-    .filter(move |record| select(record))
-}
-
-fn hull(records: impl Iterator<Item = Record>) -> Option<Record> {
-    records.reduce(|first, last| Record {
-        end: last.end,
-        ..first
-    })
-}
-
-/// Announces the end of the allocations in `range` that `select` picks, and runs `release`. If that
-/// returns false they have stayed, and are announced as allocated again.
-pub(crate) fn free(
-    range: Range<usize>,
-    select: impl Fn(&Record) -> bool,
-    release: impl FnOnce() -> bool,
-) -> bool {
-    let table = &shared().table;
-    // Once `release` has run, another thread may enter a new allocation at the same address.
-    let version = table.version();
-    let select = |record: &Record| record.version <= version && select(record);
-    let victims = || each(range.clone(), &select);
-    let Some(all) = hull(victims()) else {
-        return release();
-    };
-    let is_one = victims().nth(1).is_none();
-    let flags = if is_one {
-        Flags::NONE
-    } else {
-        Flags::TENTATIVE
-    };
-    let _in_flight = hub::announce(&all.event(Kind::MEM_TYPE_FREE).with(flags));
-    if !is_one {
-        victims().for_each(|record| hub::send(&record.event(Kind::MEM_TYPE_FREE)));
-    }
-    let is_released = release();
-    if is_released {
-        table.remove(|record| record.overlaps(&range) && select(record));
-    } else {
-        victims().for_each(|record| hub::send(&record.event(Kind::MEM_TYPE_ALLOC)));
-    }
-    is_released
+/// What came of hooking a vendor's libraries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum Outcome {
+    Hooked,
+    SwitchedOff,
+    NoLibrary,
+    Refused,
 }

@@ -5,7 +5,7 @@ use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::event::turn::Turn;
+use crate::sync::Turn;
 
 pub(crate) const HOST: u32 = 0;
 pub(crate) const CUDA: u32 = 1;
@@ -34,11 +34,11 @@ impl Name {
     }
 
     /// For constants.
-    pub(super) const fn of(text: &CStr) -> Self {
+    pub(crate) const fn of(text: &CStr) -> Self {
         Self::new(text).expect("a short name")
     }
 
-    pub(super) fn text(&self) -> &CStr {
+    pub(crate) fn text(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }

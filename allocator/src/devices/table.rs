@@ -6,17 +6,18 @@
 //! interrupted or a `fork` has left behind. The price is that each change copies the table.
 //!
 //! Invariant: records do not overlap. A store that has been outgrown stays mapped, for readers.
+//!
+//! Calls only `sync`; loom compiles this file.
 
 use core::ops::Range;
+use core::ptr::{self, NonNull};
+use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize, fence};
-use core::{ptr, slice};
 
-use crate::event::turn::Turn;
-use crate::hooks::orig;
-use crate::os::errno;
+use crate::sync::atomic::{AtomicPtr, AtomicUsize, fence};
+use crate::sync::{Turn, const_fn};
 
-const FIRST_CAPACITY: usize = 63;
+const FIRST_CAPACITY: usize = if cfg!(loom) { 1 } else { 63 };
 
 /// One allocation. It is not empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +27,7 @@ pub(crate) struct Record {
     pub(crate) memory_type: u32,
     pub(crate) device: i32,
     /// The first version of the table that has it.
-    pub(super) version: usize,
+    pub(crate) version: usize,
 }
 
 impl Record {
@@ -41,11 +42,12 @@ impl Record {
         })
     }
 
-    pub(super) fn overlaps(&self, range: &Range<usize>) -> bool {
+    pub(crate) fn overlaps(&self, range: &Range<usize>) -> bool {
         self.start < range.end && range.start < self.end
     }
 }
 
+#[derive(Default)]
 #[repr(C)]
 struct Cell([AtomicUsize; 4]);
 
@@ -85,7 +87,7 @@ struct Array<'a> {
 impl<'a> Array<'a> {
     /// The array for `version`, unless `store` is null.
     fn of(store: *const Store, version: usize) -> Option<Self> {
-        // SAFETY: it is null or came from `map`, which put two arrays behind it, for good.
+        // SAFETY: it is null or came from `new_store`, which put two arrays behind it, for good.
         unsafe {
             let head = store.as_ref()?;
             let first = store.add(1).cast::<Cell>().add(version % 2 * head.capacity);
@@ -111,18 +113,20 @@ impl<'a> Array<'a> {
     }
 }
 
-/// No event is raised, since a handler could come back for the writer's turn.
-fn map(capacity: usize) -> Option<*mut Store> {
+/// Gives that many bytes, aligned for a word, which are never taken back.
+pub(crate) type Source = fn(usize) -> Option<NonNull<u8>>;
+
+fn new_store(capacity: usize, source: Source) -> Option<*mut Store> {
     let size = size_of::<Store>() + 2 * capacity * size_of::<Cell>();
-    let protection = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-    // SAFETY: without `MAP_FIXED` nothing is replaced, and zeros are a valid `Store`.
-    errno::preserve(|| unsafe {
-        let store = orig::mmap(ptr::null_mut(), size, protection, flags, -1, 0);
-        let store = (store != libc::MAP_FAILED).then_some(store.cast::<Store>())?;
-        (*store).capacity = capacity;
-        Some(store)
-    })
+    let store = source(size)?.cast::<Store>().as_ptr();
+    let lengths = Default::default();
+    // SAFETY: the memory is fresh, and has room for the head and two arrays.
+    unsafe {
+        store.write(Store { capacity, lengths });
+        let cells = store.add(1).cast::<Cell>();
+        (0..2 * capacity).for_each(|index| cells.add(index).write(Cell::default()));
+    }
+    Some(store)
 }
 
 #[repr(C)]
@@ -133,15 +137,17 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(super) const fn new() -> Self {
-        Self {
-            version: AtomicUsize::new(0),
-            store: AtomicPtr::new(ptr::null_mut()),
-            writer: Turn::new(),
+    const_fn! {
+        pub(super) fn new() -> Self {
+            Self {
+                version: AtomicUsize::new(0),
+                store: AtomicPtr::new(ptr::null_mut()),
+                writer: Turn::new(),
+            }
         }
     }
 
-    pub(super) fn version(&self) -> usize {
+    pub(crate) fn version(&self) -> usize {
         self.version.load(Acquire)
     }
 
@@ -150,7 +156,7 @@ impl Table {
     }
 
     /// The lowest record that ends above `address`.
-    pub(super) fn first_after(&self, address: usize) -> Option<Record> {
+    pub(crate) fn first_after(&self, address: usize) -> Option<Record> {
         loop {
             let version = self.version();
             let cells = self.array(version)?.used();
@@ -169,9 +175,9 @@ impl Table {
     }
 
     /// Adds `record`, in place of any that it overlaps. False if there is no memory.
-    pub(super) fn insert(&self, record: Record) -> bool {
+    pub(crate) fn insert(&self, record: Record, source: Source) -> bool {
         self.writer.take(|| {
-            self.make_room().is_some_and(|()| {
+            self.make_room(source).is_some_and(|()| {
                 self.step(|old, next, version| {
                     let old = || old.iter().map(Cell::get);
                     let below = old().take_while(|it| it.end <= record.start);
@@ -182,7 +188,7 @@ impl Table {
         })
     }
 
-    pub(super) fn remove(&self, select: impl Fn(&Record) -> bool) {
+    pub(crate) fn remove(&self, select: impl Fn(&Record) -> bool) {
         let keep = |record: &Record| !select(record);
         self.writer
             .take(|| self.step(|old, next, _| next.fill(old.iter().map(Cell::get).filter(keep))));
@@ -200,14 +206,14 @@ impl Table {
         true
     }
 
-    fn make_room(&self) -> Option<()> {
+    fn make_room(&self, source: Source) -> Option<()> {
         let version = self.version();
         let (used, capacity) = match self.array(version) {
             Some(array) if array.used().len() < array.cells.len() => return Some(()),
             Some(array) => (array.used(), 2 * array.cells.len() + 1),
             None => (&[][..], FIRST_CAPACITY),
         };
-        let store = map(capacity)?;
+        let store = new_store(capacity, source)?;
         Array::of(store, version)?.fill(used.iter().map(Cell::get));
         self.store.store(store, Release);
         Some(())

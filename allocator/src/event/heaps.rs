@@ -7,8 +7,8 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use core::{iter, ptr};
 
-use super::turn::Turn;
 use super::{Kind, wanted};
+use crate::sync::Turn;
 
 /// Takes the start and end of a mapping, and the context that came with it.
 pub(crate) type Visit = unsafe extern "C" fn(usize, usize, *mut c_void);

@@ -21,7 +21,6 @@ pub(crate) mod ring;
 mod seats;
 mod subscribe;
 mod thread;
-pub(crate) mod turn;
 
 pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, unusual, wanted};
 pub use self::kind::{Flags, Kind};

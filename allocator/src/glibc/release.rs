@@ -15,8 +15,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Block, Free, usable_size};
 use crate::event::{Event, Flags, Kind, pages};
-use crate::hook::Mode;
-use crate::hub::{self, InFlight};
+use crate::hub::{self, InFlight, Mode};
 
 /// Blocks that handlers have freed, linked through their first words.
 static WAITING: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());

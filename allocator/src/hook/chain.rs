@@ -8,41 +8,9 @@ use core::cell::Cell;
 
 use tapmalloc_reloc::Hook;
 
-use crate::event::{Event, Kind};
+use crate::event::Kind;
+use crate::hub::Known;
 use crate::os::tls::thread_area;
-
-/// A call whose events have been raised, or are to be left out.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub(crate) struct Known {
-    kind: Kind,
-    address: usize,
-    size: usize,
-}
-
-impl Known {
-    /// A call of `kind`, by the `address` and `size` that its event would have.
-    #[inline]
-    pub(crate) const fn new(kind: Kind, address: usize, size: usize) -> Self {
-        Self {
-            kind,
-            address,
-            size,
-        }
-    }
-
-    #[inline]
-    pub(super) fn of(call: &Event) -> Self {
-        Self::new(call.kind, call.address.addr(), call.size)
-    }
-
-    /// Whether this is the calling thread's known call, or the `brk` inside its `sbrk`.
-    #[inline]
-    pub(super) fn is_current(self) -> bool {
-        let known = current::with(|thread| thread.known.get());
-        known == self || (known.kind, self.kind) == (Kind::SBRK, Kind::BRK)
-    }
-}
 
 struct Thread {
     known: Cell<Known>,
@@ -51,6 +19,13 @@ struct Thread {
 }
 
 thread_area!(mod current: Thread);
+
+/// Whether `call` is the calling thread's known call, or the `brk` inside its `sbrk`.
+#[inline]
+pub(super) fn is_known(call: Known) -> bool {
+    let known = current::with(|thread| thread.known.get());
+    known == call || (known.kind, call.kind) == (Kind::SBRK, Kind::BRK)
+}
 
 /// Sets the calling thread's known call, and returns the one to put back afterwards.
 #[inline]

@@ -6,12 +6,13 @@ use core::mem;
 use tapmalloc_reloc::Hook;
 
 use super::call::{self, Arguments};
-use super::chain::{Function, Known};
+use super::chain::{Function, is_known};
 use super::later::Prologues;
 use super::observe::observe;
 use super::syscall::SYSCALL;
 use super::{dlclose, host, vector};
 use crate::event::{self, Kind, Release};
+use crate::hub::Known;
 
 /// Every hook.
 pub(super) static HOOKS: [&Hook; 12] = [
@@ -124,7 +125,7 @@ unsafe extern "C" fn process_madvise<const AT_ENTRY: bool>(
 
 unsafe extern "C" fn close_library<const AT_ENTRY: bool>(handle: *mut c_void) -> c_int {
     let known = Known::new(Kind::NONE, handle.expose_provenance(), 0);
-    let release = match event::wanted(Kind::VM_UNMAPPED) && !known.is_current() {
+    let release = match event::wanted(Kind::VM_UNMAPPED) && !is_known(known) {
         true => dlclose::announce(),
         false => Release::NONE,
     };

@@ -15,49 +15,8 @@ use super::functions::{HOOKS, PROLOGUES};
 use super::host::{self, Malloc};
 use crate::config::{self, Key};
 use crate::event::Kind;
-use crate::interpose::guest;
+use crate::hub::{Mode, Status};
 use crate::os::process::Environment;
-
-/// How other code's calls are caught.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[repr(u32)]
-pub enum Mode {
-    /// They are not. The heap still reports its own pages.
-    None = 0,
-    /// GOT slots, data relocations and libc's symbol table lead to the hooks.
-    Reloc = 1,
-    /// libc's entry points do too, which catches its internal calls.
-    Patch = 2,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(match self {
-            Self::None => "none",
-            Self::Reloc => "reloc",
-            Self::Patch => "patch",
-        })
-    }
-}
-
-/// What is in, and why no more is.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Status {
-    pub(crate) mode: Mode,
-    /// Whether `dlsym` and objects loaded later reach the hooks.
-    pub(crate) later_loads: bool,
-    /// Null, or a static string: why `mode` is less than what was asked for, or is none.
-    shortfall: *const c_char,
-}
-
-impl Status {
-    pub(crate) fn shortfall(&self) -> Option<&'static CStr> {
-        // SAFETY: it came from a `&'static CStr` in an object that is never unloaded.
-        (!self.shortfall.is_null()).then(|| unsafe { CStr::from_ptr(self.shortfall) })
-    }
-}
 
 static MODE: AtomicU32 = AtomicU32::new(Mode::None as u32);
 static LATER_LOADS: AtomicBool = AtomicBool::new(false);
@@ -66,15 +25,13 @@ static SHORTFALL: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 static EXTERNAL: AtomicU32 = AtomicU32::new(0);
 
 pub(crate) fn status() -> Status {
-    Status {
-        mode: match MODE.load(Acquire) {
-            0 => Mode::None,
-            1 => Mode::Reloc,
-            _ => Mode::Patch,
-        },
-        later_loads: LATER_LOADS.load(Relaxed),
-        shortfall: SHORTFALL.load(Acquire),
-    }
+    let mode = match MODE.load(Acquire) {
+        0 => Mode::None,
+        1 => Mode::Reloc,
+        _ => Mode::Patch,
+    };
+    // SAFETY: only `fall_short` stores a reason, which is static, and the owner is never unloaded.
+    unsafe { Status::new(mode, LATER_LOADS.load(Relaxed), SHORTFALL.load(Acquire)) }
 }
 
 /// Declares that the program emits `kinds` by hooks of its own, and no others.
@@ -82,16 +39,15 @@ pub(crate) fn set_external(kinds: Kind) {
     EXTERNAL.store(kinds.bits(), Relaxed);
 }
 
-/// Installs the hooks if a subscriber to `kinds` needs them.
-pub(crate) fn install_for(kinds: Kind) {
+/// Whether a subscriber to `kinds` needs the hooks.
+pub(crate) fn are_needed_for(kinds: Kind) -> bool {
     let external = Kind::from_bits(EXTERNAL.load(Relaxed));
-    if kinds.without(external).intersects(Kind::HOOKED) {
-        install();
-    }
+    kinds.without(external).intersects(Kind::HOOKED)
 }
 
-/// Installs the hooks in the mode that is asked for, or else in the best that works.
-pub(crate) fn install() {
+/// Installs the hooks in the mode that is asked for, or else in the best that works. Before that
+/// counts as done, `wrap_malloc` puts in what the mode needs around a malloc that is not ours.
+pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Error>) {
     // Where later loads are not covered, each call catches up with those since the last.
     if MODE.load(Acquire) != Mode::None as u32 && LATER_LOADS.load(Relaxed) {
         return;
@@ -108,13 +64,13 @@ pub(crate) fn install() {
         Err(error) => return fall_short(NO_HOOKS.describe("hooks are unavailable", error)),
     };
     SHORTFALL.store(ptr::null_mut(), Relaxed);
-    let is_guest = host::malloc() == Malloc::Glibc;
+    let malloc = host::malloc();
     let mode = if asked == Mode::Patch && patch() {
         Mode::Patch
     } else {
         Mode::Reloc
     };
-    if is_guest && let Err(error) = guest::wrap(mode) {
+    if let Err(error) = wrap_malloc(malloc, mode) {
         fall_short(NO_WRAPPERS.describe("glibc's malloc could not be wrapped", error));
     }
     // A patched entry point catches later loads whatever they are bound to.

@@ -9,7 +9,8 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tapmalloc_reloc::Hook;
 
-use super::chain::{Known, swap_known};
+use super::chain::swap_known;
+use crate::hub::Known;
 use crate::os::tls::thread_area;
 
 /// How each of the hooks began before anyone could find it.

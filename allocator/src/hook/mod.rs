@@ -3,8 +3,8 @@
 //! Invariant: a hooked call has the result and `errno` of the real one, unless a handler supplies
 //! its own, and every range that it may release is announced before it is made.
 //!
-//! Only the copy of the crate that owns the events installs hooks. It may call `event`, `config`,
-//! `os` and the `reloc` crate. Each file uses only those before it:
+//! Only the copy of the crate that owns the events installs hooks. It stands on `hub` and the
+//! `reloc` crate. Each file uses only those before it:
 //! `call`, `chain`, `host` → `effects`, `later` → `observe` → `dlclose`, `vector` → `syscall`, `functions`
 //! → `install`.
 
@@ -22,6 +22,5 @@ mod observe;
 mod syscall;
 mod vector;
 
-pub(crate) use self::chain::{Known, swap_known};
-pub use self::install::Mode;
-pub(crate) use self::install::{Status, asked_mode, install, install_for, set_external, status};
+pub(crate) use self::chain::swap_known;
+pub(crate) use self::install::{are_needed_for, asked_mode, install, set_external, status};

@@ -10,10 +10,11 @@
 use core::ops::Range;
 
 use super::call::{self, Arguments};
-use super::chain::{Function, Known};
+use super::chain::{Function, is_known};
 use super::effects::{self, Releases};
 use crate::config::Key;
 use crate::event::{self, Event, Flags, Kind, Phase, Release, pages, put_off};
+use crate::hub::Known;
 use crate::hub::profiler::Call;
 use crate::os::{errno, segments};
 
@@ -30,8 +31,7 @@ pub(super) fn observe(
 ) -> isize {
     let mut call = call::decode(kind, arguments);
     let is_break = (Kind::BRK | Kind::SBRK).contains(kind);
-    if event::wanted(kind) || Known::of(&call).is_current() || function.has_neighbour() || is_break
-    {
+    if event::wanted(kind) || is_known(Known::of(&call)) || function.has_neighbour() || is_break {
         event::unusual();
         return observe_fully(function, kind, call::encode(kind, &call), &invoke);
     }
@@ -51,7 +51,7 @@ fn observe_fully(
 ) -> isize {
     let mut call = call::decode(kind, arguments);
     let known = Known::of(&call);
-    if !event::wanted(kind | Kind::PAGES) || known.is_current() {
+    if !event::wanted(kind | Kind::PAGES) || is_known(known) {
         return function.pass_on(known, |target| invoke(target, arguments));
     }
     let is_break = (Kind::BRK | Kind::SBRK).contains(kind);

@@ -10,10 +10,11 @@ use core::mem;
 use tapmalloc_reloc::Hook;
 
 use super::call::Arguments;
-use super::chain::{Function, Known};
+use super::chain::Function;
 use super::observe::observe;
 use super::vector;
 use crate::event::Kind;
+use crate::hub::Known;
 use crate::os::{errno, segments};
 
 pub(super) static SYSCALL: Function = Function {

@@ -6,10 +6,11 @@
 use core::ops::Range;
 
 use super::call::Arguments;
-use super::chain::{Function, Known};
+use super::chain::{Function, is_known};
 use super::effects::discards;
 use super::observe::send_released;
 use crate::event::{self, Flags, Kind, Release, pages};
+use crate::hub::Known;
 use crate::os::segments;
 
 /// Makes the call that came in through `function` with `invoke`, after announcing its releases.
@@ -22,7 +23,7 @@ pub(super) fn process_madvise(
     // No `madvise` has the address of this array and this count.
     let known = Known::new(Kind::MADVISE, array, count);
     let mut release = Release::NONE;
-    if discards(advice as i32) && event::wanted(Kind::VM_UNMAPPED) && !known.is_current() {
+    if discards(advice as i32) && event::wanted(Kind::VM_UNMAPPED) && !is_known(known) {
         let mut all = 0..0;
         each_range(array, count, |range| all = pages::hull(all.clone(), range));
         release = Release::begin(all);

@@ -4,12 +4,13 @@
 //! [`Hub`] under a versioned name, and a copy that finds one uses it in place of its own. So there
 //! is one list of subscribers and one set of hooks, and a handler is known for one in every heap.
 //!
-//! It may call `event` and `hook`. The heap and the public API call it.
+//! It stands on `event` and `devices`. The table's entries are bound late: `wiring` fills in this
+//! copy's, and that table's address is all that a lower layer takes from a higher one.
 
 #![allow(unsafe_code)]
 
+mod hooks;
 pub(crate) mod profiler;
-mod start;
 mod table;
 
 use core::ffi::CStr;
@@ -18,9 +19,12 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire};
 
-pub use self::table::{Hub, OWN};
+pub use self::hooks::Mode;
+pub(crate) use self::hooks::{Known, Status};
+pub(crate) use self::table::Callback;
+pub use self::table::Hub;
 use crate::event::{Event, Kind, Release};
-use crate::hook::Known;
+pub use crate::wiring::OWN;
 
 /// The name under which the C library exports the address of its hub.
 const SYMBOL: &CStr = c"tapmalloc_hub_v1";

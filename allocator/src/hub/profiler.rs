@@ -3,7 +3,6 @@
 //! The profiler is in the copy that owns the events, if that has the `record` feature. In one
 //! without it, these calls do nothing.
 
-use crate::api::perf::Figures;
 use crate::event::Kind;
 
 /// The part of a [`Hub`](super::Hub) that leads to the profiler.
@@ -19,6 +18,32 @@ pub(crate) struct Profiler {
     pub(crate) counter: extern "C" fn() -> usize,
     /// A call that never happened has no events.
     pub(crate) figures: extern "C" fn(Call) -> Figures,
+}
+
+/// The counts of one kind of call on all threads, with the cost of measuring taken off.
+///
+/// The median and the percentile are exact up to 64, and at most 3% low above that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(C)]
+pub struct Figures {
+    /// How many calls were measured.
+    pub events: u64,
+    /// The sum of their counts.
+    pub total: u64,
+    /// The count that half of them stayed within.
+    pub median: u64,
+    /// The count that 99% of them stayed within.
+    pub percentile_99: u64,
+    /// The greatest count.
+    pub maximum: u64,
+}
+
+impl Figures {
+    /// The mean count of a call.
+    pub fn average(&self) -> f64 {
+        self.total as f64 / self.events as f64
+    }
 }
 
 /// News about named buffers.
@@ -80,40 +105,4 @@ impl Mark {
         // SAFETY: the name is readable for its length.
         unsafe { (super::get().profiler.mark)(self, address, size, name.as_ptr(), name.len()) }
     }
-}
-
-impl Profiler {
-    #[cfg(feature = "record")]
-    pub(super) const OWN: Self = {
-        use crate::record::{buffers, perf};
-        Self {
-            mark: buffers::mark,
-            begin: perf::begin,
-            end: perf::end,
-            counter: perf::counter,
-            figures: perf::figures,
-        }
-    };
-
-    #[cfg(not(feature = "record"))]
-    pub(super) const OWN: Self = {
-        extern "C" fn mark(_: Mark, _: usize, _: usize, _: *const u8, _: usize) {}
-        extern "C" fn begin() -> u64 {
-            0
-        }
-        extern "C" fn end(_: Call, _: u64) {}
-        extern "C" fn counter() -> usize {
-            0
-        }
-        extern "C" fn figures(_: Call) -> Figures {
-            Figures::default()
-        }
-        Self {
-            mark,
-            begin,
-            end,
-            counter,
-            figures,
-        }
-    };
 }

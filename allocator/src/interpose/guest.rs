@@ -14,7 +14,8 @@ use tapmalloc_reloc::{Error, Hook, LIBC, redirect};
 use crate::c;
 use crate::event::{self, Flags, Kind};
 use crate::glibc::{self, Block, Free, Realloc};
-use crate::hook::Mode;
+use crate::hook::host::Malloc;
+use crate::hub::Mode;
 
 static FREE: Hook = Hook::new(c"free", free as *const ()).defined_in(LIBC);
 static REALLOC: Hook = Hook::new(c"realloc", realloc as *const ()).defined_in(LIBC);
@@ -59,8 +60,11 @@ static GIVERS: [&Hook; 5] = givers! {
 
 static IS_PATCHED: AtomicBool = AtomicBool::new(false);
 
-/// Puts in the wrappers that `mode` needs. This object is pinned, and glibc's malloc in charge.
-pub(crate) fn wrap(mode: Mode) -> Result<(), Error> {
+/// Puts in the wrappers that `mode` needs. This object is pinned.
+pub(crate) fn wrap(in_charge: Malloc, mode: Mode) -> Result<(), Error> {
+    if in_charge != Malloc::Glibc {
+        return Ok(());
+    }
     IS_PATCHED.fetch_or(mode == Mode::Patch, Relaxed);
     // SAFETY: each replacement keeps its function's contract, for blocks of either heap.
     unsafe {

@@ -9,7 +9,7 @@
 //! Invariant: whatever takes a block is redirected before anything that hands one out, so no block
 //! of ours reaches glibc. Another allocator is never touched.
 //!
-//! It may call every other module. `hook::install` calls [`guest`], the one call against the order.
+//! It stands on `hook`, `glibc` and the heap's C functions.
 
 #![allow(unsafe_code)]
 

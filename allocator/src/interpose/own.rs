@@ -6,8 +6,9 @@ use tapmalloc_reloc::{Error, Hook, LIBC, Object, find_object, redirect, redirect
 
 use crate::c;
 use crate::glibc::Block;
+use crate::hook::asked_mode;
 use crate::hook::host::{self, Malloc};
-use crate::hook::{Mode, asked_mode};
+use crate::hub::Mode;
 use crate::os::line;
 
 /// Hooks that send each of libc's functions to its namesake in [`c`].

@@ -26,11 +26,11 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use self::kernel::{Activity, Descriptor};
 use crate::event::pages::hull;
 use crate::event::ring::{self, Ring};
-use crate::event::turn::Turn;
 use crate::event::{Event, Flags, Kind};
 use crate::hub;
 use crate::os::tls::thread_area;
 use crate::os::{errno, maps, object, schedule};
+use crate::sync::Turn;
 
 const CAPACITY: usize = 1024;
 

@@ -99,7 +99,7 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
 fn start(path: &CStr) -> Result<(), Failure> {
     object::pin();
     (hub::get().install)();
-    let is_hooked = (hub::get().status)().mode != crate::hook::Mode::None;
+    let is_hooked = (hub::get().status)().mode != crate::hub::Mode::None;
     let current = reserve::<Current>()?;
     let (start, length) = (current.cast(), memory::page_size());
     let place = reserve::<Recorder>()?;

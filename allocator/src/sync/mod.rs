@@ -8,12 +8,14 @@
 pub(crate) mod elision;
 mod lock;
 mod slot;
+mod turn;
 
 pub(crate) use core::hint::spin_loop;
 pub(crate) use core::sync::atomic;
 
 pub(crate) use self::lock::{Guard, Lock};
 pub(crate) use self::slot::Slot;
+pub(crate) use self::turn::Turn;
 pub(crate) use crate::os::futex;
 
 /// How often a thread looks at a busy lock before it sleeps: a few microseconds' worth.

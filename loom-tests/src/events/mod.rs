@@ -11,9 +11,4 @@ mod delivery;
 mod in_flight;
 mod queue;
 
-/// Explores the schedules with up to three preemptions, unless `LOOM_MAX_PREEMPTIONS` says more.
-fn model(body: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(3);
-    builder.check(body);
-}
+use crate::model;

@@ -14,6 +14,20 @@ pub(crate) use loom::sync::atomic;
 pub(crate) use self::lock::Lock;
 pub(crate) use self::slot::Slot;
 
+/// The models' turns never meet a `fork`.
+pub(crate) struct Turn(loom::sync::Mutex<()>);
+
+impl Turn {
+    pub(crate) fn new() -> Self {
+        Self(loom::sync::Mutex::new(()))
+    }
+
+    pub(crate) fn take<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _turn = self.0.lock();
+        work()
+    }
+}
+
 /// More rounds would add schedules and no states.
 pub(crate) const SPINS: u32 = 1;
 

@@ -24,12 +24,12 @@ use core::{fmt, ptr};
 
 pub use self::error::Error;
 pub use self::software::SoftwareBuffer;
+use crate::devices::Outcome;
+pub use crate::devices::Vendor;
 use crate::devices::names::{self, Name};
 use crate::devices::table::Record;
-use crate::devices::vendor::Outcome;
-pub use crate::devices::vendor::Vendor;
-use crate::devices::{self, shared};
 use crate::hub;
+use crate::provider::{self, shared};
 
 /// A kind of memory.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -120,7 +120,7 @@ pub fn allocated(
         return Err(Error::HostType);
     }
     let record = Record::new(memory_type.0, device, address.expose_provenance(), size);
-    let is_entered = devices::allocated(record.ok_or(Error::BadRange)?);
+    let is_entered = provider::allocated(record.ok_or(Error::BadRange)?);
     is_entered.then_some(()).ok_or(Error::OutOfMemory)
 }
 
@@ -131,7 +131,7 @@ pub fn allocated(
 pub fn free(address: *mut c_void, release: impl FnOnce() -> bool) -> Result<bool, Error> {
     let found = allocation(address).filter(|found| found.address == address);
     let start = found.ok_or(Error::NoAllocation)?.address.addr();
-    Ok(devices::free(start..start + 1, |_| true, release))
+    Ok(provider::free(start..start + 1, |_| true, release))
 }
 
 /// Hooks a vendor's allocation calls, after loading its driver if that is not loaded yet. Call it

@@ -7,8 +7,8 @@ use super::Mode;
 use super::probes::{Needs, PROBES, Probe};
 use super::witness::Witness;
 use crate::events::{Error, Kind};
-use crate::hook::Status;
 use crate::hub;
+use crate::hub::Status;
 use crate::os::errno;
 
 /// Releases a page by each route, and reports whether a subscriber heard of it beforehand.

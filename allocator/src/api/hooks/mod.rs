@@ -23,8 +23,8 @@ use core::fmt;
 pub use self::health::{Health, Route, check};
 use crate::event::Kind;
 use crate::events::Error;
-pub use crate::hook::Mode;
 use crate::hub;
+pub use crate::hub::Mode;
 
 /// Puts the hooks in now, if they are not in yet, and returns the mode in use.
 pub fn install() -> Result<Mode, Unavailable> {

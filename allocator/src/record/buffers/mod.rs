@@ -22,12 +22,12 @@ use core::{fmt, ptr, slice};
 use self::table::{CAPACITY, Table};
 use super::{Recorder, nothing, reserve};
 use crate::config::Key;
-use crate::event::turn::Turn;
 use crate::event::{Event, Flags, Kind, Request};
 use crate::hub::{self, profiler::Mark};
 use crate::os::file::Failure;
 use crate::os::line::{self, Escaped};
 use crate::os::{errno, memory, schedule, task};
+use crate::sync::Turn;
 
 /// Zeros are a tracker with no buffers.
 struct Tracker {

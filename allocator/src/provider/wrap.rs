@@ -8,8 +8,8 @@ use core::ffi::{CStr, c_int};
 use core::{mem, ptr};
 
 use super::functions::{Api, Effect, FUNCTIONS, Function};
-use super::table::Record;
 use super::{each, shared, vendor};
+use crate::devices::table::Record;
 use crate::event::{Flags, Kind};
 use crate::hub;
 use crate::os::tls::thread_area;

@@ -12,28 +12,9 @@ use tapmalloc_reloc::{Hook, LIBC, find_object, pin, redirect};
 use super::functions::{Api, COUNT, FUNCTIONS};
 use super::wrap;
 use crate::config::{self, Key};
+use crate::devices::{Outcome, Vendor};
 use crate::os::errno;
 use crate::os::process::Environment;
-
-/// Whose libraries to hook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[repr(u32)]
-pub enum Vendor {
-    /// NVIDIA's driver, `libcuda`, and its runtime, `libcudart`.
-    Cuda = 1,
-    /// AMD's `libamdhip64`.
-    Hip = 2,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-pub(crate) enum Outcome {
-    Hooked,
-    SwitchedOff,
-    NoLibrary,
-    Refused,
-}
 
 struct Made {
     hook: Hook,

@@ -3,7 +3,7 @@
 //! Each takes at most five integers or pointers and returns an `int` that is 0 for success.
 //! `scripts/check-vendor-headers` compares the test doubles of all of them with the real headers.
 
-use super::names::{self, Name};
+use crate::devices::names::{self, Name};
 
 /// A library of a vendor's.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,8 @@ use core::sync::atomic::Ordering::Release;
 
 use crate::config::{self, Key};
 use crate::event::log;
-use crate::hook::{self, Mode};
+use crate::hook;
+use crate::hub::{self, Mode};
 use crate::os::line;
 use crate::os::process::Environment;
 
@@ -20,11 +21,11 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     config::load(unsafe { Environment::from_raw(environment) });
     super::OWN.is_loaded.store(true, Release);
     // The owner has read the same variables.
-    if !(Key::HookMode.is_on() || Key::Log.is_on()) || !super::is_owner() {
+    if !(Key::HookMode.is_on() || Key::Log.is_on()) || !hub::is_owner() {
         return;
     }
     if Key::HookMode.is_on() {
-        hook::install();
+        super::install();
         let status = hook::status();
         if let (Mode::None, Some(reason)) = (status.mode, status.shortfall()) {
             let reason = reason.to_str().unwrap_or_default();
@@ -35,6 +36,6 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     }
     if Key::Log.get() == Some(log::EVENTS) {
         // SAFETY: the handler uses no argument.
-        unsafe { (super::get().subscribe)(&log::request()) };
+        unsafe { (hub::get().subscribe)(&log::request()) };
     }
 }

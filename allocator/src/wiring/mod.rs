@@ -1,0 +1,117 @@
+//! Fills in this copy's [`Hub`], and starts what the environment asks for at load.
+//!
+//! It is the top layer, and may call every other. They come back to it only through the hub.
+
+#![allow(unsafe_code)]
+
+mod profiler;
+mod start;
+
+use core::sync::atomic::AtomicBool;
+
+use crate::devices::{self, Vendor};
+use crate::event::heaps::{self, Heap};
+use crate::event::{self, Event, Kind, Release, Request, put_off};
+use crate::hook;
+use crate::hub::{Callback, Hub, Known, Status};
+use crate::interpose::guest;
+use crate::provider::vendor;
+
+/// This copy's hub.
+pub static OWN: Hub = Hub {
+    sizes: [size_of::<Hub>(), size_of::<Event>()],
+    is_loaded: AtomicBool::new(false),
+    on_allocating: Callback::none(),
+    wanted,
+    send,
+    announce,
+    finish,
+    in_flight,
+    in_handler,
+    puts_off,
+    subscribe,
+    unsubscribe,
+    attach,
+    swap_known,
+    install,
+    status,
+    set_external,
+    devices: &devices::OWN,
+    hook_vendor: vendor::install,
+    profiler: profiler::OWN,
+};
+
+extern "C" fn wanted(kinds: Kind) -> bool {
+    event::wanted(kinds)
+}
+
+extern "C" fn send(event: &Event) {
+    event::send(event.kind, || *event);
+    // The other kinds may come from inside `malloc`.
+    if (Kind::FREE | Kind::REALLOC).contains(event.kind) || !event::wanted(Kind::VM_UNMAPPED) {
+        put_off::catch_up();
+    }
+}
+
+extern "C" fn announce(event: &Event) -> Release {
+    let start = event.address.addr();
+    Release::announce(event.kind, start..start.saturating_add(event.size), || {
+        *event
+    })
+}
+
+extern "C" fn finish(release: Release) {
+    release.end();
+}
+
+extern "C" fn in_flight(start: usize, end: usize) -> bool {
+    event::in_flight(start..end)
+}
+
+extern "C" fn in_handler() -> bool {
+    event::in_handler()
+}
+
+extern "C" fn puts_off() -> bool {
+    put_off::puts_off()
+}
+
+unsafe extern "C" fn subscribe(request: &Request) -> u32 {
+    // Hooks go in first, so that no mapping falls between the existing ones and the live ones.
+    if hook::are_needed_for(request.kinds) {
+        install();
+    }
+    if request
+        .kinds
+        .intersects(Kind::MEM_TYPE_ALLOC | Kind::MEM_TYPE_FREE)
+    {
+        vendor::install(Vendor::Cuda, false);
+        vendor::install(Vendor::Hip, false);
+    }
+    // SAFETY: the caller makes the same promise.
+    unsafe { event::subscribe(request) }.unwrap_or(0)
+}
+
+extern "C" fn unsubscribe(id: u32) -> bool {
+    event::unsubscribe(id)
+}
+
+extern "C" fn attach(heap: &'static Heap) {
+    heaps::attach(heap);
+}
+
+extern "C" fn swap_known(known: Known) -> Known {
+    hook::swap_known(known)
+}
+
+extern "C" fn install() {
+    hook::install(guest::wrap);
+}
+
+extern "C" fn status() -> Status {
+    hook::status()
+}
+
+extern "C" fn set_external(kinds: Kind) {
+    hook::set_external(kinds);
+}
