@@ -27,7 +27,7 @@ fn settings() -> String {
         .collect();
     let modes = choices("HOOK_MODES", "TAPMALLOC_MMAP_HOOK_MODE");
     let counters = choices("COUNTERS", "TAPMALLOC_PERF_COUNTER");
-    format!("const SETTINGS: &[(&str, &str, &str)] = &{rows:?};\n{modes}{counters}")
+    format!("pub const SETTINGS: &[(&str, &str, &str)] = &{rows:?};\n{modes}{counters}")
 }
 
 /// Declares `constant` as the words that the setting `name` takes.
@@ -43,28 +43,27 @@ fn choices(constant: &str, name: &str) -> String {
 }
 
 fn build_library(output: &Path) -> Vec<u8> {
-    let manifest = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../shim-c/Cargo.toml");
-    assert!(
-        manifest.exists(),
-        "shim-c/ is missing. Install from a checkout, or with `cargo install --git`"
-    );
     // The running Cargo has locked its own folders. All profiles share this one.
     let shared = output
         .ancestors()
         .find(|folder| folder.join("CACHEDIR.TAG").exists());
     let folder = shared.unwrap_or(output).join("carried");
     let target = variable("TARGET");
-    let status = Command::new(variable("CARGO"))
-        .args(["build", "--release", "--target", &target, "--manifest-path"])
-        .args([
-            manifest.as_os_str(),
-            "--target-dir".as_ref(),
-            folder.as_os_str(),
-        ])
-        .env("CARGO_BUILD_BUILD_DIR", &folder)
-        .status();
+    let package = PathBuf::from(variable("CARGO_MANIFEST_DIR"));
+    let manifest = Some(package.join("../shim-c/Cargo.toml"))
+        .filter(|in_checkout| in_checkout.exists())
+        .unwrap_or_else(|| assemble(&package.join("library"), &output.join("library")));
+    let build = |options: &[&str]| {
+        let mut cargo = Command::new(variable("CARGO"));
+        cargo.args(["build", "--release", "--target", &target]);
+        cargo.arg("--manifest-path").arg(&manifest);
+        cargo.arg("--target-dir").arg(&folder);
+        cargo.args(options).env("CARGO_BUILD_BUILD_DIR", &folder);
+        cargo.status().expect("start Cargo").success()
+    };
+    // The running Cargo has fetched what this one needs, unless it chose other versions.
     assert!(
-        status.expect("start Cargo").success(),
+        build(&["--offline"]) || build(&[]),
         "the library did not build"
     );
 
@@ -75,6 +74,31 @@ fn build_library(output: &Path) -> Vec<u8> {
     }
     println!("cargo::rerun-if-changed={}", manifest.display());
     fs::read(library).expect("read the library")
+}
+
+/// Makes `folder` a package of the library's `sources`, and returns its manifest.
+///
+/// The sources are links into `shim-c/`, which `cargo package` replaces by copies. The package
+/// depends by path on the very crates that this script was built with, since the inner Cargo does
+/// not know where the outer one found them.
+fn assemble(sources: &Path, folder: &Path) -> PathBuf {
+    let quoted = |path: &Path| format!("{:?}", path.display().to_string());
+    let read = |name| fs::read_to_string(sources.join(name)).expect("read the library's manifest");
+    let mut manifest = read("Cargo.toml.in") + &read("profile.toml");
+    for (blank, value) in [
+        ("@VERSION@", quoted(variable("CARGO_PKG_VERSION").as_ref())),
+        ("@BUILD@", quoted(&sources.join("build.rs"))),
+        ("@LIB@", quoted(&sources.join("src/lib.rs"))),
+        ("@ALLOCATOR@", quoted(tapmalloc::internal::SOURCE.as_ref())),
+        ("@RELOC@", quoted(tapmalloc_reloc::SOURCE.as_ref())),
+        ("@TRACE@", quoted(tapmalloc_trace::SOURCE.as_ref())),
+    ] {
+        manifest = manifest.replace(blank, &value);
+    }
+    fs::create_dir_all(folder).expect("create the library's folder");
+    fs::copy(sources.join("layout.ld"), folder.join("layout.ld")).expect("copy the layout");
+    fs::write(folder.join("Cargo.toml"), manifest).expect("write the library's manifest");
+    folder.join("Cargo.toml")
 }
 
 fn variable(name: &str) -> String {

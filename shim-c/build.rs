@@ -1,10 +1,15 @@
 //! Passes the linker what only the shared library needs.
 
 use std::env;
+use std::path::PathBuf;
+
+/// The number changes only when a program that was linked against an earlier release would break.
+const SONAME: &str = "libtapmalloc.so.0";
 
 fn main() {
     // Without a soname, preloading the library under a program that links it would load two.
-    link("-soname,libtapmalloc.so");
+    link(&format!("-soname,{SONAME}"));
+    link_soname();
     // Its code runs whenever a thread exits, and its fork handlers must be the first registered.
     link("-z,nodelete,-z,initfirst");
     // On aarch64 the tables share a mapping with the code, and would make no boundary.
@@ -23,6 +28,16 @@ fn main() {
         }
     }
     println!("cargo::rerun-if-changed=layout.ld");
+}
+
+/// Lets a program that is linked against Cargo's output folder find the library there again.
+fn link_soname() {
+    let output = PathBuf::from(env::var_os("OUT_DIR").unwrap_or_default());
+    if let Some(scripts) = output.ancestors().find(|folder| folder.ends_with("build")) {
+        // It fails if the link is there already.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::symlink("libtapmalloc.so", scripts.with_file_name(SONAME));
+    }
 }
 
 fn link(arguments: &str) {

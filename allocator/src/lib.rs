@@ -18,15 +18,6 @@
 
 #![no_std]
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_env = "gnu",
-    target_pointer_width = "64",
-    target_endian = "little",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-compile_error!("tapmalloc supports Linux with glibc on x86-64 and aarch64 only");
-
 #[cfg(test)]
 extern crate std;
 
@@ -71,6 +62,9 @@ pub mod internal {
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
     pub use crate::os::object::reopen;
+
+    /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.
+    pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
 }
 
 #[cfg(feature = "override")]

@@ -1,7 +1,7 @@
 //! The `tapmalloc` command.
 //!
 //! `reader` → `analysis`, `symbols` → `report`, `export` make sense of traces. `launch` and `info`
-//! deal with the library that the command carries.
+//! deal with the library that the command carries, and `manual` describes the command.
 
 mod analysis;
 mod cache;
@@ -9,16 +9,18 @@ mod export;
 mod info;
 mod input;
 mod launch;
+mod manual;
 mod reader;
 mod report;
 mod symbols;
 mod table;
 mod units;
 
-use std::io;
 use std::process::ExitCode;
+use std::{env, io};
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
 
 /// Run programs on the tapmalloc allocator, and see what they do with memory.
 #[derive(Parser)]
@@ -34,27 +36,41 @@ enum Command {
     Report(report::Arguments),
     /// Convert a trace for other tools
     Export(export::Arguments),
-    #[command(hide = true)]
-    Probe,
+    /// Print the script that completes this command in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, for `man -l -`
+    Manual,
 }
 
 /// As for a mistake in the arguments. 1 is the verdict of `--max-leaked`.
 const TROUBLE: u8 = 2;
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Run(arguments) => Ok(launch::run(&arguments)),
-        Command::Record(arguments) => Ok(launch::record(&arguments)),
-        Command::Info => info::info().map(|()| ExitCode::SUCCESS),
-        Command::Probe => info::probe().map(|()| ExitCode::SUCCESS),
-        Command::Report(arguments) => report::report(&arguments),
-        Command::Export(arguments) => export::export(&arguments).map(|()| ExitCode::SUCCESS),
-    };
-    result.unwrap_or_else(|error| {
+    execute().unwrap_or_else(|error| {
         let kind = error.root_cause().downcast_ref().map(io::Error::kind);
         if kind != Some(io::ErrorKind::BrokenPipe) {
             eprintln!("tapmalloc: {}", units::printable(&format!("{error:#}")));
         }
         ExitCode::from(TROUBLE)
     })
+}
+
+fn execute() -> Result<ExitCode> {
+    // `info` starts this. It is no `Command`, since completions would offer even a hidden one.
+    if env::args_os().skip(1).eq(["probe"]) {
+        return info::probe().map(|()| ExitCode::SUCCESS);
+    }
+    match Command::parse() {
+        Command::Run(arguments) => return Ok(launch::run(&arguments)),
+        Command::Record(arguments) => return Ok(launch::record(&arguments)),
+        Command::Report(arguments) => return report::report(&arguments),
+        Command::Info => info::info()?,
+        Command::Export(arguments) => export::export(&arguments)?,
+        Command::Completions { shell } => manual::completions(Command::command(), shell)?,
+        Command::Manual => manual::page(Command::command())?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -155,6 +155,7 @@ impl Hook {
     /// This is for a hook that is redirected as well. Such calls come from inside the library or
     /// have been through its wrappers, so they should go on to the [`original`](Self::original).
     #[must_use]
+    #[doc(hidden)]
     pub const fn at_entry(mut self, replacement: *const ()) -> Self {
         self.entry_replacement = replacement;
         self
@@ -166,6 +167,7 @@ impl Hook {
     }
 
     /// The function that the hook was made with.
+    #[doc(hidden)]
     pub const fn replacement(&self) -> *const () {
         self.replacement
     }

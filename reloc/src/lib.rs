@@ -5,14 +5,6 @@
 // error, elf, arch, sys → object → symbol, relocation, pages → loader → hook, journal, indirect
 // → resolve → definitions, slots → redirect, patch.
 
-#[cfg(not(all(
-    target_os = "linux",
-    target_pointer_width = "64",
-    target_endian = "little",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-)))]
-compile_error!("tapmalloc-reloc supports Linux on x86-64 and aarch64 only");
-
 mod arch;
 mod definitions;
 mod elf;
@@ -38,3 +30,7 @@ pub use object::{LIBC, Object, Segment};
 pub use patch::{patch, unpatch};
 pub use redirect::{Report, redirect, redirect_symbols, restore};
 pub use relocation::{Relocation, RelocationKind};
+
+/// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.
+#[doc(hidden)]
+pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");

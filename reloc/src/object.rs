@@ -14,6 +14,7 @@ use crate::elf;
 
 /// The name of the C library, for [`Hook::defined_in`](crate::Hook::defined_in) and
 /// [`Object::is_named`].
+#[doc(hidden)]
 pub const LIBC: &CStr = c"libc.so.6";
 
 /// The program or a shared object, lent by [`for_each_object`](crate::for_each_object).
@@ -128,6 +129,7 @@ impl Object {
     }
 
     /// The names of the libraries that it depends on (`DT_NEEDED`).
+    #[doc(hidden)]
     pub fn needed(&self) -> impl Iterator<Item = &CStr> {
         let entries = self.dynamic_entries().filter(|it| it.tag == elf::DT_NEEDED);
         entries.map(|entry| self.string(entry.value as u32))
@@ -148,6 +150,7 @@ impl Object {
     }
 
     /// Whether the object was linked with `-z nodelete`. `RTLD_NODELETE` does not show here.
+    #[doc(hidden)]
     pub fn is_nodelete(&self) -> bool {
         self.tables.flags & elf::DF_1_NODELETE != 0
     }

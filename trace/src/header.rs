@@ -57,10 +57,13 @@ impl FileHeader {
     /// The number of bytes that the header takes.
     pub const LENGTH: usize = 128;
     /// The offset of [`Self::tick_length`], a 64-bit word.
+    #[doc(hidden)]
     pub const TICK_LENGTH_OFFSET: usize = 64;
     /// The offset of [`Self::file_length`], a 64-bit word.
+    #[doc(hidden)]
     pub const FILE_LENGTH_OFFSET: usize = 72;
     /// The offset of [`Self::state`], a 64-bit word.
+    #[doc(hidden)]
     pub const STATE_OFFSET: usize = 80;
     /// The process began by `fork`, so it holds blocks that are in its parent's trace.
     pub const FORKED: u32 = 1;
@@ -68,6 +71,7 @@ impl FileHeader {
     pub const UNHOOKED: u32 = 2;
 
     /// The header as it stands in a file.
+    #[doc(hidden)]
     pub fn to_bytes(&self) -> [u8; Self::LENGTH] {
         let mut checked = [0; CHECKED_LENGTH];
         let mut writer = Writer::new(&mut checked);
@@ -164,6 +168,7 @@ pub struct ChunkHeader {
     /// How many bytes after the header hold whole records.
     pub used: u32,
     /// A checksum of some first records, from [`Self::seal_of`], or 0 for none.
+    #[doc(hidden)]
     pub seal: u64,
 }
 
@@ -171,8 +176,10 @@ impl ChunkHeader {
     /// The number of bytes that the header takes.
     pub const LENGTH: usize = 24;
     /// The offset of [`Self::used`], a 32-bit word.
+    #[doc(hidden)]
     pub const USED_OFFSET: usize = 12;
     /// The offset of [`Self::seal`], a 64-bit word.
+    #[doc(hidden)]
     pub const SEAL_OFFSET: usize = 16;
     /// No chunk is longer.
     pub const LONGEST_CHUNK: usize = 1 << 20;
@@ -180,6 +187,7 @@ impl ChunkHeader {
     pub const LANES: usize = 1024;
 
     /// The header of an empty chunk.
+    #[doc(hidden)]
     pub fn new(lane: u16, sequence: u16, length: u32) -> Self {
         Self {
             lane,
@@ -191,6 +199,7 @@ impl ChunkHeader {
     }
 
     /// The header as it stands in a file.
+    #[doc(hidden)]
     pub fn to_bytes(&self) -> [u8; Self::LENGTH] {
         let mut bytes = [0; Self::LENGTH];
         let mut writer = Writer::new(&mut bytes);
@@ -227,11 +236,13 @@ impl ChunkHeader {
     }
 
     /// The seal that vouches for `records`, the first bytes after a chunk's header.
+    #[doc(hidden)]
     pub fn seal_of(records: &[u8]) -> u64 {
         u64::from(checksum(records)) << 32 | records.len() as u64
     }
 
     /// How many bytes the seal covers.
+    #[doc(hidden)]
     pub fn sealed(&self) -> u32 {
         self.seal as u32
     }

@@ -168,6 +168,7 @@ impl Event {
     pub const AFTER_GAP: u32 = 4;
 
     /// An event with every other field 0.
+    #[doc(hidden)]
     pub const fn new(operation: Operation) -> Self {
         Self {
             operation,

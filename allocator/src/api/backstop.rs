@@ -14,6 +14,7 @@ use crate::event::pages;
 use crate::monitor::{self, Failure};
 
 /// Starts the backstop now, as the first [`watch`] would. Not for use in a handler.
+#[doc(hidden)]
 pub fn start() -> Result<(), Error> {
     monitor::start().map_err(Error::of)
 }

@@ -40,7 +40,11 @@ pub fn unpack() -> Result<PathBuf> {
 pub fn preload_list(library: &Path) -> OsString {
     let inherited = env::var_os("LD_PRELOAD").unwrap_or_default();
     let entries = inherited.as_bytes().split(|byte| b" :".contains(byte));
-    let others = entries.filter(|entry| !entry.is_empty() && !entry.ends_with(NAME.as_bytes()));
+    let is_ours = |entry: &[u8]| {
+        let name = entry.rsplit(|&byte| byte == b'/').next();
+        name.is_some_and(|name| name.starts_with(NAME.as_bytes()))
+    };
+    let others = entries.filter(|entry| !entry.is_empty() && !is_ours(entry));
     let list: Vec<_> = [library.as_os_str().as_bytes()]
         .into_iter()
         .chain(others)

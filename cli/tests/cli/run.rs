@@ -3,6 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
+use tapmalloc_harness::shared_library;
+
 use crate::support::{COMMAND, Folder, assert_has, program};
 
 /// A child of the shell that prints the library's path.
@@ -17,6 +19,7 @@ fn children_run_on_tapmalloc_and_the_status_passes_through() {
         .tapmalloc("run --hooks reloc -- sh -c")
         .arg(script)
         .preload("libm.so.6")
+        .preload(shared_library().with_extension("so.0"))
         .output();
     assert_eq!(outcome.status.code(), Some(42));
     assert!(

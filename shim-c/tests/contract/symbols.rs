@@ -71,7 +71,7 @@ fn dynamic_entries(kind: &str) -> Vec<String> {
 
 #[test]
 fn the_library_has_a_soname() {
-    assert_eq!(dynamic_entries("SONAME"), ["libtapmalloc.so"]);
+    assert_eq!(dynamic_entries("SONAME"), ["libtapmalloc.so.0"]);
 }
 
 #[test]

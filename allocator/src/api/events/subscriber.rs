@@ -77,6 +77,7 @@ impl Subscriber {
     /// # Safety
     /// Any thread may call `handler` with `argument` until the subscription has ended and its last
     /// call has returned. What it changes is bound as in [`intercept`](Self::intercept).
+    #[doc(hidden)]
     pub unsafe fn raw(
         self,
         handler: unsafe extern "C" fn(*mut Event, *mut c_void),

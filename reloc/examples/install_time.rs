@@ -1,6 +1,6 @@
 //! Times each way of hooking twelve of libc's functions, as the first thing a process does.
 //!
-//! `cargo run --release -p tapmalloc-reloc --example cost`
+//! `cargo run --release -p tapmalloc-reloc --example install_time`
 #![allow(unsafe_code)]
 
 use std::env;

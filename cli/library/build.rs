@@ -1,0 +1,1 @@
+../../shim-c/build.rs

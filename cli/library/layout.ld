@@ -1,0 +1,1 @@
+../../shim-c/layout.ld
