@@ -100,7 +100,8 @@ impl Request {
 #[derive(Clone, Copy)]
 pub(crate) struct Allocation {
     pub(crate) chunk: Chunk,
-    dirty: Span,
+    /// The bytes that may be resident.
+    pub(crate) dirty: Span,
 }
 
 impl Allocation {

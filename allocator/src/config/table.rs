@@ -88,7 +88,7 @@ settings! {
     }
     HugePages {
         "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
-        "Where the heap is dense, fault pages in ahead of use, and as huge pages once it is large."
+        "Fault a dense heap's pages in ahead of use, and ask for huge pages for large heaps and blocks."
     }
     Perturb {
         "TAPMALLOC_PERTURB", Kind::Byte, default "0",

@@ -9,9 +9,10 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::page_map::{self, Reserve};
+use super::route::Wish;
 use super::tag::Tag;
 use super::tap::{self, Caller};
-use super::{growth, release, stranded};
+use super::{growth, huge_pages, release, stranded};
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::os::memory::{PageRange, page_size};
@@ -85,7 +86,8 @@ pub(super) fn threshold() -> usize {
 
 /// Maps a zeroed block. `None` if the kernel refuses, or if there are too many already.
 #[cold]
-pub(super) fn allocate(size: usize, align: usize) -> Option<Block> {
+pub(super) fn allocate(wish: Wish) -> Option<Block> {
+    let Wish { size, align, .. } = wish;
     if LEDGER.lock().count >= Key::MmapMax.get().unwrap_or(MOST_MAPS) {
         return None;
     }
@@ -99,6 +101,9 @@ pub(super) fn allocate(size: usize, align: usize) -> Option<Block> {
     }
     // SAFETY: the range is ours, covered, and longer than `offset`.
     let block = unsafe { enter(range, offset) };
+    if huge_pages::suit(length) && !wish.zeroed {
+        huge_pages::offer_to_map(range);
+    }
     tap::mapped(range);
     release::make_way(length);
     Some(block)
@@ -208,6 +213,9 @@ impl Direct {
             let range = new.unwrap_or(old);
             reserve.cover(range.address() + offset);
             let block = enter(range, offset);
+            if huge_pages::suit(range.length) && before < range.length {
+                huge_pages::offer_to_map(range);
+            }
             tap::remapped(old, new?);
             release::make_way(range.length.saturating_sub(before));
             Some(block)

@@ -4,9 +4,10 @@
 //! asks for piece by piece and never reserves. So it grows in one piece, as a `brk` heap does. If
 //! the kernel places a piece elsewhere, that becomes a segment of its own.
 
+use super::huge_pages::HUGE_PAGE;
 use super::shard::Shard;
 use super::tag::Tag;
-use super::{page_map, paging, stranded, tap};
+use super::{page_map, stranded, tap};
 use crate::arena::{Request, SEGMENT_OVERHEAD};
 use crate::config::Key;
 use crate::os::memory::{PageRange, page_size};
@@ -32,7 +33,7 @@ pub(super) fn grow(shard: &Shard, request: Request) -> Option<()> {
     let hint = end.unwrap_or_else(|| lane(shard.index));
     let needed = (request.worst_case() + SEGMENT_OVERHEAD).next_multiple_of(UNIT);
     let step = (needed + pad()).max((mapped / 2).clamp(LEAST_STEP, GREATEST_STEP));
-    let boundary = if mapped == 0 { UNIT } else { paging::HUGE_PAGE };
+    let boundary = if mapped == 0 { UNIT } else { HUGE_PAGE };
     let wanted = (hint + step).next_multiple_of(boundary) - hint;
     let range = map_segment(hint, wanted).or_else(|| map_segment(hint, needed))?;
     // SAFETY: the range is freshly mapped, and a request and the pad together fit a chunk.
@@ -86,5 +87,5 @@ fn lane(index: u8) -> usize {
     let space = stack.clamp(1 << 39, 1 << 47).next_power_of_two();
     let random = (stack >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
     let first = space / 4 + (random & (space / 8 - 1));
-    (first + usize::from(index) * (space / 2048)).next_multiple_of(paging::HUGE_PAGE)
+    (first + usize::from(index) * (space / 2048)).next_multiple_of(HUGE_PAGE)
 }

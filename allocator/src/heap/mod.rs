@@ -27,6 +27,7 @@ mod found;
 mod growth;
 mod guard;
 mod headcount;
+mod huge_pages;
 mod lifecycle;
 mod page_map;
 mod paging;

@@ -11,12 +11,10 @@
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::growth::UNIT;
+use super::huge_pages::{self, HUGE_PAGE};
 use super::tap;
 use crate::arena::Arena;
-use crate::config::Key;
 use crate::os::memory::{self, PageRange};
-
-pub(super) const HUGE_PAGE: usize = 2 << 20;
 
 /// An arena is reviewed each time it has used this many fresh bytes.
 const REVIEW_EVERY: usize = 128 << 10;
@@ -86,7 +84,7 @@ impl Paging {
         let is_dense = self.sparse <= self.dense;
         (self.reviewed, self.dense, self.sparse) = (arena.totals().fresh, 0, 0);
         let occupied = arena.totals().mapped - arena.totals().free;
-        let allowed = Key::HugePages.get() != Some(0) && !REFUSED.load(Relaxed);
+        let allowed = huge_pages::are_allowed() && !REFUSED.load(Relaxed);
         if !allowed || !is_dense || occupied < AHEAD_FROM {
             return None;
         }
@@ -117,17 +115,13 @@ impl Paging {
 
 /// Faults the pages in. They stay zero, and other threads may use or unmap them meanwhile.
 pub(super) fn prepare(ahead: Ahead) {
-    let huge = (ahead.huge_within).filter(|_| set_huge_pages(ahead.range, true));
+    let huge = (ahead.huge_within).filter(|_| huge_pages::set(ahead.range, true));
     if let Err(libc::EINVAL | libc::EPERM | libc::ENOSYS) = tap::hint(ahead.range, memory::populate)
     {
         REFUSED.store(true, Relaxed);
     }
     if let Some(within) = huge {
         // The whole home at once, so that it stays one mapping in the kernel's count.
-        set_huge_pages(within, false);
+        huge_pages::set(within, false);
     }
-}
-
-fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
-    tap::hint(range, |range| memory::set_huge_pages(range, wanted))
 }

@@ -5,7 +5,7 @@ use core::ptr::NonNull;
 use super::growth::{self, UNIT};
 use super::shard::Shard;
 use super::tag::Tag;
-use super::{page_map, role, tap};
+use super::{huge_pages, page_map, role, tap};
 use crate::arena::{Chunk, Span, Surplus};
 use crate::os::memory::{PageRange, page_size};
 
@@ -35,6 +35,7 @@ pub(super) fn purge_all(shard: &Shard, pad: usize) -> usize {
 }
 
 fn purge_dirty(shard: &Shard, bytes: usize) -> usize {
+    huge_pages::withdraw(shard);
     let at_first = *shard.stock.lock().arena.totals();
     let mut purged = 0;
     // Handlers and other threads free meanwhile. Chasing what they leave could go on and on.

@@ -2,9 +2,9 @@
 
 use super::found::Found;
 use super::route::{self, Wish};
-use super::{direct, growth, release, role, shard};
+use super::{direct, growth, huge_pages, release, role, shard};
 use crate::arena::chunk::HEADER;
-use crate::arena::{Chunk, Request};
+use crate::arena::{Chunk, Request, Span};
 use crate::os::memory::page_size;
 use crate::slab::class::SMALL_LIMIT;
 use crate::slab::{Block, SizeClass};
@@ -98,6 +98,10 @@ unsafe fn resize_chunk(chunk: Chunk, wish: Wish) -> bool {
             stock.paging.note_block(size);
             release::note_freed(shard, &stock);
             drop(stock);
+            if huge_pages::suit(size) {
+                let start = chunk.block().addr().get();
+                huge_pages::offer_to_chunk(chunk.block(), size, Span::new(start, start + usable));
+            }
             release::after_free(thread::cache());
             return true;
         }

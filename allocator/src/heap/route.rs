@@ -4,7 +4,7 @@ use super::affinity::arena_of;
 use super::found::Found;
 use super::shard::{self, Shard};
 use super::tap::Caller;
-use super::{direct, draw, flush, lifecycle, refill, release, role};
+use super::{direct, draw, flush, huge_pages, lifecycle, refill, release, role};
 use crate::arena::chunk::HEADER;
 use crate::arena::{Allocation, Chunk, Request};
 use crate::config::Key;
@@ -74,10 +74,15 @@ fn large(shard: &'static Shard, wish: Wish) -> Option<Block> {
     let reach = wish.size.checked_add(wish.align)?;
     isize::try_from(reach).ok()?;
     let request = (reach <= Request::LIMIT).then(|| Request::block(wish.size, wish.align));
-    let finish = |allocation: Allocation| allocation.into_block(wish.zeroed);
+    let finish = |allocation: Allocation| {
+        if huge_pages::suit(wish.size) && !wish.zeroed {
+            huge_pages::offer_to_chunk(allocation.chunk.block(), wish.size, allocation.dirty);
+        }
+        allocation.into_block(wish.zeroed)
+    };
     if reach - wish.align.min(HEADER) >= direct::threshold() || request.is_none() {
         let reused = request.and_then(|request| reuse(shard, request));
-        let block = (reused.map(finish)).or_else(|| direct::allocate(wish.size, wish.align));
+        let block = (reused.map(finish)).or_else(|| direct::allocate(wish));
         if block.is_some() {
             return block;
         }

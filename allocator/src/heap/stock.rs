@@ -29,6 +29,8 @@ pub(super) struct Stock {
     pub(super) internal: usize,
     /// The bytes lent between classes since one last got a slab instead.
     borrowed: usize,
+    /// How many of its blocks have been offered huge pages since those offers were last withdrawn.
+    pub(super) huge_offers: usize,
     pub(super) retention: Retention,
     pub(super) paging: Paging,
     pub(super) pool: Pool,
@@ -43,6 +45,7 @@ impl Stock {
             deposited: 0,
             internal: 0,
             borrowed: 0,
+            huge_offers: 0,
             retention: Retention::new(),
             paging: Paging::new(),
             pool: Pool::new(),

@@ -94,3 +94,17 @@ fn pages_of_16_and_64_kibibytes() {
         passes(run.arg(size));
     }
 }
+
+fn huge_pages(name: &str) -> Run {
+    case("huge_pages.c", name).on(Allocator::Tapmalloc)
+}
+
+cases!(|name| passes(huge_pages(name)) =>
+    large_blocks_are_offered_huge_pages, a_purge_withdraws_the_offer,
+    barely_used_large_blocks_stay_small,
+);
+
+#[test]
+fn huge_pages_can_be_turned_off() {
+    passes(huge_pages("huge_pages_can_be_turned_off").env("TAPMALLOC_HUGE_PAGES", "off"));
+}
