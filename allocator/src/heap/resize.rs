@@ -125,6 +125,11 @@ pub(super) fn successor(usable: usize, wish: Wish) -> Option<Block> {
     ample.into_iter().chain([wish]).find_map(route::allocate)
 }
 
+/// True if a block of `usable` bytes will do for `wish` when there is no memory for a successor.
+pub(super) fn can_stay(usable: usize, wish: Wish, fit: Fit) -> bool {
+    wish.size <= usable && fit == Fit::Loose
+}
+
 /// Makes `block` serve `wish`, moving it if need be. `None` leaves it as it was.
 ///
 /// # Safety
@@ -142,7 +147,7 @@ pub(super) unsafe fn reallocate(block: Block, found: Found, wish: Wish, fit: Fit
             _ => wish.size,
         };
         let Some(new) = successor(usable, Wish { size, ..wish }) else {
-            return (wish.size <= usable && fit == Fit::Loose).then_some(block);
+            return can_stay(usable, wish, fit).then_some(block);
         };
         new.copy_from_nonoverlapping(block, usable.min(wish.size));
         route::free(thread::cache(), block, found);

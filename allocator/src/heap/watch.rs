@@ -222,16 +222,21 @@ impl Watch {
                 tap::resizing(block, old_size);
             }
             let stayed = (wish.size == old_size && self.has(Self::CHECK)).then_some(block);
-            if let Some(new) =
-                stayed.or_else(|| resize::without_copy(block, found, padded, fit, may_move))
-            {
+            let keep = |new: Block| {
                 if self.has(Self::CHECK) {
                     guard::arm(new, Found::at(new, Fault::UseOfFreed)?.usable(), wish.size);
                 }
                 report(new);
-                return Some(new);
+                Some(new)
+            };
+            if let Some(new) =
+                stayed.or_else(|| resize::without_copy(block, found, padded, fit, may_move))
+            {
+                return keep(new);
             }
-            let new = resize::successor(found.usable(), padded)?;
+            let Some(new) = resize::successor(found.usable(), padded) else {
+                return resize::can_stay(found.usable(), padded, fit).then(|| keep(block))?;
+            };
             self.dress(new, wish);
             new.copy_from_nonoverlapping(block, old_size.min(wish.size));
             report(new);

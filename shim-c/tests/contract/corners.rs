@@ -28,6 +28,8 @@ cases!(|name| corner("operators.cpp", name) =>
     impossible_new_throws, impossible_nothrow_new_is_null, new_handler_makes_room,
 );
 
+cases!(|name| corner("limits.c", name) => shrinking_needs_no_memory);
+
 #[test]
 fn impossible_new_in_a_local_plugin() {
     let plugin = Build::shared_object(file("programs/operators.cpp"));

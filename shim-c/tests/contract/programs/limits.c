@@ -43,6 +43,24 @@ static void address_space_of_64_mebibytes(void) {
     churn(1, 1000);
 }
 
+static void shrinking_needs_no_memory(void) {
+    char *blocks[COUNT(SIZES)];
+    for (size_t i = 0; i < COUNT(SIZES); i++)
+        blocks[i] = filled(SIZES[i] + 200, 3);
+    struct rlimit limit = {.rlim_cur = 0, .rlim_max = RLIM_INFINITY};
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+    if (mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
+        skip("a limit on address space has no effect here");
+    for (size_t i = 0; i < COUNT(SIZES); i++) {
+        for (size_t size = MIB; size > 0; size = size > 256 ? size / 2 : size - 8)
+            while (alias(malloc(size)) != NULL)
+                continue;
+        CHECK(holds(served(realloc(blocks[i], 40)), 40, 3));
+    }
+    limit.rlim_cur = RLIM_INFINITY;
+    CHECK(setrlimit(RLIMIT_AS, &limit) == 0);
+}
+
 static void lock_all_pages(void) {
     /* The usual limit lets `mlockall` succeed, and then fails the heap's growth. */
     void *probe = mmap(NULL, 64 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -162,6 +180,7 @@ static void seccomp_filter_written_for_glibc(void) {
 }
 
 MAIN(CASE(trim_after_freeing_128_megabytes), CASE(address_space_of_64_mebibytes),
-     CASE(mlockall_stays_small), CASE(calloc_zeroes_under_mlockall),
-     CASE(large_blocks_with_holes_between), CASE(growing_one_block_by_small_steps),
-     CASE(free_chunks_of_distinct_sizes), CASE(seccomp_filter_written_for_glibc))
+     CASE(shrinking_needs_no_memory), CASE(mlockall_stays_small),
+     CASE(calloc_zeroes_under_mlockall), CASE(large_blocks_with_holes_between),
+     CASE(growing_one_block_by_small_steps), CASE(free_chunks_of_distinct_sizes),
+     CASE(seccomp_filter_written_for_glibc))
