@@ -9,6 +9,12 @@ use crate::os::{maps, segments};
 
 const NOTHING: Range<usize> = 0..0;
 
+const SMALLEST_HUGE_PAGE: usize = if cfg!(target_arch = "x86_64") {
+    2 << 20
+} else {
+    64 << 10
+};
+
 /// What a call may release.
 pub(super) struct Releases {
     /// What it takes away, and whether that is certain.
@@ -26,7 +32,7 @@ pub(super) fn before(kind: Kind, call: &Event, old_break: usize) -> Releases {
         Kind::MUNMAP => source = covering(address, call.size),
         Kind::MADVISE if discards(options) => source = covering(address, call.size),
         Kind::MMAP if options & libc::MAP_FIXED != 0 => {
-            target = covering(address, mapped_length(call));
+            target = covering(address, mapped_length(call, address));
         }
         Kind::MREMAP => {
             let (old, new) = (
@@ -68,7 +74,7 @@ pub(super) fn before(kind: Kind, call: &Event, old_break: usize) -> Releases {
 pub(super) fn after(kind: Kind, call: &Event, old_break: usize) -> Range<usize> {
     let result = call.result.cast_unsigned();
     match kind {
-        Kind::MMAP => covering(result, mapped_length(call)),
+        Kind::MMAP => covering(result, mapped_length(call, result)),
         // What was announced as released comes back whole, even if it stayed where it was.
         Kind::MREMAP if must_move(call) || may_move(call) => covering(result, call.new_size),
         Kind::MREMAP => covering(result, call.size).end..covering(result, call.new_size).end,
@@ -115,10 +121,14 @@ fn round_up(size: usize, unit: usize) -> usize {
     size.checked_next_multiple_of(unit).unwrap_or(usize::MAX)
 }
 
-/// The kernel rounds a mapping of huge pages up to whole ones.
+/// The kernel rounds a mapping of huge pages up to whole ones, and aligns it for them.
 #[inline]
-fn mapped_length(map: &Event) -> usize {
-    if map.options & libc::MAP_HUGETLB == 0 {
+fn mapped_length(map: &Event, address: usize) -> usize {
+    let is_file = map.options & libc::MAP_ANONYMOUS == 0;
+    if is_file && address.is_multiple_of(SMALLEST_HUGE_PAGE) {
+        return round_up(map.size, segments::page_size_of(map.descriptor));
+    }
+    if is_file || map.options & libc::MAP_HUGETLB == 0 {
         return map.size;
     }
     match map.options >> libc::MAP_HUGE_SHIFT & libc::MAP_HUGE_MASK {
@@ -192,7 +202,7 @@ mod tests {
 
     #[test]
     fn a_fixed_mapping_of_huge_pages_covers_whole_ones() {
-        let flags = libc::MAP_FIXED | libc::MAP_HUGETLB | libc::MAP_HUGE_1GB;
+        let flags = libc::MAP_FIXED | libc::MAP_ANONYMOUS | libc::MAP_HUGETLB | libc::MAP_HUGE_1GB;
         let pages = (1 << 30) / page_size();
         let found = effects(Kind::MMAP, [1 << 30, 1, 0, flags as usize, 0, 0], pages);
         assert_eq!(found, [NOTHING, pages..2 * pages, pages..2 * pages]);

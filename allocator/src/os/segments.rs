@@ -36,6 +36,23 @@ pub(crate) fn shared_size(segment: c_int) -> Option<usize> {
     })
 }
 
+/// The size of the pages in which a file is mapped, which are huge on `hugetlbfs`.
+pub(crate) fn page_size_of(file: c_int) -> usize {
+    // SAFETY: zeros are a valid `statfs`, which the call only writes.
+    errno::preserve(|| unsafe {
+        let mut facts: libc::statfs = mem::zeroed();
+        let (file, get_seals) = (c_long::from(file), c_long::from(libc::F_GET_SEALS));
+        // Only files in memory have seals. For another, `fstatfs` might wait for a server.
+        if libc::syscall(libc::SYS_fcntl, file, get_seals) >= 0 {
+            libc::syscall(libc::SYS_fstatfs, file, &raw mut facts);
+        }
+        match facts.f_type == libc::HUGETLBFS_MAGIC {
+            true => facts.f_bsize as usize,
+            false => super::memory::page_size(),
+        }
+    })
+}
+
 /// Fills `words` from `address`, which may be any number. Fails with `EFAULT` if that memory is
 /// unreadable, and with another `errno` if the kernel does not offer this.
 pub(crate) fn read_words(address: usize, words: &mut [usize]) -> Result<(), c_int> {

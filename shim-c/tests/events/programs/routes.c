@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <sys/shm.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -65,6 +66,22 @@ BOTH_WAYS(unmap) {
 BOTH_WAYS(map_fixed) {
     char *pages = expect_pages(2);
     CHECK(CALL(mmap, pages, 2 * PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0L) == (long)pages);
+}
+
+/* The kernel rounds the length up to a whole page of the file. */
+BOTH_WAYS(map_huge_file_fixed) {
+    int file = memfd_create("huge", MFD_HUGETLB);
+    struct statfs facts = {.f_bsize = PAGE};
+    if (file == -1 || fstatfs(file, &facts) != 0) {
+        puts("this kernel has no huge pages, so the file has small ones");
+        file = memfd_create("small", 0);
+    }
+    size_t size = facts.f_bsize;
+    char *room = mmap(NULL, 2 * size, READ_WRITE, ANONYMOUS, -1, 0);
+    char *start = room + (-(uintptr_t)room & (size - 1));
+    expect(start + size - PAGE, PAGE);
+    int flags = MAP_SHARED | MAP_NORESERVE | MAP_FIXED;
+    CHECK(CALL(mmap, start, 1UL, PROT_READ, flags, file, 0L) == (long)start);
 }
 
 BOTH_WAYS(remap_shrinks) {
@@ -220,4 +237,4 @@ MAIN(BOTH_CASES(unmap), BOTH_CASES(map_fixed), BOTH_CASES(remap_shrinks), BOTH_C
      CASE(second_relocation), CASE(pointer_from_dlsym), CASE(library_loaded_earlier),
      CASE(library_loaded_later), CASE(library_bound_later), CASE(deepbind_earlier),
      CASE(deepbind_later), CASE(constructor_during_dlopen), CASE(close_library),
-     CASE(close_dependency))
+     CASE(close_dependency), BOTH_CASES(map_huge_file_fixed))
