@@ -23,6 +23,8 @@ const FEATURES: u64 = 1 << 2 | 1 << 3 | 1 << 6;
 /// `WP_ASYNC`, with which mappings of any file can be watched, from Linux 6.7.
 const ANY_MAPPING: u64 = 1 << 15;
 
+const UNSHARE: usize = libc::CLOSE_RANGE_UNSHARE as usize;
+
 const REMAP: u8 = 0x14;
 const REMOVE: u8 = 0x15;
 const UNMAP: u8 = 0x16;
@@ -38,6 +40,7 @@ unsafe fn call(number: c_long, [a, b, c, d]: [usize; 4]) -> Result<usize, c_int>
 #[derive(Clone, Copy)]
 pub(super) struct Descriptor(pub(super) c_int);
 
+#[derive(PartialEq, Eq)]
 pub(super) enum Activity {
     Quiet,
     /// A release has begun whose message has not been read.
@@ -61,6 +64,21 @@ impl Descriptor {
     pub(super) fn close(self) {
         // SAFETY: the descriptor is ours.
         _ = unsafe { call(libc::SYS_close, [self.0 as usize, 0, 0, 0]) };
+    }
+
+    /// Gives the calling thread a table of descriptors of its own, with this one alone in it.
+    /// False if the kernel refuses.
+    pub(super) fn keep_apart(self) -> bool {
+        let number = self.0 as usize;
+        let above = [number + 1, u32::MAX as usize, UNSHARE, 0];
+        // SAFETY: both calls close only this thread's copies, which the first makes.
+        unsafe {
+            let is_apart = call(libc::SYS_close_range, above).is_ok();
+            if is_apart && number != 0 {
+                _ = call(libc::SYS_close_range, [0, number - 1, 0, 0]);
+            }
+            is_apart
+        }
     }
 
     fn control(self, request: usize, mut words: [u64; 4]) -> Result<(), c_int> {
@@ -98,7 +116,7 @@ impl Descriptor {
     /// Reports the ranges of the waiting messages, each with its cause. False if it was closed.
     pub(super) fn read(self, mut report: impl FnMut(Range<usize>, Kind)) -> bool {
         // The program may have closed it and opened a file of its own, which must not be read.
-        if let Activity::Closed = self.activity() {
+        if self.activity() == Activity::Closed {
             return false;
         }
         let mut messages = [[0_usize; 4]; 16];

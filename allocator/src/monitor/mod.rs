@@ -10,6 +10,9 @@
 //! 2. From before that read until the range is in the ring, `reading` is odd.
 //! 3. From before `reading` is even again until the handlers have returned, `undelivered` is not 0.
 //!
+//! The program may close the descriptor and reuse its number. So the monitor keeps a copy in a
+//! table of its own, or it would sleep on the wrong file while the kernel holds a thread for it.
+//!
 //! It stands on `hub`. Each copy of the crate has a backstop of its own, all zeros until it starts.
 
 #![allow(unsafe_code)]
@@ -21,7 +24,7 @@ use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use self::kernel::{Activity, Descriptor};
 use crate::event::pages::hull;
@@ -35,11 +38,11 @@ use crate::sync::Turn;
 const CAPACITY: usize = 1024;
 
 struct State {
-    /// One more than the descriptor, or 0 while there is no monitor.
-    descriptor: AtomicI32,
+    /// A [`Monitor`].
+    current: AtomicUsize,
     reading: AtomicUsize,
     undelivered: AtomicUsize,
-    /// The descriptor was closed under us, and every watch went with it.
+    /// The descriptor was closed under us, so no watch can be relied on.
     is_lost: AtomicBool,
     hears_forks: AtomicBool,
     starting: Turn,
@@ -54,9 +57,36 @@ static STATE: State = unsafe { core::mem::zeroed() };
 // Whether this thread is delivering.
 thread_area!(mod delivering: Cell<u64>);
 
+/// In the high half, how many were lost before it. In the low half, one more than its descriptor,
+/// or 0 if it has not started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Monitor(usize);
+
+impl Monitor {
+    fn current() -> Self {
+        Self(STATE.current.load(SeqCst))
+    }
+
+    fn descriptor(self) -> Option<Descriptor> {
+        let number = (self.0 as u32).checked_sub(1)?;
+        Some(Descriptor(number.cast_signed()))
+    }
+
+    fn started(self, descriptor: Descriptor) -> Self {
+        Self(self.0 + descriptor.0 as usize + 1)
+    }
+
+    fn successor(self) -> Self {
+        Self((self.0 | u32::MAX as usize).wrapping_add(1))
+    }
+
+    fn is_lost(self) -> bool {
+        self.successor() != Self::current().successor()
+    }
+}
+
 fn descriptor() -> Option<Descriptor> {
-    let stored = STATE.descriptor.load(SeqCst);
-    (stored != 0).then_some(Descriptor(stored - 1))
+    Monitor::current().descriptor()
 }
 
 /// Which step failed, and its `errno`.
@@ -78,10 +108,11 @@ pub(crate) fn start() -> Result<(), Failure> {
     STATE.starting.take(|| {
         if descriptor().is_none() {
             let opened = Descriptor::open().map_err(Failure::Open)?;
-            let argument = ptr::without_provenance_mut(opened.0 as usize);
-            let started = kernel::spawn(monitor, argument).inspect_err(|_| opened.close());
+            let Monitor(monitor) = Monitor::current().started(opened);
+            let argument = ptr::without_provenance_mut(monitor);
+            let started = kernel::spawn(run, argument).inspect_err(|_| opened.close());
             started.map_err(Failure::Thread)?;
-            STATE.descriptor.store(opened.0 + 1, SeqCst);
+            STATE.current.store(monitor, SeqCst);
         }
         Ok(())
     })
@@ -106,8 +137,11 @@ extern "C" fn nothing() {}
 /// A child inherits no watch and no monitor, and its descriptor is about its parent's memory.
 extern "C" fn in_child() {
     if let Some(inherited) = descriptor() {
-        STATE.descriptor.store(0, SeqCst);
-        inherited.close();
+        STATE.current.store(0, SeqCst);
+        // The number may be that of a file of the program's by now.
+        if inherited.activity() != Activity::Closed {
+            inherited.close();
+        }
         STATE.reading.store(0, SeqCst);
         // SAFETY: the child has one thread, and atomics may be written through a shared reference.
         unsafe {
@@ -118,44 +152,57 @@ extern "C" fn in_child() {
     }
 }
 
-extern "C" fn monitor(argument: *mut c_void) -> *mut c_void {
-    let descriptor = Descriptor(argument.addr() as c_int);
-    let mut is_open = true;
-    while is_open {
+extern "C" fn run(argument: *mut c_void) -> *mut c_void {
+    let monitor = Monitor(argument.addr());
+    if let Some(descriptor) = monitor.descriptor() {
+        let is_apart = descriptor.keep_apart();
         descriptor.wait();
-        STATE.reading.fetch_add(1, SeqCst);
-        is_open = descriptor.read(|range, cause| {
-            STATE
-                .ring
-                .push(&STATE.cells, cause.bits(), range.start, range.len());
-            STATE.undelivered.fetch_add(1, SeqCst);
-        });
-        STATE.reading.fetch_add(1, SeqCst);
+        while !monitor.is_lost() && write_down(descriptor) {
+            descriptor.wait();
+        }
+        lose(monitor);
+        // Not left to the thread's exit, which releases its stack, and that may be watched.
+        if is_apart {
+            descriptor.close();
+        }
     }
-    lose(descriptor);
     ptr::null_mut()
 }
 
+/// Moves the waiting messages to the ring. False if the descriptor has been closed.
+fn write_down(descriptor: Descriptor) -> bool {
+    STATE.reading.fetch_add(1, SeqCst);
+    let is_open = descriptor.read(|range, cause| {
+        STATE
+            .ring
+            .push(&STATE.cells, cause.bits(), range.start, range.len());
+        STATE.undelivered.fetch_add(1, SeqCst);
+    });
+    STATE.reading.fetch_add(1, SeqCst);
+    is_open
+}
+
 #[cold]
-fn lose(descriptor: Descriptor) {
+fn lose(monitor: Monitor) {
     STATE.starting.take(|| {
-        if STATE.descriptor.load(SeqCst) == descriptor.0 + 1 {
+        if !monitor.is_lost() {
             STATE.is_lost.store(true, SeqCst);
             STATE.undelivered.fetch_add(1, SeqCst);
-            STATE.descriptor.store(0, SeqCst);
+            STATE.current.store(monitor.successor().0, SeqCst);
         }
     });
 }
 
 /// Delivers every release of a watched range that had begun before this call.
 pub(crate) fn barrier() {
-    if let Some(descriptor) = descriptor() {
+    let monitor = Monitor::current();
+    if let Some(descriptor) = monitor.descriptor() {
         let mut round = 0;
         loop {
             match descriptor.activity() {
                 Activity::Quiet => break,
                 Activity::Releasing => schedule::pause(&mut round),
-                Activity::Closed => break lose(descriptor),
+                Activity::Closed => break lose(monitor),
             }
         }
         let reading = STATE.reading.load(SeqCst);

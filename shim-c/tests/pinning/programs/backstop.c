@@ -142,6 +142,47 @@ static void the_program_closes_every_descriptor(void) {
     was_heard();
 }
 
+/* Closes the backstop's descriptor while its thread sleeps, and gives the number to a pipe. */
+static void replace_the_descriptor(int ends[2]) {
+    usleep(20000);
+    closefrom(3);
+    CHECK(pipe(ends) == 0);
+    for (int number = ends[1] + 1; number < 16; number++)
+        CHECK(dup2(ends[0], number) == number);
+}
+
+static void the_program_reuses_the_descriptor(void) {
+    char *page = watched(ANONYMOUS), byte;
+    int ends[2];
+    replace_the_descriptor(ends);
+    CHECK(raw_munmap(page, PAGE) == 0);
+    was_heard();
+    CHECK(write(ends[1], "x", 1) == 1 && raw_munmap(watched(ANONYMOUS), PAGE) == 0);
+    was_heard();
+    CHECK(read(ends[0], &byte, 1) == 1);
+}
+
+static void a_child_keeps_the_file_that_took_the_descriptor(void) {
+    watched(ANONYMOUS);
+    int ends[2], status;
+    replace_the_descriptor(ends);
+    pid_t child = fork();
+    for (int number = 3; child == 0; number++) {
+        if (number == 16)
+            _exit(0);
+        CHECK(fcntl(number, F_GETFD) != -1);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void the_thread_keeps_no_file_of_the_programs_open(void) {
+    int ends[2];
+    char byte;
+    CHECK(pipe(ends) == 0 && dup2(ends[1], 100) == 100);
+    CHECK(raw_munmap(watched(ANONYMOUS), PAGE) == 0);
+    CHECK(close(ends[1]) == 0 && close(100) == 0 && read(ends[0], &byte, 1) == 0);
+}
+
 static void the_thread_takes_no_signal_and_lets_setuid_finish(void) {
     watched(ANONYMOUS);
     sigset_t set;
@@ -185,7 +226,9 @@ static void the_kernel_refuses(void) {
 MAIN(CASE(unmap), CASE(other_calls), CASE(unwatched_pages_are_not_reported),
      CASE(another_thread_reuses_the_address_at_once), CASE(a_handler_releases_watched_pages),
      CASE(too_many_releases_cover_everything), CASE(a_child_starts_afresh),
-     CASE(the_program_closes_every_descriptor),
+     CASE(the_program_closes_every_descriptor), CASE(the_program_reuses_the_descriptor),
+     CASE(a_child_keeps_the_file_that_took_the_descriptor),
+     CASE(the_thread_keeps_no_file_of_the_programs_open),
      CASE(the_thread_takes_no_signal_and_lets_setuid_finish), CASE(it_needs_no_privilege),
      CASE(a_mapping_that_is_watched_in_part_can_still_grow), CASE(bad_ranges),
      CASE(the_kernel_refuses))
