@@ -48,7 +48,10 @@ pub(crate) fn send(kind: Kind, make: impl Fn() -> Event + Copy) {
 /// Sends `event` to the subscribers of one phase.
 #[inline]
 pub(crate) fn send_call(event: &mut Event, phase: Phase) {
-    deliver(REGISTRY.listeners_of(event.kind.bits()), event, phase);
+    let slots = REGISTRY.listeners_of(event.kind.bits());
+    if slots != 0 {
+        deliver(slots, event, phase);
+    }
 }
 
 /// Sends `event` to one subscriber alone.
@@ -64,26 +67,19 @@ fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) ->
     current::with(
         #[inline(always)]
         |thread| {
-            if slots & slots.wrapping_sub(1) != 0 || thread.inside.get() != 0 {
+            if slots & slots.wrapping_sub(1) != 0 || !thread.is_at_rest() {
                 return None;
             }
-            let sole = REGISTRY.live(slots.trailing_zeros() as usize)?;
             thread.nest(1, slots);
-            let hint = thread.seat();
-            let ticket = REGISTRY.call(
-                sole,
-                hint,
+            let ticket = REGISTRY.try_call(
+                slots.trailing_zeros() as usize,
+                thread.seat(),
                 span,
                 #[inline(always)]
-                |entry| {
-                    call(thread, entry, kind, &mut make());
-                },
+                |entry| call(thread, entry, kind, &mut make()),
             );
-            if ticket.seat != hint {
-                thread.remember(ticket);
-            }
-            thread.nest(0, 0);
-            Some(ticket)
+            thread.unnest(0);
+            ticket
         },
     )
 }
@@ -91,7 +87,11 @@ fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) ->
 #[inline(never)]
 fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
     current::with(|thread| {
-        let (depth, inside, kind) = (thread.depth.get(), thread.inside.get(), event.kind);
+        let (depth, kind) = (thread.depth.get(), event.kind);
+        let inside = match depth {
+            0 => thread.cut_off.get(),
+            _ => thread.inside.get(),
+        };
         if depth >= MAX_DEPTH || (depth != 0 && kind.intersects(Kind::BLOCKS)) {
             return;
         }
@@ -110,8 +110,9 @@ fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
             thread.nest(depth + 1, inside | 1 << next.slot);
             let run = |entry| call(thread, entry, kind, &mut copy);
             let ticket = REGISTRY.call(next, thread.seat(), Span::NONE, run);
-            thread.nest(depth, inside);
-            thread.remember_if_outermost(ticket);
+            thread.inside.set(inside);
+            thread.unnest(depth);
+            thread.remember(ticket);
             if phase == Phase::BeforeCall {
                 *event = Event { kind, ..copy };
             }
@@ -132,13 +133,25 @@ fn call(thread: &Thread, entry: Entry, kind: Kind, event: &mut Event) {
 }
 
 impl Thread {
+    /// Whether no handler is on the stack, and none is cut off.
+    #[inline(always)]
+    fn is_at_rest(&self) -> bool {
+        u64::from(self.depth.get()) | self.cut_off.get() == 0
+    }
+
     /// A signal handler must know that it is nested for as long as this thread is in a call.
     #[inline(always)]
     fn nest(&self, depth: u8, inside: u64) {
-        compiler_fence(SeqCst);
         self.depth.set(depth);
+        compiler_fence(SeqCst);
         self.inside.set(inside);
         compiler_fence(SeqCst);
+    }
+
+    #[inline(always)]
+    fn unnest(&self, depth: u8) {
+        compiler_fence(SeqCst);
+        self.depth.set(depth);
     }
 }
 
@@ -158,7 +171,7 @@ impl Release {
             let ticket = REGISTRY
                 .seats
                 .enter(thread.seat(), None, Span::covering(range));
-            thread.remember_if_outermost(ticket);
+            thread.remember(ticket);
             Self(ticket)
         })
     }
@@ -181,6 +194,19 @@ impl Release {
         let release = Self::begin(range);
         deliver(slots, &mut make(), Phase::Both);
         release
+    }
+
+    /// Announces a `VM_UNMAPPED` for a result of [`covering_low`](super::pages::covering_low), in
+    /// the usual case alone.
+    #[inline(always)]
+    pub(crate) fn try_announce(
+        start: usize,
+        length: usize,
+        make: impl Fn() -> Event,
+    ) -> Option<Self> {
+        let kind = Kind::VM_UNMAPPED;
+        let slots = Some(REGISTRY.listeners_of(kind.bits())).filter(|&slots| slots != 0)?;
+        send_to_sole(slots, kind, Span::new(start, length - 1), make).map(Self)
     }
 
     #[inline(always)]

@@ -39,10 +39,10 @@ fn go_round(thread: &Thread) {
             break;
         }
         if round >= SELF_DEPTH {
-            thread.inside.set(thread.inside.get() | owing);
+            thread.cut_off.set(thread.cut_off.get() | owing);
         }
         heaps::all().for_each(|heap| (heap.catch_up)());
     }
-    thread.inside.set(0);
+    thread.cut_off.set(0);
     thread.is_catching_up.set(false);
 }

@@ -161,7 +161,24 @@ impl Registry {
         if slot.key.load(SeqCst) == subscriber.key {
             call(slot.entry());
         }
-        self.seats.end_call(ticket)
+        self.seats.end_call(ticket, span)
+    }
+
+    /// As [`call`](Self::call), for whoever is in `slot`. Does nothing if the seat `hint` is taken.
+    #[inline(always)]
+    pub fn try_call(
+        &self,
+        slot: usize,
+        hint: usize,
+        span: Span,
+        call: impl FnOnce(Entry),
+    ) -> Option<Ticket> {
+        let ticket = self.seats.try_enter(hint, Some(slot), span)?;
+        let slot = &self.slots[slot % HANDLERS];
+        if slot.key.load(SeqCst) as u32 != 0 {
+            call(slot.entry());
+        }
+        Some(self.seats.end_call(ticket, span))
     }
 
     /// Takes the subscriber `id` out of service: no call to it starts after this.

@@ -8,8 +8,8 @@
 //! One word says both things, so that a release with one handler costs one atomic operation:
 //!
 //! ```text
-//! 63                          13 12                      7 6                  0
-//! | first unit of the range     | 1 + log2 of its units   | 1 + handler        |   0: none
+//! 63                    14 13                    8      7      6           0
+//! | start, in units       | log2 of bytes, less 1 | is release | 1 + handler |   0: none
 //! ```
 //!
 //! Ordering: taking a seat is sequentially consistent, and so is looking for sitters. A thread
@@ -29,6 +29,7 @@ const SEATS: usize = if cfg!(loom) { 2 } else { 256 };
 pub const HANDLERS: usize = if cfg!(loom) { 2 } else { 64 };
 
 const HANDLER_BITS: u64 = 0x7f;
+const RELEASE: u64 = 0x80;
 const UNIT: usize = 4096;
 
 /// A range as a seat holds it: rounded out, to as much as twice its size.
@@ -40,16 +41,27 @@ impl Span {
 
     #[inline]
     pub fn covering(range: Range<usize>) -> Self {
-        let first = (range.start / UNIT).min((1 << 51) - 1);
-        let more = (range.end.saturating_sub(1) / UNIT).saturating_sub(first);
-        let order = usize::BITS - more.leading_zeros();
-        Self((first as u64) << 13 | u64::from(order + 1) << 7)
+        let start = range.start.min(usize::MAX >> 2) & !(UNIT - 1);
+        Self::new(start, range.end.saturating_sub(start + 1))
+    }
+
+    /// From `start`, the first byte of a page below 2^62, to `more` bytes after it.
+    #[inline(always)]
+    pub fn new(start: usize, more: usize) -> Self {
+        let order = (more | (UNIT - 1)).ilog2();
+        Self((start as u64) << 2 | u64::from(order) << 8 | RELEASE)
+    }
+
+    /// The word for a seat.
+    #[inline(always)]
+    fn with(self, handler: Option<usize>) -> u64 {
+        self.0 | handler.map_or(0, |handler| 1 + (handler % HANDLERS) as u64)
     }
 
     fn meets(self, range: &Range<usize>) -> bool {
-        let (first, code) = ((self.0 >> 13) as usize, self.0 >> 7 & 0x3f);
-        let end = first + (1 << code >> 1);
-        code != 0 && first * UNIT < range.end && range.start / UNIT < end
+        let (start, order) = ((self.0 >> 14) as usize * UNIT, self.0 >> 8 & 0x3f);
+        let last = start.saturating_add(usize::MAX >> (63 - order));
+        self.0 & RELEASE != 0 && start < range.end && range.start <= last
     }
 }
 
@@ -63,7 +75,7 @@ struct Seat([AtomicU64; 2]);
 #[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 pub struct Seats {
-    /// No seat from here on was ever taken.
+    /// No seat after this one was ever taken.
     reach: AtomicUsize,
     /// Threads that found no seat: those that release, then those in each handler.
     standing: [AtomicUsize; 1 + HANDLERS],
@@ -102,17 +114,25 @@ impl Seats {
         }
     }
 
-    /// Announces a call to `handler`, a release of `span`, or both. Tries the seat `hint` first.
+    /// Announces a call to `handler`, a release of `span`, or both. Tries the seat `hint` first,
+    /// which is 0 or that of an earlier ticket.
     #[inline(always)]
     pub fn enter(&self, hint: usize, handler: Option<usize>, span: Span) -> Ticket {
-        let word = span.0 | handler.map_or(0, |handler| 1 + (handler % HANDLERS) as u64);
-        let first = hint % SEATS;
-        let seat = match first < self.reach.load(SeqCst) && self.try_seat(first, word) {
-            true => first,
-            false => self.search(first, word),
-        };
+        self.try_enter(hint, handler, span).unwrap_or_else(|| {
+            let word = span.with(handler);
+            let seat = self.search(hint, word);
+            order_sequentially();
+            Ticket { seat, word }
+        })
+    }
+
+    /// As [`enter`](Self::enter), but tries no other seat.
+    #[inline(always)]
+    pub fn try_enter(&self, hint: usize, handler: Option<usize>, span: Span) -> Option<Ticket> {
+        let (seat, word) = (hint % SEATS, span.with(handler));
+        let is_seated = self.try_seat(seat, word);
         order_sequentially();
-        Ticket { seat, word }
+        is_seated.then_some(Ticket { seat, word })
     }
 
     #[inline(always)]
@@ -131,8 +151,8 @@ impl Seats {
     #[inline(never)]
     fn search(&self, first: usize, word: u64) -> usize {
         for index in (0..SEATS).map(|step| (first + step) % SEATS) {
-            if index >= self.reach.load(SeqCst) {
-                self.reach.fetch_max(index + 1, SeqCst);
+            if index > self.reach.load(SeqCst) {
+                self.reach.fetch_max(index, SeqCst);
             }
             if self.try_seat(index, word) {
                 return index;
@@ -143,10 +163,10 @@ impl Seats {
         SEATS
     }
 
-    /// Ends the call that `ticket` announced, and returns the ticket for its release, if any.
+    /// Ends the call that `ticket` announced, and returns the ticket for its `span` alone.
     #[inline(always)]
-    pub fn end_call(&self, ticket: Ticket) -> Ticket {
-        let word = ticket.word & !HANDLER_BITS;
+    pub fn end_call(&self, ticket: Ticket, span: Span) -> Ticket {
+        let word = span.0;
         self.reduce(ticket, word);
         Ticket { word, ..ticket }
     }
@@ -181,7 +201,7 @@ impl Seats {
         let handler = Some((word & HANDLER_BITS) as usize).filter(|&handler| handler != 0);
         let indices = handler
             .into_iter()
-            .chain((word > HANDLER_BITS).then_some(0));
+            .chain((word & RELEASE != 0).then_some(0));
         indices.filter_map(|index| self.standing.get(index))
     }
 
@@ -203,7 +223,7 @@ impl Seats {
     }
 
     fn used(&self) -> impl Iterator<Item = &AtomicU64> {
-        let seats = self.seats.iter().take(self.reach.load(SeqCst));
+        let seats = self.seats.iter().take(1 + self.reach.load(SeqCst));
         seats.flat_map(|seat| &seat.0)
     }
 
@@ -224,7 +244,7 @@ impl Seats {
 impl Seat {
     #[inline(always)]
     fn place_for(&self, word: u64) -> &AtomicU64 {
-        &self.0[usize::from(word > HANDLER_BITS)]
+        &self.0[usize::from(word & RELEASE != 0)]
     }
 }
 

@@ -1,4 +1,4 @@
-//! What delivery keeps for each thread: five words, with nothing to tear down.
+//! What delivery keeps for each thread: six words, with nothing to tear down.
 
 use core::cell::Cell;
 use core::ffi::c_int;
@@ -9,15 +9,17 @@ use crate::os::errno;
 use crate::os::tls::thread_area;
 
 pub(super) struct Thread {
-    /// A bit for each subscriber whose handler is on this thread's stack. With none on it, for each
-    /// that has been cut off while the thread catches up.
+    /// A bit for each subscriber whose handler is on the stack. It means nothing at `depth` 0, so
+    /// one store enters or leaves the outermost, and a signal handler finds no state in between.
     pub(super) inside: Cell<u64>,
+    /// A bit for each subscriber that has been cut off while the thread catches up.
+    pub(super) cut_off: Cell<u64>,
     /// A bit for each subscriber whose frees have left releases to catch up on.
     pub(super) owing: Cell<u64>,
     /// Null, or where its `errno` is: asking libc each time is a tenth of a hook's cost.
     errno: Cell<*mut c_int>,
     /// The seat that was free last time.
-    seat: Cell<u16>,
+    seat: Cell<u8>,
     /// How many deliveries are on this thread's stack.
     pub(super) depth: Cell<u8>,
     pub(super) is_catching_up: Cell<bool>,
@@ -35,16 +37,11 @@ impl Thread {
         self.seat.get().into()
     }
 
-    #[inline(always)]
-    pub(super) fn remember(&self, ticket: Ticket) {
-        self.seat.set(ticket.seat as u16);
-    }
-
     /// A nested event finds the thread's own seat taken, which is no reason to move.
     #[inline]
-    pub(super) fn remember_if_outermost(&self, ticket: Ticket) {
+    pub(super) fn remember(&self, ticket: Ticket) {
         if self.depth.get() == 0 {
-            self.remember(ticket);
+            self.seat.set(ticket.seat as u8);
         }
     }
 

@@ -47,6 +47,12 @@ impl Function {
         self.hook.previous() != self.hook.original()
     }
 
+    /// Whether this and `other` lead straight to one function of libc's.
+    #[inline]
+    pub(super) fn is_alias_of(&self, other: &Self) -> bool {
+        !self.has_neighbour() && self.hook.previous() == other.hook.previous()
+    }
+
     /// `target`, except that a call which came by the patched entry point has only libc left.
     #[inline(always)]
     pub(super) fn onward<const AT_ENTRY: bool>(&self, target: *const ()) -> *const () {

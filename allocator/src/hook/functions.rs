@@ -1,6 +1,7 @@
 //! The functions of libc that are hooked, and what stands in for each.
 
 use core::ffi::{c_int, c_void};
+use core::hint::black_box;
 use core::mem;
 
 use tapmalloc_reloc::Hook;
@@ -10,7 +11,7 @@ use super::chain::{Function, is_known};
 use super::later::Prologues;
 use super::observe::observe;
 use super::syscall::SYSCALL;
-use super::{dlclose, host, vector};
+use super::{dlclose, host, usual, vector};
 use crate::event::{self, Kind, Release};
 use crate::hub::Known;
 
@@ -33,18 +34,35 @@ pub(super) static HOOKS: [&Hook; 12] = [
 pub(super) static PROLOGUES: Prologues<12> = Prologues::new(&HOOKS);
 
 /// Declares the hook of a function whose calls are events of one kind.
+///
+/// Where libc has one function under two names, a later patcher patches only the first name's hook.
+/// So the second name's calls go through that.
 macro_rules! observed {
-    ($($number:literal: $function:ident = $name:literal as $kind:ident,)*) => {$(
+    ($($number:literal: $function:ident = $name:literal as $kind:ident $(like $twin:ident)?,)*) => {$(
         static $function: Function = {
+            const KIND: Kind = Kind::$kind;
             unsafe extern "C" fn hook(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-                observe(&$function, Kind::$kind, [a, b, c, d, e, f], |target, arguments| {
+                // Registers that the function does not read need not be kept.
+                let arguments @ [a, b, c, d, e, f] = call::encode(KIND, &call::decode(KIND, [a, b, c, d, e, f]));
+                // SAFETY: each target is this function, and the caller answers for the arguments.
+                unsafe {
+                    $(if $function.is_alias_of(&$twin) {
+                        return invoke(black_box($twin.hook.replacement()), arguments);
+                    })?
+                    let call = |target| call::narrow(KIND, invoke(target, arguments));
+                    usual::release(&$function, KIND, arguments, call).unwrap_or_else(|| rest(a, b, c, d, e, f))
+                }
+            }
+            #[inline(never)]
+            unsafe extern "C" fn rest(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+                observe(&$function, KIND, [a, b, c, d, e, f], |target, arguments| {
                     // SAFETY: the target is this function, and the caller answers for the arguments.
-                    call::narrow(Kind::$kind, unsafe { invoke(target, arguments) })
+                    call::narrow(KIND, unsafe { invoke(target, arguments) })
                 })
             }
             unsafe extern "C" fn entry(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
                 // SAFETY: the caller answers for the arguments.
-                unsafe { observe_entry(&$function, Kind::$kind, [a, b, c, d, e, f]) }
+                unsafe { observe_entry(&$function, KIND, [a, b, c, d, e, f]) }
             }
             Function {
                 hook: Hook::new($name, hook as *const ()).at_entry(entry as *const ()),
@@ -56,7 +74,7 @@ macro_rules! observed {
 
 observed! {
     0: MMAP = c"mmap" as MMAP,
-    1: MMAP64 = c"mmap64" as MMAP,
+    1: MMAP64 = c"mmap64" as MMAP like MMAP,
     2: MUNMAP = c"munmap" as MUNMAP,
     3: MREMAP = c"mremap" as MREMAP,
     4: MADVISE = c"madvise" as MADVISE,

@@ -5,8 +5,8 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It stands on `hub` and the
 //! `reloc` crate. Each file uses only those before it:
-//! `call`, `chain`, `host` → `effects`, `later` → `observe` → `dlclose`, `vector` → `syscall`, `functions`
-//! → `install`.
+//! `call`, `chain`, `host` → `effects`, `later` → `observe`, `usual` → `dlclose`, `vector` → `syscall`,
+//! `functions` → `install`.
 
 #![allow(unsafe_code)]
 
@@ -20,6 +20,7 @@ mod install;
 mod later;
 mod observe;
 mod syscall;
+mod usual;
 mod vector;
 
 pub(crate) use self::chain::swap_known;

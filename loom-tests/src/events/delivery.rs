@@ -43,14 +43,18 @@ impl World {
         while let Some(next) = self.registry.first(slots) {
             slots &= !(1 << next.slot);
             let _nothing = self.registry.call(next, 0, Span::NONE, |entry| {
-                assert_eq!(entry.handler, entry.argument, "parts of two subscribers");
-                // SAFETY: loom checks the access.
-                assert!(self.alive[entry.argument.addr()].with(|alive| unsafe { *alive }));
+                self.check_alive(entry);
                 called.push((entry.argument.addr(), next.is_early()));
                 in_handler();
             });
         }
         called
+    }
+
+    fn check_alive(&self, entry: Entry) {
+        assert_eq!(entry.handler, entry.argument, "parts of two subscribers");
+        // SAFETY: loom checks the access.
+        assert!(self.alive[entry.argument.addr()].with(|alive| unsafe { *alive }));
     }
 
     fn unsubscribe_and_wait(&self, id: u32) {
@@ -95,6 +99,24 @@ fn no_call_overlaps_subscribing_or_outlasts_unsubscribing() {
 }
 
 #[test]
+fn nor_does_a_call_to_the_sole_subscriber() {
+    model(|| {
+        let world = Arc::new(World::default());
+        let caller = thread::spawn({
+            let world = Arc::clone(&world);
+            move || {
+                let call = |entry| world.check_alive(entry);
+                let _nothing = world.registry.try_call(0, 0, Span::NONE, call);
+            }
+        });
+        for who in 0..2 {
+            world.unsubscribe_and_wait(world.subscribe(who, 0));
+        }
+        caller.join().unwrap();
+    });
+}
+
+#[test]
 fn a_reused_slot_is_never_taken_for_its_last_holder() {
     model(|| {
         let world = Arc::new(World::default());
@@ -112,7 +134,7 @@ fn a_thread_without_a_seat_is_waited_for_too() {
     model(|| {
         let world = Arc::new(World::default());
         let id = world.subscribe(0, 0);
-        let _taken = [0, 1].map(|seat| world.registry.seats.enter(seat, Some(1), Span::NONE));
+        let _taken = [(); 2].map(|()| world.registry.seats.enter(0, Some(1), Span::NONE));
         let caller = deliver_elsewhere(&world);
         world.unsubscribe_and_wait(id);
         caller.join().unwrap();

@@ -26,8 +26,8 @@ fn page(number: usize) -> Range<usize> {
 fn race_a_release(seats_taken: usize) {
     model(move || {
         let world = Arc::new(World::default());
-        for seat in 0..seats_taken {
-            let _elsewhere = world.seats.enter(seat, None, Span::covering(page(9)));
+        for _ in 0..seats_taken {
+            let _elsewhere = world.seats.enter(0, None, Span::covering(page(9)));
         }
         let releaser = thread::spawn({
             let world = Arc::clone(&world);
@@ -35,7 +35,7 @@ fn race_a_release(seats_taken: usize) {
                 let seats = &world.seats;
                 let ticket = seats.enter(0, Some(0), Span::covering(page(1)));
                 let invalidated = world.entered.load(Relaxed);
-                let ticket = seats.end_call(ticket);
+                let ticket = seats.end_call(ticket, Span::covering(page(1)));
                 world.replaced.store(true, Relaxed);
                 seats.leave(ticket);
                 // The seat's next use must not hide this one's end.

@@ -37,10 +37,7 @@ fn is_documented(mode: &str, ucm_mode: &str, we_are_first: bool, side: usize, ca
     match (ucm_mode, we_are_first, side) {
         ("reloc", false, 0) => mode == "reloc",
         ("bistro", true, 0) => ["remap_target", "lower_break"].contains(&case),
-        ("bistro", true, 1) => {
-            case == "map64_fixed"
-                || mode == "reloc" && ["thread_stack", "stdio_map"].contains(&case)
-        }
+        ("bistro", true, 1) => mode == "reloc" && ["thread_stack", "stdio_map"].contains(&case),
         _ => false,
     }
 }

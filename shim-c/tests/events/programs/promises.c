@@ -190,6 +190,39 @@ static void a_signal_handler_may_unmap_during_delivery(void) {
 
 static atomic_int stop;
 
+#ifdef __x86_64__
+static atomic_int steps;
+
+/* Unmaps, and has the processor trap again after one more instruction. */
+static void unmap_and_step(int number, siginfo_t *info, void *context) {
+    (void)number, (void)info;
+    enum { TRAP_FLAG = 0x100 };
+    greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
+    *flags = stop ? *flags & ~TRAP_FLAG : *flags | TRAP_FLAG;
+    steps++;
+    unmap_a_page();
+}
+
+static void a_signal_at_any_instruction_loses_no_event(void) {
+    struct sigaction action = {.sa_sigaction = unmap_and_step, .sa_flags = SA_SIGINFO};
+    CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
+    for (int handlers = 1; handlers <= 2; handlers++) {
+        subscribe(UNMAPPED, 0, count);
+        char *page = marked_pages(1);
+        stop = steps = other_calls = 0;
+        raise(SIGTRAP);
+        CHECK(munmap(page, PAGE) == 0);
+        stop = 1;
+        CHECK_THAT(steps, >, 50);
+        CHECK_THAT(other_calls, ==, handlers * (steps + 1));
+    }
+}
+#else
+static void a_signal_at_any_instruction_loses_no_event(void) {
+    puts("skipped: only x86-64 lets a program step itself");
+}
+#endif
+
 static void *unmap_until_stopped(void *arg) {
     while (!stop)
         unmap_a_page();
@@ -228,4 +261,5 @@ MAIN(CASE(a_handler_may_unmap_and_hears_of_it),
      CASE(one_threads_handler_holds_up_no_other), CASE(unsubscribing_waits_for_calls_under_way),
      CASE(fork_during_delivery), CASE(an_earlier_fork_handler_may_unsubscribe),
      CASE(a_signal_handler_may_unmap_during_delivery),
+     CASE(a_signal_at_any_instruction_loses_no_event),
      CASE(hooks_and_subscribers_come_while_threads_unmap))
