@@ -14,7 +14,7 @@ fn is_up_to_date() {
         .with_src(root().join("shim-c/src/heap.rs"))
         .with_src(root().join("shim-c/src/public/mod.rs"))
         .with_src(root().join("allocator/src/event/record.rs"))
-        .with_src(root().join("allocator/src/api/perf.rs"))
+        .with_src(root().join("allocator/src/hub/profiler.rs"))
         .generate();
     let mut generated = Vec::new();
     bindings.unwrap().write(&mut generated);
