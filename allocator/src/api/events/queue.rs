@@ -42,8 +42,8 @@ impl Queue {
         // SAFETY: `push` takes a `Shared`, which lives until `free` is called on it. If the
         // subscription fails, nothing else has seen it.
         let subscription = unsafe {
-            let started = Subscriber::new(kinds).start(push, argument, Some(libc::free));
-            started.inspect_err(|_| libc::free(argument))?
+            let started = Subscriber::new(kinds).start(push, argument, Some(free));
+            started.inspect_err(|_| free(argument))?
         };
         Ok(Self {
             shared,
@@ -106,4 +106,11 @@ unsafe extern "C" fn push(event: *mut Event, shared: *mut c_void) {
     let (event, (ring, cells)) = unsafe { (&*event, parts(shared.cast())) };
     let address = event.address.expose_provenance();
     ring.push(cells, event.kind.bits(), address, event.size);
+}
+
+/// Not the address of libc's, taken beforehand: subscribing may put a wrapper in its place, and only
+/// that may be called from a handler.
+unsafe extern "C" fn free(shared: *mut c_void) {
+    // SAFETY: it came from `allocate`, and this is its last use.
+    unsafe { libc::free(shared) }
 }

@@ -89,6 +89,30 @@ static void handlers_may_allocate_and_free(void) {
     CHECK_THAT(calls, <, 2 * ROUNDS * 50);
 }
 
+static tapmalloc_queue *_Atomic queue;
+static void (*destroy_queue)(tapmalloc_queue *);
+
+static void end_the_queue(tapmalloc_event *event, void *unused) {
+    (void)event, (void)unused;
+    destroy_queue(atomic_exchange(&queue, NULL));
+}
+
+static void *do_nothing(void *unused) { return unused; }
+
+/* The queue's subscription is the one that wraps `free`. */
+static void a_handler_may_end_the_first_queue(void) {
+    /* From the second thread on, glibc's `free` takes its lock. */
+    run_in_thread(do_nothing, MIB);
+    destroy_queue = API(tapmalloc_queue_destroy);
+    tapmalloc_queue *made;
+    CHECK(API(tapmalloc_queue_create)(TAPMALLOC_EVENT_VM_UNMAPPED, 1024, &made) == 0);
+    queue = made;
+    listen_with(end_the_queue, TAPMALLOC_EVENT_VM_UNMAPPED);
+    free(kept = memset(malloc(100000), MARK, 100000));
+    malloc_trim(0);
+    CHECK(!queue);
+}
+
 static atomic_int running;
 
 static void *map_and_unmap(void *unused) {
@@ -116,4 +140,5 @@ static void hooks_go_in_under_running_threads(void) {
 }
 
 MAIN(CASE(every_function_uses_one_heap), CASE(glibcs_blocks_are_reported_and_go_back),
-     CASE(handlers_may_allocate_and_free), CASE(hooks_go_in_under_running_threads))
+     CASE(handlers_may_allocate_and_free), CASE(a_handler_may_end_the_first_queue),
+     CASE(hooks_go_in_under_running_threads))
