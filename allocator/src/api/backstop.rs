@@ -21,6 +21,8 @@ pub fn start() -> Result<(), Error> {
 
 /// Watches the mappings that hold the `size` bytes at `address`, until they are unmapped. Each
 /// release in them then waits for the backstop's thread. The child of a `fork` inherits no watch.
+///
+/// The first call starts that thread, and so fails in a handler.
 pub fn watch(address: *const c_void, size: usize) -> Result<(), Error> {
     let pages = pages::covering(address.addr(), size);
     if pages.is_empty() {
@@ -43,7 +45,7 @@ pub fn barrier() {
 pub enum Error {
     /// The kernel refused `userfaultfd`, with this `errno`.
     Refused(c_int),
-    /// The backstop's thread could not be started, with this `errno`.
+    /// The backstop's thread could not be started, with this `errno`: `EDEADLK` in a handler.
     NoThread(c_int),
     /// Another `userfaultfd` watches some of the pages.
     Busy,
@@ -69,6 +71,9 @@ impl fmt::Display for Error {
                 out,
                 "the kernel refused userfaultfd (errno {errno}); it needs Linux 5.11, a free \
                  descriptor, and a seccomp policy that allows it"
+            ),
+            Self::NoThread(libc::EDEADLK) => out.write_str(
+                "a handler may not start the backstop's thread; make the first watch outside one",
             ),
             Self::NoThread(errno) => write!(
                 out,

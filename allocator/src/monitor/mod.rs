@@ -101,6 +101,10 @@ pub(crate) fn start() -> Result<(), Failure> {
     if descriptor().is_some() {
         return Ok(());
     }
+    // Starting a thread maps its stack, so this handler may even be running inside `start`.
+    if (hub::get().in_handler)() {
+        return Err(Failure::Thread(libc::EDEADLK));
+    }
     object::pin();
     if !STATE.hears_forks.swap(true, SeqCst) {
         schedule::at_fork(nothing, nothing, in_child);

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -183,6 +184,28 @@ static void the_thread_keeps_no_file_of_the_programs_open(void) {
     CHECK(close(ends[1]) == 0 && close(100) == 0 && read(ends[0], &byte, 1) == 0);
 }
 
+static atomic_int refusals;
+
+static void watch_what_is_mapped(tapmalloc_event *event, void *arg) {
+    (void)arg;
+    refusals += tapmalloc_backstop_watch(event->address, event->size) == -EAGAIN;
+}
+
+/* In patch mode the handler also hears of the thread's stack, while the thread is being started. */
+static void a_handler_may_watch_but_not_start_the_thread(void) {
+    CHECK(tapmalloc_subscribe(TAPMALLOC_EVENT_VM_MAPPED, 0, watch_what_is_mapped, NULL) > 0);
+    static void *volatile early;
+    CHECK((early = malloc(64 << 20)));
+    CHECK_THAT(refusals, >, 0);
+    watched(ANONYMOUS);
+    refusals = 0;
+    char *block = malloc(64 << 20);
+    CHECK(block && refusals == 0);
+    expected = block + PAGE;
+    CHECK(raw_munmap((char *)((uintptr_t)expected & -PAGE), PAGE) == 0);
+    was_heard();
+}
+
 static void the_thread_takes_no_signal_and_lets_setuid_finish(void) {
     watched(ANONYMOUS);
     sigset_t set;
@@ -229,6 +252,7 @@ MAIN(CASE(unmap), CASE(other_calls), CASE(unwatched_pages_are_not_reported),
      CASE(the_program_closes_every_descriptor), CASE(the_program_reuses_the_descriptor),
      CASE(a_child_keeps_the_file_that_took_the_descriptor),
      CASE(the_thread_keeps_no_file_of_the_programs_open),
+     CASE(a_handler_may_watch_but_not_start_the_thread),
      CASE(the_thread_takes_no_signal_and_lets_setuid_finish), CASE(it_needs_no_privilege),
      CASE(a_mapping_that_is_watched_in_part_can_still_grow), CASE(bad_ranges),
      CASE(the_kernel_refuses))
