@@ -4,8 +4,8 @@
 //! [`Hub`] under a versioned name, and a copy that finds one uses it in place of its own. So there
 //! is one list of subscribers and one set of hooks, and a handler is known for one in every heap.
 //!
-//! It stands on `event` and `devices`. The table's entries are bound late: `wiring` fills in this
-//! copy's, and that table's address is all that a lower layer takes from a higher one.
+//! It stands on `config`, `event` and `devices`. The table's entries are bound late: `wiring` fills
+//! in this copy's, and that table's address is all that a lower layer takes from a higher one.
 
 #![allow(unsafe_code)]
 

@@ -3,6 +3,7 @@
 //! The profiler is in the copy that owns the events, if that has the `record` feature. In one
 //! without it, these calls do nothing.
 
+use crate::config::{self, Key, SETTINGS};
 use crate::event::Kind;
 
 /// The part of a [`Hub`](super::Hub) that leads to the profiler.
@@ -83,7 +84,7 @@ impl Call {
         Self(Self::FREE.0 + 1 + kind.bits().trailing_zeros() as u8)
     }
 
-    pub(crate) fn all() -> impl Iterator<Item = (&'static str, Self)> {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
         Self::NAMES.split_ascii_whitespace().zip((0..).map(Self))
     }
 
@@ -104,5 +105,19 @@ impl Mark {
     pub fn send(self, address: usize, size: usize, name: &[u8]) {
         // SAFETY: the name is readable for its length.
         unsafe { (super::get().profiler.mark)(self, address, size, name.as_ptr(), name.len()) }
+    }
+}
+
+/// The name and the figures of each call that has been measured so far.
+pub(crate) fn measured() -> impl Iterator<Item = (&'static str, Figures)> {
+    let all = Call::all().map(|(name, call)| (name, (super::get().profiler.figures)(call)));
+    all.filter(|(_, figures)| figures.events != 0)
+}
+
+/// The counter at this place in the setting's choices.
+pub(crate) fn counter_name(choice: usize) -> Option<&'static str> {
+    match SETTINGS[Key::PerfCounter as usize].kind {
+        config::Kind::Choice(names) if choice != 0 => names.get(choice).copied(),
+        _ => None,
     }
 }

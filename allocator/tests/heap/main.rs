@@ -22,6 +22,7 @@ mod clock;
 mod damage;
 mod driver;
 mod handlers;
+mod layers;
 mod properties;
 mod reader;
 mod reference;

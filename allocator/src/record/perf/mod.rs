@@ -13,9 +13,9 @@ use core::{fmt, hint, ptr};
 
 use self::tally::Tally;
 use super::{nothing, reserve};
-use crate::api::perf::{self, Figures};
 use crate::event::{Event, Kind, Request};
-use crate::hub::{self, profiler::Call};
+use crate::hub;
+use crate::hub::profiler::{self, Call, Figures};
 use crate::os::counter::{Counter, Source};
 use crate::os::file::{Failure, File};
 use crate::os::memory::PageRange;
@@ -137,7 +137,7 @@ fn available(choice: usize) -> (usize, bool) {
         libc::EACCES | libc::EPERM => &"kernel.perf_event_paranoid or a sandbox forbids counters",
         _ => &failure,
     };
-    let name = perf::counter_name(choice).unwrap_or_default();
+    let name = profiler::counter_name(choice).unwrap_or_default();
     line::report(format_args!("measuring time instead of {name}: {reason}"));
     (TIME, false)
 }
@@ -209,7 +209,7 @@ extern "C" fn at_exit(_: *mut c_void) {
     let print = |text: fmt::Arguments<'_>| line::write_to(output, text);
     print(format_args!(
         "tapmalloc: {}{} per call in process {}, less {} for measuring",
-        perf::counter_name(meter.choice).unwrap_or_default(),
+        profiler::counter_name(meter.choice).unwrap_or_default(),
         match meter.choice {
             TIME => " in nanoseconds",
             _ if meter.user_only => " in user mode",
@@ -221,7 +221,7 @@ extern "C" fn at_exit(_: *mut c_void) {
     print(format_args!(
         "Name               Avg       Events     Median        P99        Max"
     ));
-    for (name, figures) in perf::figures() {
+    for (name, figures) in profiler::measured() {
         let Figures {
             events,
             total,

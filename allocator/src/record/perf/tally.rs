@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::api::perf::Figures;
+use crate::hub::profiler::Figures;
 
 /// Each doubling has 2 to this power buckets, so a bucket is at most 1/32 of its values wide.
 const PRECISION: u32 = 5;
