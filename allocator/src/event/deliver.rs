@@ -1,17 +1,16 @@
-//! Calling the handlers of one event, and marking a release as in flight.
+//! Calling the handlers of one event.
 //!
 //! The usual case, one subscriber and no handler on the stack, is inlined into each hook, with one
 //! atomic operation and no loop. Everything else goes through [`deliver`].
 
 use core::ffi::c_void;
 use core::mem;
-use core::ops::Range;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use super::registry::{Entry, Subscriber};
 use super::seats::{Span, Ticket};
 use super::thread::{Thread, current};
-use super::{Event, Handler, Kind, REGISTRY, fork, put_off};
+use super::{Event, Handler, Kind, REGISTRY};
 
 /// A handler that is on the stack already is not called from this many deliveries deep. The
 /// others still are, so one runaway handler does not cost them their events.
@@ -63,7 +62,12 @@ pub(super) fn send_to(subscriber: Subscriber, event: &Event) {
 
 /// Does nothing, and returns `None`, outside the usual case. `slots` is not 0.
 #[inline(always)]
-fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) -> Option<Ticket> {
+pub(super) fn send_to_sole(
+    slots: u64,
+    kind: Kind,
+    span: Span,
+    make: impl Fn() -> Event,
+) -> Option<Ticket> {
     current::with(
         #[inline(always)]
         |thread| {
@@ -85,7 +89,7 @@ fn send_to_sole(slots: u64, kind: Kind, span: Span, make: impl Fn() -> Event) ->
 }
 
 #[inline(never)]
-fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
+pub(super) fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
     current::with(|thread| {
         let (depth, kind) = (thread.depth.get(), event.kind);
         let inside = match depth {
@@ -153,81 +157,6 @@ impl Thread {
         compiler_fence(SeqCst);
         self.depth.set(depth);
     }
-}
-
-/// Marks a release as in flight, from before its event until after its system call.
-#[must_use]
-#[repr(transparent)]
-pub(crate) struct Release(Ticket);
-
-impl Release {
-    /// One that nobody has to hear of.
-    pub(crate) const NONE: Self = Self(Ticket::NONE);
-
-    /// Marks `range`, whose events the caller sends next.
-    #[inline(never)]
-    pub(crate) fn begin(range: Range<usize>) -> Self {
-        current::with(|thread| {
-            let ticket = REGISTRY
-                .seats
-                .enter(thread.seat(), None, Span::covering(range));
-            thread.remember(ticket);
-            Self(ticket)
-        })
-    }
-
-    /// Marks `range`, and sends its event as [`send`] does.
-    #[inline(always)]
-    pub(crate) fn announce(
-        kind: Kind,
-        range: Range<usize>,
-        make: impl Fn() -> Event + Copy,
-    ) -> Self {
-        let slots = REGISTRY.listeners_of(kind.bits());
-        if slots == 0 {
-            return Self::NONE;
-        }
-        if let Some(ticket) = send_to_sole(slots, kind, Span::covering(range.clone()), make) {
-            return Self(ticket);
-        }
-        unusual();
-        let release = Self::begin(range);
-        deliver(slots, &mut make(), Phase::Both);
-        release
-    }
-
-    /// Announces a `VM_UNMAPPED` for a result of [`covering_low`](super::pages::covering_low), in
-    /// the usual case alone.
-    #[inline(always)]
-    pub(crate) fn try_announce(
-        start: usize,
-        length: usize,
-        make: impl Fn() -> Event,
-    ) -> Option<Self> {
-        let kind = Kind::VM_UNMAPPED;
-        let slots = Some(REGISTRY.listeners_of(kind.bits())).filter(|&slots| slots != 0)?;
-        send_to_sole(slots, kind, Span::new(start, length - 1), make).map(Self)
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_announced(&self) -> bool {
-        !self.0.is_none()
-    }
-
-    /// Not a destructor, since only the copy of the crate that began a release may end it.
-    #[inline(always)]
-    pub(crate) fn end(self) {
-        if self.is_announced() {
-            REGISTRY.seats.leave(self.0);
-            put_off::catch_up();
-        }
-    }
-}
-
-/// Whether a release that may touch `range` has been announced and has not finished.
-pub(crate) fn in_flight(range: Range<usize>) -> bool {
-    fork::settle();
-    !range.is_empty() && REGISTRY.seats.is_releasing(range)
 }
 
 /// Has the compiler lay the calling branch out of the way.

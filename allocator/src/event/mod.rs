@@ -17,14 +17,16 @@ pub(crate) mod pages;
 pub(crate) mod put_off;
 mod record;
 mod registry;
+mod release;
 pub(crate) mod ring;
 mod seats;
 mod subscribe;
 mod thread;
 
-pub(crate) use self::deliver::{Phase, Release, in_flight, send, send_call, unusual, wanted};
+pub(crate) use self::deliver::{Phase, send, send_call, unusual, wanted};
 pub use self::kind::{Flags, Kind};
 pub use self::record::Event;
+pub(crate) use self::release::{Release, in_flight};
 pub(crate) use self::subscribe::{Destructor, Handler, Request, subscribe, unsubscribe};
 pub(crate) use self::thread::{in_handler, thread_flags, with_flags};
 

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::event::pages::covering;
 use crate::event::{Event, Flags, Kind};
 use crate::os::memory::page_size;
-use crate::os::{maps, segments};
+use crate::os::{maps, others};
 
 const NOTHING: Range<usize> = 0..0;
 
@@ -56,7 +56,7 @@ pub(super) fn before(kind: Kind, call: &Event, old_break: usize) -> Releases {
         }
         Kind::SHMDT => source = attached_at(address),
         Kind::SBRK => {
-            let new_break = segments::libc_break().checked_add_signed(call.increment);
+            let new_break = others::libc_break().checked_add_signed(call.increment);
             source = new_break.map_or(NOTHING, |new_break| between(new_break, old_break));
         }
         // The kernel takes 0 for a question.
@@ -78,7 +78,7 @@ pub(super) fn after(kind: Kind, call: &Event, old_break: usize) -> Range<usize> 
         // What was announced as released comes back whole, even if it stayed where it was.
         Kind::MREMAP if must_move(call) || may_move(call) => covering(result, call.new_size),
         Kind::MREMAP => covering(result, call.size).end..covering(result, call.new_size).end,
-        Kind::SHMAT => covering(result, segments::shared_size(call.descriptor).unwrap_or(0)),
+        Kind::SHMAT => covering(result, others::shared_size(call.descriptor).unwrap_or(0)),
         Kind::SBRK => between(result, result.saturating_add_signed(call.increment)),
         Kind::BRK => between(old_break, call.address.addr()),
         _ => NOTHING,
@@ -126,7 +126,7 @@ fn round_up(size: usize, unit: usize) -> usize {
 fn mapped_length(map: &Event, address: usize) -> usize {
     let is_file = map.options & libc::MAP_ANONYMOUS == 0;
     if is_file && address.is_multiple_of(SMALLEST_HUGE_PAGE) {
-        return round_up(map.size, segments::page_size_of(map.descriptor));
+        return round_up(map.size, others::page_size_of(map.descriptor));
     }
     if is_file || map.options & libc::MAP_HUGETLB == 0 {
         return map.size;
@@ -140,7 +140,7 @@ fn mapped_length(map: &Event, address: usize) -> usize {
 /// What attaching `segment` at `address` would cover. A segment does not say whether it has huge
 /// pages, but only an address that is aligned for them can take one that does.
 fn attachment(address: usize, segment: i32) -> Range<usize> {
-    let size = segments::shared_size(segment).unwrap_or(0);
+    let size = others::shared_size(segment).unwrap_or(0);
     match address.is_multiple_of(huge_page_size()) {
         true => covering(address, round_up(size, huge_page_size())),
         false => covering(address, size),

@@ -8,10 +8,10 @@ use tapmalloc_reloc::Hook;
 
 use super::call::{self, Arguments};
 use super::chain::{Function, is_known};
-use super::later::Prologues;
+use super::later_patcher::Prologues;
 use super::observe::observe;
 use super::syscall::SYSCALL;
-use super::{dlclose, host, usual, vector};
+use super::{dlclose, host, process_madvise, usual};
 use crate::event::{self, Kind, Release};
 use crate::hub::Known;
 
@@ -86,8 +86,8 @@ observed! {
 
 /// glibc has it from 2.36 on.
 static PROCESS_MADVISE: Function = Function {
-    hook: Hook::new(c"process_madvise", process_madvise::<false> as *const ())
-        .at_entry(process_madvise::<true> as *const ())
+    hook: Hook::new(c"process_madvise", advise_process::<false> as *const ())
+        .at_entry(advise_process::<true> as *const ())
         .optional(),
     number: 9,
 };
@@ -128,7 +128,7 @@ unsafe fn observe_entry(function: &Function, kind: Kind, arguments: Arguments) -
     })
 }
 
-unsafe extern "C" fn process_madvise<const AT_ENTRY: bool>(
+unsafe extern "C" fn advise_process<const AT_ENTRY: bool>(
     a: usize,
     b: usize,
     c: usize,
@@ -138,7 +138,7 @@ unsafe extern "C" fn process_madvise<const AT_ENTRY: bool>(
     let arguments = [a, b, c, d, e, 0];
     // SAFETY: the target is this function, and the caller answers for the arguments.
     let call = |target| unsafe { invoke(PROCESS_MADVISE.onward::<AT_ENTRY>(target), arguments) };
-    vector::process_madvise(&PROCESS_MADVISE, arguments, call)
+    process_madvise::observe(&PROCESS_MADVISE, arguments, call)
 }
 
 unsafe extern "C" fn close_library<const AT_ENTRY: bool>(handle: *mut c_void) -> c_int {

@@ -3,16 +3,14 @@
 //! There is no lock: installing waits for any `dlopen` under way, whose constructors may subscribe.
 //! Threads that race each do the work, which comes to the same.
 
-use core::ffi::{CStr, c_char};
-use core::fmt::{self, Write};
-use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use tapmalloc_reloc::Error;
 
 use super::functions::{HOOKS, PROLOGUES};
 use super::host::{self, Malloc};
+use super::shortfall::{self, Step};
 use crate::config::{self, Key};
 use crate::event::Kind;
 use crate::hub::{Mode, Status};
@@ -20,9 +18,12 @@ use crate::os::process::Environment;
 
 static MODE: AtomicU32 = AtomicU32::new(Mode::None as u32);
 static LATER_LOADS: AtomicBool = AtomicBool::new(false);
-static SHORTFALL: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 /// The kinds for which a subscription installs nothing.
 static EXTERNAL: AtomicU32 = AtomicU32::new(0);
+
+static REDIRECTING: Step = Step::new();
+static PATCHING: Step = Step::new();
+static WRAPPING: Step = Step::new();
 
 pub(crate) fn status() -> Status {
     let mode = match MODE.load(Acquire) {
@@ -30,8 +31,8 @@ pub(crate) fn status() -> Status {
         1 => Mode::Reloc,
         _ => Mode::Patch,
     };
-    // SAFETY: only `fall_short` stores a reason, which is static, and the owner is never unloaded.
-    unsafe { Status::new(mode, LATER_LOADS.load(Relaxed), SHORTFALL.load(Acquire)) }
+    // SAFETY: the reason is static, and the owner is never unloaded.
+    unsafe { Status::new(mode, LATER_LOADS.load(Relaxed), shortfall::get()) }
 }
 
 /// Declares that the program emits `kinds` by hooks of its own, and no others.
@@ -54,16 +55,16 @@ pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Error>) {
     }
     let asked = asked_mode().unwrap_or(Mode::Patch);
     if asked == Mode::None {
-        return fall_short(c"hooks are off: TAPMALLOC_MMAP_HOOK_MODE is none");
+        return shortfall::set(c"hooks are off: TAPMALLOC_MMAP_HOOK_MODE is none");
     }
     PROLOGUES.record();
     // SAFETY: each replacement keeps its function's contract, and is pinned first.
     let redirect = |()| unsafe { tapmalloc_reloc::redirect(&HOOKS) };
     let report = match tapmalloc_reloc::pin(install as *const ()).and_then(redirect) {
         Ok(report) => report,
-        Err(error) => return fall_short(NO_HOOKS.describe("hooks are unavailable", error)),
+        Err(error) => return REDIRECTING.fail("hooks are unavailable", error),
     };
-    SHORTFALL.store(ptr::null_mut(), Relaxed);
+    shortfall::clear();
     let malloc = host::malloc();
     let mode = if asked == Mode::Patch && patch() {
         Mode::Patch
@@ -71,7 +72,7 @@ pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Error>) {
         Mode::Reloc
     };
     if let Err(error) = wrap_malloc(malloc, mode) {
-        fall_short(NO_WRAPPERS.describe("glibc's malloc could not be wrapped", error));
+        WRAPPING.fail("glibc's malloc could not be wrapped", error);
     }
     // A patched entry point catches later loads whatever they are bound to.
     LATER_LOADS.store(report.later_loads || mode == Mode::Patch, Relaxed);
@@ -83,13 +84,15 @@ pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Error>) {
 fn patch() -> bool {
     // A thread's first hook would have the loader allocate its storage, from inside that malloc.
     if cfg!(feature = "dynamic-tls") && host::malloc() != Malloc::Tapmalloc {
-        fall_short(c"patch mode fell back to reloc: under another malloc it rules out dynamic-tls");
+        shortfall::set(
+            c"patch mode fell back to reloc: under another malloc it rules out dynamic-tls",
+        );
         return false;
     }
     // SAFETY: as for the slots; and the hooks take no lock and allocate nothing.
     let result = unsafe { tapmalloc_reloc::patch(&HOOKS) };
     if let Err(error) = result {
-        fall_short(NO_PATCH.describe("patch mode fell back to reloc", error));
+        PATCHING.fail("patch mode fell back to reloc", error);
     }
     result.is_ok()
 }
@@ -102,39 +105,4 @@ pub(crate) fn asked_mode() -> Option<Mode> {
         1 => Mode::Reloc,
         _ => Mode::Patch,
     })
-}
-
-fn fall_short(reason: &'static CStr) {
-    SHORTFALL.store(reason.as_ptr().cast_mut(), Release);
-}
-
-/// The first failure of one step in words, which C and other copies of the crate can read.
-struct Failure(spin::Once<Text>);
-
-static NO_HOOKS: Failure = Failure(spin::Once::new());
-static NO_PATCH: Failure = Failure(spin::Once::new());
-static NO_WRAPPERS: Failure = Failure(spin::Once::new());
-
-struct Text([u8; 256], usize);
-
-impl Write for Text {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        for (place, byte) in self.0[..255].iter_mut().skip(self.1).zip(text.bytes()) {
-            *place = byte;
-            self.1 += 1;
-        }
-        Ok(())
-    }
-}
-
-impl Failure {
-    fn describe(&'static self, outcome: &str, error: Error) -> &'static CStr {
-        let text = self.0.call_once(|| {
-            let mut text = Text([0; 256], 0);
-            // Writing to a `Text` cannot fail.
-            let _ = write!(text, "{outcome}: {error}");
-            text
-        });
-        CStr::from_bytes_until_nul(&text.0).unwrap_or_default()
-    }
 }

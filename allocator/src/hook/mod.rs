@@ -5,8 +5,8 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It stands on `hub` and the
 //! `reloc` crate. Each file uses only those before it:
-//! `call`, `chain`, `host` → `effects`, `later` → `observe`, `usual` → `dlclose`, `vector` → `syscall`,
-//! `functions` → `install`.
+//! `call`, `chain`, `host`, `shortfall` → `effects`, `later_patcher` → `observe`, `usual` →
+//! `dlclose`, `process_madvise` → `syscall`, `functions` → `install`.
 
 #![allow(unsafe_code)]
 
@@ -17,11 +17,12 @@ mod effects;
 mod functions;
 pub(crate) mod host;
 mod install;
-mod later;
+mod later_patcher;
 mod observe;
+mod process_madvise;
+mod shortfall;
 mod syscall;
 mod usual;
-mod vector;
 
 pub(crate) use self::chain::swap_known;
 pub(crate) use self::install::{are_needed_for, asked_mode, install, set_external, status};

@@ -16,7 +16,7 @@ use crate::config::Key;
 use crate::event::{self, Event, Flags, Kind, Phase, Release, pages, put_off};
 use crate::hub::Known;
 use crate::hub::profiler::Call;
-use crate::os::{errno, segments};
+use crate::os::{errno, others};
 
 /// Makes a call of `kind` that came in through `function`, and raises its events. `invoke` calls
 /// the target it is given, and returns -1 with `errno` set for a failure.
@@ -55,11 +55,7 @@ fn observe_fully(
         return function.pass_on(known, |target| invoke(target, arguments));
     }
     let is_break = (Kind::BRK | Kind::SBRK).contains(kind);
-    let old_break = if is_break {
-        segments::kernel_break()
-    } else {
-        0
-    };
+    let old_break = if is_break { others::kernel_break() } else { 0 };
 
     let release = announce_any(&call, old_break);
     event::send_call(&mut call, Phase::BeforeCall);

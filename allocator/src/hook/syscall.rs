@@ -12,10 +12,10 @@ use tapmalloc_reloc::Hook;
 use super::call::Arguments;
 use super::chain::Function;
 use super::observe::observe;
-use super::vector;
+use super::process_madvise;
 use crate::event::Kind;
 use crate::hub::Known;
-use crate::os::{errno, segments};
+use crate::os::{errno, others};
 
 pub(super) static SYSCALL: Function = Function {
     hook: Hook::new(c"syscall", entry::<false> as *const ()).at_entry(entry::<true> as *const ()),
@@ -112,7 +112,7 @@ unsafe extern "C" fn handle<const AT_ENTRY: bool>(
         Some(Kind::BRK) if a != 0 => raw_brk(arguments, invoke),
         Some(kind) if kind != Kind::BRK => observe(&SYSCALL, kind, arguments, invoke),
         _ if number == libc::SYS_process_madvise => {
-            vector::process_madvise(&SYSCALL, arguments, unchanged)
+            process_madvise::observe(&SYSCALL, arguments, unchanged)
         }
         _ => SYSCALL.pass_on(Known::new(Kind::NONE, 0, 0), unchanged),
     }
@@ -127,5 +127,5 @@ fn raw_brk(arguments: Arguments, invoke: impl Fn(*const (), Arguments) -> isize)
             if moved { 0 } else { -1 }
         })
     });
-    segments::kernel_break().cast_signed()
+    others::kernel_break().cast_signed()
 }

@@ -6,15 +6,27 @@ use super::errno;
 
 const CAPACITY: usize = 1024;
 
-/// A line under construction. What does not fit is cut off.
-struct Line {
-    bytes: [u8; CAPACITY],
+/// Text under construction, with a byte that ends it. What does not fit is cut off.
+pub(crate) struct Text<const SIZE: usize> {
+    bytes: [u8; SIZE],
     length: usize,
 }
 
-impl Write for Line {
+impl<const SIZE: usize> Text<SIZE> {
+    pub(crate) fn ending_in(end: u8) -> Self {
+        let bytes = [end; SIZE];
+        Self { bytes, length: 0 }
+    }
+
+    /// The text and its end.
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        self.bytes.get(..=self.length).unwrap_or_default()
+    }
+}
+
+impl<const SIZE: usize> Write for Text<SIZE> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = self.bytes.iter_mut().take(CAPACITY - 1).skip(self.length);
+        let room = self.bytes.iter_mut().take(SIZE - 1).skip(self.length);
         for (slot, byte) in room.zip(text.bytes()) {
             *slot = byte;
             self.length += 1;
@@ -38,13 +50,10 @@ pub(crate) fn write(message: fmt::Arguments<'_>) {
 /// As [`write()`], to any descriptor.
 #[cold]
 pub(crate) fn write_to(descriptor: i32, message: fmt::Arguments<'_>) {
-    let mut line = Line {
-        bytes: [b'\n'; CAPACITY],
-        length: 0,
-    };
-    // `Line` never fails, and a `Display` that does has still left something worth showing.
+    let mut line = Text::<CAPACITY>::ending_in(b'\n');
+    // `Text` never fails, and a `Display` that does has still left something worth showing.
     let _ = line.write_fmt(message);
-    let mut rest = line.bytes.get(..=line.length).unwrap_or_default();
+    let mut rest = line.as_bytes();
     errno::preserve(|| {
         while !rest.is_empty() {
             // libc's `write` is a cancellation point, which `free` and `munmap` are not.

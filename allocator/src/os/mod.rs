@@ -18,9 +18,9 @@ pub(crate) mod line;
 pub(crate) mod maps;
 pub(crate) mod memory;
 pub(crate) mod object;
+pub(crate) mod others;
 pub(crate) mod process;
 pub(crate) mod schedule;
-pub(crate) mod segments;
 #[cfg(feature = "record")]
 pub(crate) mod task;
 pub(crate) mod time;

@@ -58,15 +58,17 @@ pub(crate) fn pin() {
 
 /// Opens `library` with `flags`, if it is loaded already. This may call `malloc`.
 pub fn reopen(library: &CStr, flags: c_int) -> Option<NonNull<c_void>> {
+    open(library, flags | libc::RTLD_NOLOAD)
+}
+
+/// Opens `library` lazily with `flags`. This may call `malloc`, and the library's constructors.
+pub(crate) fn open(library: &CStr, flags: c_int) -> Option<NonNull<c_void>> {
     type Open = unsafe extern "C" fn(*const c_char, c_int) -> Option<NonNull<c_void>>;
-    // SAFETY: the symbol named `dlopen` has the type `Open`, and `RTLD_NOLOAD` loads nothing. It is
-    // looked up because a reference to it draws a warning from every static link.
+    // SAFETY: the symbol named `dlopen` has the type `Open`. It is looked up because a reference to
+    // it draws a warning from every static link.
     unsafe {
         let open = libc::dlsym(libc::RTLD_DEFAULT, c"dlopen".as_ptr());
         let open = mem::transmute::<*mut c_void, Option<Open>>(open)?;
-        open(
-            library.as_ptr(),
-            flags | libc::RTLD_LAZY | libc::RTLD_NOLOAD,
-        )
+        open(library.as_ptr(), flags | libc::RTLD_LAZY)
     }
 }

@@ -3,18 +3,18 @@
 //! The hooks are made at first use, since static ones would be relocated in every process. They
 //! never come out, and a library that has one is never unloaded.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_int};
 use core::mem::transmute;
 
 use spin::Once;
-use tapmalloc_reloc::{Hook, LIBC, find_object, pin, redirect};
+use tapmalloc_reloc::{Hook, find_object, pin, redirect};
 
 use super::functions::{Api, COUNT, FUNCTIONS};
 use super::wrap;
-use crate::config::{self, Key};
 use crate::devices::{Outcome, Vendor};
-use crate::os::errno;
-use crate::os::process::Environment;
+use crate::hook::asked_mode;
+use crate::hub::Mode;
+use crate::os::{errno, object};
 
 struct Made {
     hook: Hook,
@@ -66,8 +66,7 @@ fn symbol(name: &CStr) -> Option<*const ()> {
 /// Hooks the libraries of `vendor` that are loaded, after loading its driver if `load` says so.
 /// Calling it again takes in those that have been loaded since.
 pub(crate) extern "C" fn install(vendor: Vendor, load: bool) -> Outcome {
-    config::load(Environment::current());
-    if Key::HookMode.get() == Some(0) {
+    if asked_mode() == Some(Mode::None) {
         return Outcome::SwitchedOff;
     }
     let (library, witness) = match vendor {
@@ -75,7 +74,7 @@ pub(crate) extern "C" fn install(vendor: Vendor, load: bool) -> Outcome {
         Vendor::Hip => (c"libamdhip64.so", c"hipMalloc"),
     };
     if load && symbol(witness).is_none() {
-        errno::preserve(|| open(library));
+        errno::preserve(|| object::open(library, 0));
     }
     // A runtime may be loaded without its driver, which it opens at its first call.
     let is_loaded = |name| symbol(name).is_some();
@@ -101,17 +100,6 @@ pub(crate) extern "C" fn install(vendor: Vendor, load: bool) -> Outcome {
     match pinned.and_then(|()| unsafe { redirect(hooks.get(..count).unwrap_or_default()) }) {
         Ok(_) => Outcome::Hooked,
         Err(_) => Outcome::Refused,
-    }
-}
-
-/// `dlopen` is looked up because a reference to it draws a warning from every static link.
-fn open(library: &CStr) {
-    type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
-    let is_glibc =
-        |object: &tapmalloc_reloc::Object| object.is_named(LIBC) || object.is_named(c"libdl.so.2");
-    if let Some(open) = find_object(|object| is_glibc(object).then(|| object.symbol(c"dlopen"))?) {
-        // SAFETY: that is `dlopen`'s type.
-        unsafe { transmute::<*const (), Open>(open)(library.as_ptr(), libc::RTLD_LAZY) };
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Mode, orig};
 use crate::Tapmalloc;
 use crate::events::Kind;
 use crate::os::memory::page_size;
-use crate::os::segments;
+use crate::os::others;
 
 /// What it takes to see a route.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ probes! {
     c"dlclose" needs Hooks: dlclose,
     c"later_loads" needs LaterLoads: later_loads,
     c"libc_internal" needs Patch: libc_internal,
-    c"inline_syscall" needs Backstop: |witness| unmap(witness, segments::unmap_inline),
+    c"inline_syscall" needs Backstop: |witness| unmap(witness, others::unmap_inline),
 }
 
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;

@@ -1,5 +1,5 @@
-//! Questions about memory that other code manages: the break, System V segments, and arrays that
-//! it passes to the kernel.
+//! Questions about memory that other code manages: the break, System V segments, mapped files,
+//! and arrays that it passes to the kernel.
 
 use core::arch::asm;
 use core::ffi::{c_int, c_long, c_void};

@@ -11,10 +11,10 @@ use super::effects::discards;
 use super::observe::send_released;
 use crate::event::{self, Flags, Kind, Release, pages};
 use crate::hub::Known;
-use crate::os::segments;
+use crate::os::others;
 
 /// Makes the call that came in through `function` with `invoke`, after announcing its releases.
-pub(super) fn process_madvise(
+pub(super) fn observe(
     function: &Function,
     arguments: Arguments,
     invoke: impl FnOnce(*const ()) -> isize,
@@ -46,7 +46,7 @@ fn each_range(array: usize, count: usize, mut visit: impl FnMut(Range<usize>)) {
         let mut batch = [[0; 2]; BATCH];
         let batch = &mut batch[..BATCH.min(count - first)];
         let address = array.wrapping_add(first * size_of::<libc::iovec>());
-        match segments::read_words(address, batch.as_flattened_mut()) {
+        match others::read_words(address, batch.as_flattened_mut()) {
             Ok(()) => {}
             Err(libc::EFAULT) => return,
             Err(_) => return visit(pages::covering(0, usize::MAX)),

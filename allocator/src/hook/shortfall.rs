@@ -1,0 +1,45 @@
+//! Why the hooks do less than was asked, in words that C and other copies of the crate can read.
+
+use core::ffi::{CStr, c_char};
+use core::fmt::Write;
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use tapmalloc_reloc::Error;
+
+use crate::os::line::Text;
+
+static REASON: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
+
+/// Null, or a string that stays as long as this object does.
+pub(super) fn get() -> *const c_char {
+    REASON.load(Acquire)
+}
+
+pub(super) fn set(reason: &'static CStr) {
+    REASON.store(reason.as_ptr().cast_mut(), Release);
+}
+
+pub(super) fn clear() {
+    REASON.store(ptr::null_mut(), Relaxed);
+}
+
+/// A step of installing. The words for its first failure are kept for good.
+pub(super) struct Step(spin::Once<Text<256>>);
+
+impl Step {
+    pub(super) const fn new() -> Self {
+        Self(spin::Once::new())
+    }
+
+    pub(super) fn fail(&'static self, outcome: &str, error: Error) {
+        let text = self.0.call_once(|| {
+            let mut text = Text::ending_in(0);
+            // Writing to a `Text` cannot fail.
+            let _ = write!(text, "{outcome}: {error}");
+            text
+        });
+        set(CStr::from_bytes_until_nul(text.as_bytes()).unwrap_or_default());
+    }
+}
