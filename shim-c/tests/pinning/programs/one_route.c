@@ -7,37 +7,18 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <tapmalloc.h>
-#include <ucm/api/ucm.h>
+
+#include "two_listeners.h"
 
 #define PAGE ((size_t)sysconf(_SC_PAGESIZE))
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
-#define LARGE ((size_t)128 << 20)
 
 typedef int (*unmap_function)(void *, size_t);
 
-static char *volatile expected;
-static volatile int ours, theirs;
 static volatile unmap_function copied;
-
-static int covers(const void *address, size_t size) {
-    return expected && (uintptr_t)expected - (uintptr_t)address < size;
-}
-
-static void on_ours(tapmalloc_event *event, void *arg) {
-    (void)arg;
-    ours |= covers(event->address, event->size);
-}
-
-static void on_theirs(ucm_event_type_t type, ucm_event_t *event, void *arg) {
-    (void)type, (void)arg;
-    theirs |= covers(event->vm_unmapped.address, event->vm_unmapped.size);
-}
 
 static void report(void) {
     printf("%s %s\n", ours ? "yes" : "no", theirs ? "yes" : "no");

@@ -4,51 +4,24 @@
 #include <check.h>
 #include <mpi.h>
 #include <stdbool.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <tapmalloc.h>
-#include <ucm/api/ucm.h>
 
-#define LARGE ((size_t)128 << 20)
+#include "two_listeners.h"
 
 /* Open MPI's own, which its registration caches use. It installs no header for them by default. */
 extern char opal_memory_base_framework[];
 int mca_base_framework_open(void *framework, int flags);
 int opal_mem_hooks_register_release(void (*)(void *, size_t, void *, bool), void *arg);
 
-static char *volatile expected;
-static volatile int ours, theirs;
-
-static int covers(const void *address, size_t size) {
-    return expected && (uintptr_t)expected - (uintptr_t)address < size;
-}
-
-static void on_ours(tapmalloc_event *event, void *arg) {
-    (void)arg;
-    ours |= covers(event->address, event->size);
-}
-
-static void on_ucm(ucm_event_type_t type, ucm_event_t *event, void *arg) {
-    (void)type, (void)arg;
-    theirs |= covers(event->vm_unmapped.address, event->vm_unmapped.size);
-}
-
 static void on_patcher(void *address, size_t size, void *arg, bool from_allocator) {
     (void)arg, (void)from_allocator;
     theirs |= covers(address, size);
-}
-
-static void report(const char *route) {
-    printf("%s: ours %d, theirs %d\n", route, ours, theirs);
-    expected = NULL;
-    ours = theirs = 0;
 }
 
 int main(int argc, char **argv) {
     int rank;
     CHECK(MPI_Init(&argc, &argv) == MPI_SUCCESS && !MPI_Comm_rank(MPI_COMM_WORLD, &rank));
     if (strcmp(argv[1], "ucm") == 0) {
-        CHECK(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, on_ucm, NULL) == UCS_OK);
+        CHECK(ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, on_theirs, NULL) == UCS_OK);
     } else {
         CHECK(mca_base_framework_open(opal_memory_base_framework, 0) == 0);
         CHECK(opal_mem_hooks_register_release(on_patcher, NULL) == 0);
@@ -66,11 +39,7 @@ int main(int argc, char **argv) {
         free(buffer);
     }
 
-    if (rank == 0) {
-        munmap(expected = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
-        report("munmap");
-        free(expected = malloc(LARGE));
-        report("free");
-    }
+    if (rank == 0)
+        release_by_munmap_and_free();
     return MPI_Finalize();
 }
