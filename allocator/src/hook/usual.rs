@@ -2,16 +2,23 @@
 //!
 //! It has no branch but those that leave for [`observe`](super::observe), which does the same and
 //! all else. Its budget is 125 instructions and one atomic operation above the call itself.
+//!
+//! Where libc's function is untouched, the system call is made here instead. A kernel that guards
+//! against speculation makes each return after it a misprediction, which is half of a hook's cost.
 
 use super::call::Arguments;
 use super::chain::{Function, is_known};
 use super::effects::discards;
 use crate::event::{self, Event, Kind, Release, pages};
 use crate::hub::Known;
+use crate::os::{bypass, errno};
 
 /// Announces a call of `kind` and makes it with `invoke`; or does neither, if it is not usual.
+///
+/// # Safety
+/// `function` is that of `kind`, its hook is in, and it may be called with these arguments.
 #[inline(always)]
-pub(super) fn release(
+pub(super) unsafe fn release(
     function: &Function,
     kind: Kind,
     [address, size, advice, ..]: Arguments,
@@ -31,7 +38,27 @@ pub(super) fn release(
         ..Event::of_pages(Kind::VM_UNMAPPED, start..start, kind)
     };
     let release = Release::try_announce(start, length, make)?;
-    let result = invoke(function.hook.previous());
+    let target = function.hook.previous();
+    let number = match kind {
+        Kind::MUNMAP => libc::SYS_munmap,
+        _ => libc::SYS_madvise,
+    };
+    // SAFETY: the target is readable code, and if untouched would make this very call.
+    let result = unsafe {
+        match bypass::is_untouched(target, number) {
+            true => as_libc_has_it(bypass::system_call(number, [address, size, advice])),
+            false => invoke(target),
+        }
+    };
     release.end();
     Some(result)
+}
+
+#[inline(always)]
+fn as_libc_has_it(result: isize) -> isize {
+    if result < 0 {
+        errno::set(-result as i32);
+        return -1;
+    }
+    result
 }

@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod bypass;
 #[cfg(feature = "record")]
 pub(crate) mod clock;
 #[cfg(feature = "record")]

@@ -1,8 +1,7 @@
 //! Questions about memory that other code manages: the break, System V segments, mapped files,
 //! and arrays that it passes to the kernel.
 
-use core::arch::asm;
-use core::ffi::{c_int, c_long, c_void};
+use core::ffi::{c_int, c_long};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{mem, ptr};
 
@@ -79,28 +78,4 @@ pub(crate) fn read_words(address: usize, words: &mut [usize]) -> Result<(), c_in
             Err(_) => Err(errno::get()),
         }
     })
-}
-
-/// `munmap` without libc, as some language runtimes do it. Returns 0 or a negative `errno`.
-///
-/// # Safety
-/// As for `munmap`.
-pub(crate) unsafe extern "C" fn unmap_inline(address: *mut c_void, size: usize) -> c_int {
-    let result: c_long;
-    // SAFETY: this is the kernel's calling convention, and the caller gives the range up.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "syscall",
-            inlateout("rax") libc::SYS_munmap => result, in("rdi") address, in("rsi") size,
-            lateout("rcx") _, lateout("r11") _, options(nostack),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "svc 0",
-            in("x8") libc::SYS_munmap, inlateout("x0") address.addr() as c_long => result,
-            in("x1") size, options(nostack),
-        );
-    }
-    result as c_int
 }

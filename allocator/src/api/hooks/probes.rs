@@ -12,8 +12,8 @@ use super::witness::{ANY, Witness};
 use super::{Mode, orig};
 use crate::Tapmalloc;
 use crate::events::Kind;
+use crate::os::bypass;
 use crate::os::memory::page_size;
-use crate::os::others;
 
 /// What it takes to see a route.
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ probes! {
     c"dlclose" needs Hooks: dlclose,
     c"later_loads" needs LaterLoads: later_loads,
     c"libc_internal" needs Patch: libc_internal,
-    c"inline_syscall" needs Backstop: |witness| unmap(witness, others::unmap_inline),
+    c"inline_syscall" needs Backstop: |witness| unmap(witness, bypass::unmap),
 }
 
 const ANONYMOUS: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
