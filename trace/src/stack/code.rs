@@ -35,17 +35,20 @@ impl Traits {
     pub const UNUSUAL: u32 = 1 << 17;
     pub const READS_FRAME_POINTER: u32 = 1 << 18;
     pub const RESTORES_FRAME_POINTER: u32 = 1 << 19;
-    const PLUGIN: u32 = 1 << 20;
+    pub const PLUGIN: u32 = 1 << 20;
 
     #[inline(always)]
     pub fn has(self, flag: u32) -> bool {
         self.0 & flag != 0
     }
 
-    /// This site's share of the set that [`Code::plugins_are_unchanged`] takes.
+    pub fn add(&mut self, flag: u32) {
+        self.0 |= flag;
+    }
+
     #[inline(always)]
-    pub fn plugins(self) -> u64 {
-        u64::from(self.has(Self::PLUGIN)) << (self.0 % 64)
+    pub fn module(self) -> u16 {
+        self.0 as u16
     }
 }
 
@@ -62,6 +65,8 @@ struct Known {
     address: u64,
     bias: u64,
     identity: u64,
+    /// Where its build id lies, which `identity` is the start of.
+    build_id: u64,
     plugin: bool,
 }
 
@@ -92,8 +97,8 @@ impl Code {
         address: u64,
         emit: &mut dyn FnMut(&Record),
     ) {
-        let module = traits.0 % MODULES as u32;
-        let address = address.wrapping_sub(self.modules[module as usize].bias);
+        let module = u32::from(traits.module());
+        let address = address.wrapping_sub(self.modules[module as usize % MODULES].bias);
         emit(&Record::Frame {
             caller,
             module,
@@ -174,6 +179,7 @@ impl Code {
             address,
             bias,
             identity,
+            build_id: object.build_id().as_ptr() as u64,
             plugin: !loader.is_permanent(object),
         };
         let path = absolute_path(object.name(), &mut self.path).unwrap_or(object.name());
@@ -185,22 +191,13 @@ impl Code {
         self.module_count
     }
 
-    /// Whether each plugin whose number, modulo 64, is in the set still lies where it was seen.
-    pub fn plugins_are_unchanged(&self, mut set: u64, loader: &Loader) -> bool {
-        while set != 0 {
-            let numbers = set.trailing_zeros() as usize..=usize::from(self.module_count);
-            for known in numbers
-                .step_by(64)
-                .map(|number| &self.modules[number % MODULES])
-            {
-                let same = |now: Object| (now.bias, identity(&now)) == (known.bias, known.identity);
-                if known.plugin && !loader.object_at(known.address).is_some_and(same) {
-                    return false;
-                }
-            }
-            set &= set - 1;
-        }
-        true
+    /// Whether a plugin that is on the stack still lies where it was seen.
+    #[inline(never)]
+    pub fn is_still_loaded(&self, module: u16, loader: &Loader) -> bool {
+        let known = &self.modules[usize::from(module) % MODULES];
+        let same = |now: Object| (now.bias, identity(&now)) == (known.bias, known.identity);
+        loader.word_in_first_page(known.address, known.build_id) == Some(known.identity)
+            || loader.object_at(known.address).is_some_and(same)
     }
 }
 
@@ -217,10 +214,11 @@ fn identity(object: &Object) -> u64 {
 
 /// The file of an object that has no name or a relative one, since the report is made elsewhere.
 fn absolute_path<'a>(name: &[u8], buffer: &'a mut [u8; PATH_LENGTH]) -> Option<&'a [u8]> {
+    // The links in `/proc/self` are gone once the first thread has exited.
     let link = match name {
-        [] => c"/proc/self/exe",
+        [] => c"/proc/thread-self/exe",
         [b'/', ..] => return None,
-        _ => c"/proc/self/cwd",
+        _ => c"/proc/thread-self/cwd",
     };
     // SAFETY: the link is a C string, and the kernel writes within the buffer.
     let length = unsafe { libc::readlink(link.as_ptr(), buffer.as_mut_ptr().cast(), PATH_LENGTH) };

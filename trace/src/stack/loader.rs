@@ -70,23 +70,36 @@ impl Loader {
         self.permanent.contains(&object.segments.as_ptr().addr())
     }
 
-    pub(super) fn object_at(&self, address: u64) -> Option<Object> {
-        let Some(find_object) = self.find_object else {
-            return first_object(&mut |object| object.rest_of_segment(address).is_some());
-        };
+    /// What `_dl_find_object` says of `address`.
+    #[inline(always)]
+    fn find(&self, address: u64) -> Option<Found> {
         let mut found = mem::MaybeUninit::<Found>::zeroed();
-        // SAFETY: on success glibc has filled `found`, whose link map lives as long as the object.
-        // A shared object's first mapping starts with its ELF header, which is checked. Only the
-        // program's name is empty, and the auxiliary vector has its headers.
+        let address = ptr::without_provenance(address as usize);
+        // SAFETY: it only writes `found`, for which zeros are valid too.
         unsafe {
-            if find_object(
-                ptr::without_provenance(address as usize),
-                found.as_mut_ptr(),
-            ) != 0
-            {
-                return None;
-            }
-            let found = found.assume_init_ref();
+            (self.find_object?(address, found.as_mut_ptr()) == 0).then(|| found.assume_init())
+        }
+    }
+
+    /// The word at `place`, if that is in the first page of the object that holds `address`. It is
+    /// a quick way to see a build id again.
+    #[inline(always)]
+    pub(super) fn word_in_first_page(&self, address: u64, place: u64) -> Option<u64> {
+        let is_within = place.wrapping_sub(self.find(address)?.start) <= 4096 - 8;
+        let place = ptr::with_exposed_provenance::<u64>(place as usize);
+        // SAFETY: that page holds the object's ELF header, which `object_at` reads too.
+        is_within.then(|| unsafe { place.read_unaligned() })
+    }
+
+    pub(super) fn object_at(&self, address: u64) -> Option<Object> {
+        if self.find_object.is_none() {
+            return first_object(&mut |object| object.rest_of_segment(address).is_some());
+        }
+        let found = self.find(address)?;
+        // SAFETY: the link map lives as long as the object. A shared object's first mapping starts
+        // with its ELF header, which is checked. Only the program's name is empty, and the
+        // auxiliary vector has its headers.
+        unsafe {
             let LinkMap { bias, name } = *found.link_map.as_ref()?;
             if name.is_null() || *name == 0 {
                 let count = libc::getauxval(libc::AT_PHNUM);

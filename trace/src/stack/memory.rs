@@ -23,11 +23,27 @@ impl ReadablePages {
         self.0[(address >> PAGE_BITS) as usize % SLOTS] = key(address & !7);
     }
 
+    /// How far up from `address` memory is known to be readable, looking at two pages; or 0.
+    #[inline(always)]
+    pub fn end_of_run(&self, address: u64) -> u64 {
+        let next = |address: u64| (address | ((1 << PAGE_BITS) - 1)).wrapping_add(1);
+        match (self.knows(address), self.knows(next(address))) {
+            (false, _) => 0,
+            (true, false) => next(address),
+            (true, true) => next(next(address)),
+        }
+    }
+
+    /// False also for an address that is not aligned.
+    #[inline(always)]
+    fn knows(&self, address: u64) -> bool {
+        self.0[(address >> PAGE_BITS) as usize % SLOTS] == key(address)
+    }
+
     #[inline(always)]
     pub fn read(&mut self, address: u64) -> Option<u64> {
-        let page = address >> PAGE_BITS;
-        if self.0[page as usize % SLOTS] != key(address) {
-            if !address.is_multiple_of(8) || page == 0 || !is_readable(address) {
+        if !self.knows(address) {
+            if !address.is_multiple_of(8) || address >> PAGE_BITS == 0 || !is_readable(address) {
                 return None;
             }
             self.trust(address);

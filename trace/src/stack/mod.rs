@@ -9,6 +9,7 @@
 //! | `memory` | Reads stack words without faulting. |
 //! | `step` | Follows one rule. |
 //! | `tree` | Numbers stacks. |
+//! | `previous` | Keeps the last walk, and tells where a new one meets it. |
 //! | `walk` | Follows rules until it meets the previous stack. |
 
 #![allow(unsafe_code)]
@@ -16,6 +17,7 @@
 mod code;
 mod loader;
 mod memory;
+mod previous;
 mod registers;
 mod rule;
 mod step;
@@ -24,6 +26,9 @@ mod walk;
 
 pub use loader::Loader;
 pub use walk::Unwinder;
+
+/// A deeper stack loses its outermost frames.
+const DEPTH: usize = 256;
 
 /// Spreads an address over all 64 bits, of which the high ones are the best.
 #[inline(always)]

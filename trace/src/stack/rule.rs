@@ -31,6 +31,7 @@ pub(super) enum Base {
 pub(super) struct Rule {
     pub frame_offset: i32,
     pub return_offset: i32,
+    /// The return address's, if the frame pointer is not stored.
     pub saved_offset: i32,
     /// Where the caller's stack pointer points, or where it is stored if `indirect`.
     pub frame: Base,
@@ -72,7 +73,10 @@ impl Rule {
         matches!(
             (self.return_address, self.saved),
             (Base::Frame, Base::Frame | Base::Nothing)
-        ) && !(self.indirect || self.signal)
+        ) && matches!(self.frame, Base::StackPointer | Base::FramePointer)
+            && !(self.indirect || self.signal)
+            && (self.saved_offset..0).contains(&self.return_offset)
+            && (self.saved_offset | self.return_offset) % 8 == 0
     }
 
     pub fn reads_frame_pointer(&self) -> bool {
@@ -109,7 +113,9 @@ impl Rule {
             row.register(entry.cie().return_address_register())?,
         )?;
         let (saved, saved_offset) = match row.register(FRAME_POINTER) {
-            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => (Base::Nothing, 0),
+            None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => {
+                (Base::Nothing, return_offset)
+            }
             Some(rule) => slot_of(&section, rule)?,
         };
         Some(Self {

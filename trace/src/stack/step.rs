@@ -3,7 +3,7 @@
 use core::hint::select_unpredictable;
 
 use super::code::Traits;
-use super::memory::ReadablePages;
+use super::memory::{self, ReadablePages};
 use super::registers::{ADDRESS_BITS, Registers};
 use super::rule::{Base, Rule};
 
@@ -14,6 +14,13 @@ pub(super) struct Load {
     pub value: u64,
 }
 
+impl Load {
+    #[inline(always)]
+    pub fn made(self) -> Option<Self> {
+        (self.address != 0).then_some(self)
+    }
+}
+
 /// A frame of the walk under way.
 #[derive(Clone, Copy)]
 pub(super) struct Step {
@@ -21,53 +28,47 @@ pub(super) struct Step {
     pub traits: Traits,
     pub return_address: Load,
     pub saved: Load,
-    /// Written only for an unusual rule.
+    /// Written only if the traits say that the step is unusual.
     pub frame: Load,
 }
 
-/// Follows a [usual](Rule::is_usual) rule. Which kind comes next is hard to predict, so there is
-/// no branch on it: a frame that saves no frame pointer loads its return address twice.
+/// Follows a [usual](Rule::is_usual) rule, if the frame ends by `readable_end`, up to which the
+/// stack can be read. Returns the caller, and the loads of its address and its frame pointer.
+///
+/// Which kind of rule comes next is hard to predict, so there is no branch on it: a frame that
+/// saves no frame pointer loads its return address twice.
 #[inline(always)]
 pub(super) fn follow(
     from: Registers,
     rule: &Rule,
-    pages: &mut ReadablePages,
-    return_address: &mut Load,
-    saved: &mut Load,
-) -> Option<Registers> {
+    readable_end: u64,
+) -> Option<(Registers, Load, Load)> {
     let base = select_unpredictable(
         rule.frame == Base::FramePointer,
         from.frame_pointer,
         from.stack_pointer,
     );
     let frame = base.wrapping_add_signed(rule.frame_offset.into());
-    let restores = rule.saved != Base::Nothing;
-    let return_slot = frame.wrapping_add_signed(rule.return_offset.into());
-    let saved_slot = select_unpredictable(
-        restores,
-        frame.wrapping_add_signed(rule.saved_offset.into()),
-        return_slot,
-    );
-    let words =
-        (frame > from.stack_pointer).then(|| pages.read(return_slot).zip(pages.read(saved_slot)));
-    let Some(Some((next, frame_pointer))) = words else {
-        (return_address.address, saved.address) = (0, 0);
+    let slots = [rule.return_offset, rule.saved_offset];
+    let [return_slot, saved_slot] = slots.map(|offset| frame.wrapping_add_signed(offset.into()));
+    if frame > readable_end
+        || !frame.is_multiple_of(8)
+        || saved_slot.cast_signed() < from.stack_pointer.cast_signed()
+    {
         return None;
-    };
-    *return_address = Load {
-        address: return_slot,
-        value: next,
-    };
-    *saved = Load {
-        address: saved_slot,
-        value: frame_pointer,
-    };
-    let frame_pointer = select_unpredictable(restores, frame_pointer, from.frame_pointer);
-    Some(Registers {
-        address: call_before(next)?,
+    }
+    // SAFETY: a usual rule's slots are aligned and lie below the frame's end, `saved_slot` lowest.
+    let [return_address, saved] = [return_slot, saved_slot].map(|address| Load {
+        address,
+        value: unsafe { memory::load(address) },
+    });
+    let restores = rule.saved != Base::Nothing;
+    let caller = Registers {
+        address: call_before(return_address.value)?,
         stack_pointer: frame,
-        frame_pointer,
-    })
+        frame_pointer: select_unpredictable(restores, saved.value, from.frame_pointer),
+    };
+    Some((caller, return_address, saved))
 }
 
 /// A return address lies after its call, perhaps in the next line or the next function.
@@ -80,12 +81,14 @@ fn call_before(return_address: u64) -> Option<u64> {
 impl Step {
     /// Follows any rule from this step's registers.
     #[cold]
+    #[inline(never)]
     pub fn follow_any(&mut self, rule: &Rule, pages: &mut ReadablePages) -> Option<Registers> {
         let Registers {
             stack_pointer,
             frame_pointer,
             ..
         } = self.registers;
+        self.traits.add(Traits::UNUSUAL);
         (self.frame, self.return_address, self.saved) = Default::default();
         let locate = |base, offset: i32, frame: u64| {
             let base = match base {
