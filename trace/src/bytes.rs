@@ -7,32 +7,55 @@ use crate::FormatError;
 /// The most bytes that a number takes.
 pub(crate) const LONGEST_NUMBER: usize = 10;
 
+/// Where bytes are written.
+pub(crate) trait Sink {
+    fn byte(&mut self, value: u8);
+
+    #[inline(always)]
+    fn number(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+}
+
+/// Appends to an array that any `u8` can index, and so checks no bounds.
+pub(crate) struct ShortWriter<'a> {
+    pub(crate) bytes: &'a mut [u8; SHORT_ROOM],
+    pub(crate) length: u8,
+}
+
+pub(crate) const SHORT_ROOM: usize = 1 << u8::BITS;
+
+impl Sink for ShortWriter<'_> {
+    #[inline(always)]
+    fn byte(&mut self, value: u8) {
+        self.bytes[usize::from(self.length)] = value;
+        self.length = self.length.wrapping_add(1);
+    }
+}
+
 /// Appends to a slice. The caller has made sure that there is room; what does not fit is dropped.
 pub(crate) struct Writer<'a> {
     bytes: &'a mut [u8],
     pub(crate) length: usize,
 }
 
-impl<'a> Writer<'a> {
-    pub(crate) fn new(bytes: &'a mut [u8]) -> Self {
-        Self { bytes, length: 0 }
-    }
-
+impl Sink for Writer<'_> {
     #[inline(always)]
-    pub(crate) fn byte(&mut self, value: u8) {
+    fn byte(&mut self, value: u8) {
         if let Some(slot) = self.bytes.get_mut(self.length) {
             *slot = value;
         }
         self.length += 1;
     }
+}
 
-    #[inline(always)]
-    pub(crate) fn number(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.byte(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.byte(value as u8);
+impl<'a> Writer<'a> {
+    pub(crate) fn new(bytes: &'a mut [u8]) -> Self {
+        Self { bytes, length: 0 }
     }
 
     pub(crate) fn raw(&mut self, bytes: &[u8]) {

@@ -2,7 +2,7 @@
 //!
 //! A record is written whole or not at all, and the history changes only when it is written.
 
-use crate::bytes::{LONGEST_NUMBER, Writer, zigzag};
+use crate::bytes::{LONGEST_NUMBER, SHORT_ROOM, ShortWriter, Sink, Writer, zigzag};
 use crate::wire::{ADDRESS_STEP, History, WHOLE_ADDRESS, tag};
 use crate::{Event, Operation, Record};
 
@@ -31,16 +31,17 @@ impl Encoder {
     /// The room that [`Self::encode`] wants for `record`.
     #[inline(always)]
     pub fn room_for(record: &Record<'_>) -> usize {
-        LONGEST_FIXED_PART
-            + match record {
-                Record::Module(module) => module.path.len() + module.build_id.len(),
-                Record::ThreadName(text)
-                | Record::Command(text)
-                | Record::Phase(text)
-                | Record::Buffer { name: text, .. }
-                | Record::MemoryType { name: text, .. } => text.len(),
-                _ => 0,
-            }
+        let strings = match record {
+            Record::Event(_) => return SHORT_ROOM,
+            Record::Module(module) => module.path.len() + module.build_id.len(),
+            Record::ThreadName(text)
+            | Record::Command(text)
+            | Record::Phase(text)
+            | Record::Buffer { name: text, .. }
+            | Record::MemoryType { name: text, .. } => text.len(),
+            _ => 0,
+        };
+        LONGEST_FIXED_PART + strings
     }
 
     /// Writes `record` at the start of `output` and returns its length, or returns `None` if
@@ -48,13 +49,21 @@ impl Encoder {
     ///
     /// `time` is in ticks. One that is earlier than the last record's counts as equal to it, and
     /// frames, threads and [`Record::ForgetStacks`] keep the last record's.
-    #[inline(always)]
     pub fn encode(&mut self, time: u64, record: &Record<'_>, output: &mut [u8]) -> Option<usize> {
         let output = output.get_mut(..Self::room_for(record))?;
-        Some(match record {
-            Record::Event(event) if has_short_form(event) => self.short_event(time, event, output),
-            _ => self.other(time, record, output),
-        })
+        let short = match record {
+            Record::Event(event) => self.encode_short(time, event, output),
+            _ => None,
+        };
+        Some(short.unwrap_or_else(|| self.other(time, record, output)))
+    }
+
+    /// As [`Self::encode`], but `None` also for an event that has no short form. It is inlined, so
+    /// that a caller pays only for its own operation.
+    #[inline(always)]
+    pub fn encode_short(&mut self, time: u64, event: &Event, output: &mut [u8]) -> Option<usize> {
+        let bytes = output.first_chunk_mut().filter(|_| has_short_form(event))?;
+        Some(self.short_event(time, event, ShortWriter { bytes, length: 0 }))
     }
 
     #[inline(always)]
@@ -65,7 +74,7 @@ impl Encoder {
     }
 
     #[inline(always)]
-    fn short_event(&mut self, time: u64, event: &Event, output: &mut [u8]) -> usize {
+    fn short_event(&mut self, time: u64, event: &Event, mut writer: ShortWriter<'_>) -> usize {
         let elapsed = self.advance(time);
         let form = match event.operation {
             Operation::Free if event.address == self.history.latest => tag::FREE_LATEST,
@@ -81,7 +90,6 @@ impl Encoder {
             0
         };
 
-        let mut writer = Writer::new(output);
         writer.byte(tag::BLOCK | form | details | event.stack as u8 & tag::STACK);
         writer.number(u64::from(event.stack >> tag::STACK_BITS));
         writer.number(elapsed);
@@ -104,7 +112,7 @@ impl Encoder {
             }
             self.history.latest = event.address;
         }
-        writer.length
+        writer.length.into()
     }
 
     fn other(&mut self, time: u64, record: &Record<'_>, output: &mut [u8]) -> usize {
@@ -155,7 +163,7 @@ fn has_short_form(event: &Event) -> bool {
 }
 
 #[inline(always)]
-fn write_address(writer: &mut Writer<'_>, address: u64, base: u64) {
+fn write_address(writer: &mut ShortWriter<'_>, address: u64, base: u64) {
     let distance = address.wrapping_sub(base) as i64;
     if distance % ADDRESS_STEP == 0 {
         writer.number(zigzag(distance / ADDRESS_STEP) + 1);

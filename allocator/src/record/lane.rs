@@ -2,7 +2,7 @@
 //!
 //! One thread at a time holds a lane, so nothing here is shared.
 
-use tapmalloc_trace::{ChunkHeader, Encoder, Record, Unwinder};
+use tapmalloc_trace::{ChunkHeader, Encoder, Event, Record, Unwinder};
 
 use super::output::Chunk;
 use super::session::Session;
@@ -60,16 +60,20 @@ impl Lane {
 impl Stream {
     #[inline(never)]
     pub(super) fn write(&mut self, session: &Session, time: u64, record: &Record<'_>) {
-        self.write_inline(session, time, record);
+        while !(self.chunk).write(|free| self.encoder.encode(time, record, free))
+            && self.next_chunk(session, Encoder::room_for(record))
+        {}
     }
 
+    /// As [`Self::write`], with the usual case inlined.
     #[inline(always)]
-    pub(super) fn write_inline(&mut self, session: &Session, time: u64, record: &Record<'_>) {
-        while !self.chunk.write(
+    pub(super) fn write_event(&mut self, session: &Session, time: u64, event: Event) {
+        if !self.chunk.write(
             #[inline(always)]
-            |free| self.encoder.encode(time, record, free),
-        ) && self.next_chunk(session, Encoder::room_for(record))
-        {}
+            |free| self.encoder.encode_short(time, &event, free),
+        ) {
+            self.write(session, time, &Record::Event(event));
+        }
     }
 
     /// After a failure the lane has no chunk for good, so no record follows one that was lost.

@@ -3,7 +3,8 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `listen` | Turns the allocator's events into the trace's. |
-//! | `sample` | Picks blocks by bytes, and remembers which. |
+//! | `thread` | Each thread's state, and how it writes an event. |
+//! | `countdown`, `sampled` | Pick blocks by bytes, and remember which. |
 //! | `thinning` | Tells the heap which block events sampling has no use for. |
 //! | `session` | One process's recording: its clock, its lanes and its end. |
 //! | `lane` | One stream of records, written by one thread at a time. |
@@ -20,14 +21,16 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod buffers;
+mod countdown;
 mod lane;
 mod listen;
 mod name;
 mod output;
 pub(crate) mod perf;
-mod sample;
+mod sampled;
 mod session;
 pub(crate) mod thinning;
+mod thread;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr::{self, NonNull};
@@ -39,7 +42,7 @@ use tapmalloc_trace::{FileHeader, Loader};
 use self::name::Path;
 use self::session::Session;
 use crate::config::{self, Key};
-use crate::event::{Kind, Request};
+use crate::event::{Handler, Kind, Request};
 use crate::hub;
 use crate::os::clock::Clock;
 use crate::os::file::{self, Failure};
@@ -125,16 +128,37 @@ fn start(path: &CStr) -> Result<(), Failure> {
     task::at_exit(at_exit);
     schedule::at_fork(nothing, nothing, in_child);
     buffers::start();
+    // Ahead of a call, to see when it starts; and ahead of a handler that might crash.
+    // SAFETY: the handler takes a `Recorder`, which lasts for good.
+    unsafe {
+        subscribe(
+            listen::KINDS,
+            i32::MIN,
+            listen::handle,
+            place.as_ptr().cast(),
+        )
+    }
+}
+
+/// Subscribes for good.
+///
+/// # Safety
+/// `handler` may be called with `argument` at any time.
+unsafe fn subscribe(
+    kinds: Kind,
+    priority: i32,
+    handler: Handler,
+    argument: *mut c_void,
+) -> Result<(), Failure> {
     let request = Request {
-        kinds: listen::KINDS,
-        // Ahead of a call, to see when it starts; and ahead of a handler that might crash.
-        priority: i32::MIN,
+        kinds,
+        priority,
         existing: false,
-        handler: listen::handle,
-        argument: place.as_ptr().cast(),
+        handler,
+        argument,
         destructor: None,
     };
-    // SAFETY: the handler takes a `Recorder`, which lasts for good.
+    // SAFETY: the caller's promise.
     match unsafe { (hub::get().subscribe)(&request) } {
         0 => Err(Failure(libc::EUSERS)),
         _ => Ok(()),

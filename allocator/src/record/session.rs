@@ -5,6 +5,7 @@
 //! nothing behind, and a signal handler never waits for the code that it interrupted.
 
 use core::cell::{Cell, UnsafeCell};
+use core::ffi::CStr;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64, compiler_fence};
@@ -14,8 +15,9 @@ use tapmalloc_trace::{ChunkHeader, FileHeader, Record, State};
 use super::lane::Lane;
 use super::name::Path;
 use super::output::{Chunk, Output};
-use super::sample::Sampled;
+use super::sampled::Sampled;
 use super::{Recorder, reserve, thinning};
+use crate::hub;
 use crate::os::file::{self, Failure};
 use crate::os::{clock, line, memory, process, schedule, task};
 
@@ -40,6 +42,8 @@ pub(super) struct Session {
     /// The tick at which the resident set is read next.
     next_gauge: AtomicU64,
     unmaps: AtomicU64,
+    /// A bit for each memory type whose name is in the trace.
+    named_types: AtomicU64,
     stopped: AtomicBool,
     output: Output,
     path: Path,
@@ -155,6 +159,17 @@ impl Session {
 
     pub(super) fn count_unmap(&self) {
         self.unmaps.fetch_add(1, Relaxed);
+    }
+
+    /// Writes the name of a type of device memory, the first time.
+    pub(super) fn name_memory_type(&self, id: u32) {
+        let bit = 1 << (id % u64::BITS);
+        if self.named_types.fetch_or(bit, Relaxed) & bit == 0
+            && let Some(name) = hub::get().devices.names.get(id).map(CStr::to_bytes)
+        {
+            let record = Record::MemoryType { id, name };
+            self.with_lane(&Cell::new(0), |lane| lane.stream.write(self, 0, &record));
+        }
     }
 
     /// Notes the resident set if that is due at `time`.

@@ -6,8 +6,8 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::listen::current;
-use super::sample::Sampled;
+use super::sampled::Sampled;
+use super::thread::current;
 use crate::event::{self, Kind};
 
 /// The picked blocks of the latest session. A fork has its parent's until its first event.

@@ -12,9 +12,8 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use core::{fmt, hint, ptr};
 
 use self::tally::Tally;
-use super::{nothing, reserve};
-use crate::event::{Event, Kind, Request};
-use crate::hub;
+use super::{nothing, reserve, subscribe};
+use crate::event::{Event, Kind};
 use crate::hub::profiler::{self, Call, Figures};
 use crate::os::counter::{Counter, Source};
 use crate::os::file::{Failure, File};
@@ -90,18 +89,8 @@ pub(super) fn start(choice: usize) -> Result<(), Failure> {
     schedule::at_fork(nothing, nothing, in_child);
     // A subscriber brings the hooks in, and has them take the path on which they measure.
     extern "C" fn ignore(_: *mut Event, _: *mut c_void) {}
-    let request = Request {
-        kinds: Kind::CALLS,
-        priority: 0,
-        existing: false,
-        handler: ignore,
-        argument: ptr::null_mut(),
-        destructor: None,
-    };
     // SAFETY: the handler uses no argument.
-    if unsafe { (hub::get().subscribe)(&request) } == 0 {
-        return Err(Failure(libc::EUSERS));
-    }
+    unsafe { subscribe(Kind::CALLS, 0, ignore, ptr::null_mut()) }?;
     METER.store(place.as_ptr(), Release);
     const TRIES: u64 = 201;
     for _ in 0..hint::black_box(TRIES) {

@@ -1,0 +1,93 @@
+//! What the recorder keeps for each thread, and how a thread writes an event.
+//!
+//! An event is timed after what it obtains and before what it gives back. So in order of time a
+//! block is freed before its address is allocated again, whichever threads do it.
+
+use core::cell::Cell;
+use core::ptr;
+
+use tapmalloc_trace::{Event, Operation, Record};
+
+use super::countdown::Countdown;
+use super::lane::Lane;
+use super::session::Session;
+use crate::os::task;
+use crate::os::tls::thread_area;
+
+/// Zeros are a thread that has had no event. There is nothing to tear down.
+pub(super) struct Thread {
+    /// The session that the rest is for. A fork inherits its parent's.
+    session: Cell<*const Session>,
+    /// The clock at the start of the allocation, or of the mapping call, under way; or 0.
+    pub(super) block_start: Cell<u64>,
+    pub(super) mapping_start: Cell<u64>,
+    pub(super) countdown: Countdown,
+    /// A digest of the name in the trace.
+    name: Cell<u64>,
+    id: Cell<u32>,
+    events: Cell<u16>,
+    lane: Cell<u8>,
+    /// Sampling has left out a block event since the last one that it recorded.
+    pub(super) gap: Cell<bool>,
+}
+
+thread_area!(pub(super) mod current: Thread);
+
+impl Thread {
+    #[inline(always)]
+    pub(super) fn is_in(&self, session: &Session) -> bool {
+        ptr::eq(self.session.get(), session)
+    }
+
+    #[cold]
+    pub(super) fn join(&self, session: &Session) {
+        self.session.set(session);
+        self.id.set(task::thread_id());
+        self.name.set(0);
+        self.events.set(0);
+        let seed = session.recorder.clock.now() ^ u64::from(self.id.get()) << 40;
+        self.countdown.seed(seed, session.recorder.sample_interval);
+    }
+
+    /// Adds its times and its stack to `event`, and writes it. `start` is the clock then, or 0.
+    #[inline(always)]
+    pub(super) fn write(&self, session: &Session, mut event: Event, start: u64) {
+        let clock = session.recorder.clock;
+        let end = clock.now();
+        if start != 0 {
+            event.duration = end.saturating_sub(start);
+        }
+        let time = session.ticks(end);
+        session.with_lane(
+            &self.lane,
+            #[inline(always)]
+            |lane| {
+                lane.switch_to(session, self.id.get());
+                // Threads are mostly named early, so look often at first and rarely later.
+                let events = self.events.replace(self.events.get().wrapping_add(1));
+                if events & events.wrapping_sub(1) == 0 {
+                    self.write_name(session, lane);
+                }
+                // A free is charged to the stack of its block. Its own would double the cost.
+                if event.operation != Operation::Free {
+                    event.stack = lane.capture(session);
+                }
+                lane.stream.write_event(session, time, event);
+                session.gauge_if_due(lane, time);
+            },
+        );
+        clock.wait_past(end);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_name(&self, session: &Session, lane: &mut Lane) {
+        let name = task::thread_name();
+        let whole = u128::from_ne_bytes(name);
+        let digest = whole as u64 ^ ((whole >> 64) as u64).rotate_left(29);
+        if self.name.replace(digest) != digest {
+            let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+            lane.stream.write(session, 0, &Record::ThreadName(name));
+        }
+    }
+}
