@@ -53,7 +53,10 @@ unsafe fn control<T>(file: File, request: usize, argument: &mut T) -> Result<usi
 
 /// Watches pages of the process that opened it, even from a fork.
 #[derive(Clone, Copy)]
-pub(crate) struct Watcher(File);
+pub(crate) struct Watcher {
+    file: File,
+    identity: (u64, u64),
+}
 
 impl Watcher {
     pub(crate) fn open() -> Result<Self, Failure> {
@@ -63,13 +66,20 @@ impl Watcher {
             ..0 => return Err(Failure(errno::get())),
             number => File(number).out_of_the_way(),
         };
-        let agreed = Self(file).request(API, [API_VERSION, FEATURES, 0, 0]);
-        agreed.map(|()| Self(file)).inspect_err(|_| file.close())
+        let identity = file.identity().unwrap_or_default();
+        let watcher = Self { file, identity };
+        let agreed = watcher.request(API, [API_VERSION, FEATURES, 0, 0]);
+        agreed.map(|()| watcher).inspect_err(|_| file.close())
+    }
+
+    /// False if the program has closed the descriptor, which ends all watching.
+    pub(crate) fn is_open(self) -> bool {
+        self.file.identity() == Some(self.identity)
     }
 
     fn request(self, request: usize, mut words: [usize; 4]) -> Result<(), Failure> {
         // SAFETY: no request of a `userfaultfd` here takes more than four words.
-        unsafe { control(self.0, request, &mut words) }.map(drop)
+        unsafe { control(self.file, request, &mut words) }.map(drop)
     }
 
     /// From now on, `pages` count as unwritten until they are written.
@@ -80,7 +90,9 @@ impl Watcher {
 
     pub(crate) fn unwatch(self, pages: Range<usize>) {
         // It fails only where there is nothing left to undo.
-        let _ = self.request(UNREGISTER, [pages.start, pages.len(), 0, 0]);
+        if self.is_open() {
+            let _ = self.request(UNREGISTER, [pages.start, pages.len(), 0, 0]);
+        }
     }
 }
 

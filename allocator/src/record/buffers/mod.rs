@@ -16,14 +16,15 @@ mod table;
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::ops::Range;
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use core::{fmt, ptr, slice};
 
 use self::table::{CAPACITY, Table};
-use super::{Recorder, nothing, reserve};
+use super::{Recorder, listen, nothing, reserve, subscribe};
 use crate::config::Key;
-use crate::event::{Event, Flags, Kind, Request};
-use crate::hub::{self, profiler::Mark};
+use crate::event::{Event, Kind};
+use crate::hub::profiler::Mark;
 use crate::os::file::Failure;
 use crate::os::line::{self, Escaped};
 use crate::os::{errno, memory, schedule, task};
@@ -48,7 +49,7 @@ struct Spans {
     ends: [[AtomicUsize; 2]; CAPACITY],
 }
 
-static TRACKER: spin::Once<Result<&Tracker, Failure>> = spin::Once::new();
+static TRACKER: AtomicPtr<Tracker> = AtomicPtr::new(ptr::null_mut());
 
 impl Spans {
     /// The slot and the bytes of each buffer.
@@ -68,27 +69,27 @@ impl Spans {
 
 impl Tracker {
     fn get() -> Option<&'static Self> {
-        TRACKER.get()?.ok()
+        // SAFETY: it is null or a mapping that lasts for good, and zeros are a valid tracker.
+        unsafe { TRACKER.load(Acquire).as_ref() }
+    }
+
+    fn get_or_create() -> Result<&'static Self, Failure> {
+        // Unlike a `Once`, a turn does not hang a fork that another thread made meanwhile.
+        static CREATION: Turn = Turn::new();
+        let create = || CREATION.take(|| Self::get().map_or_else(Self::create, Ok));
+        Self::get().map_or_else(create, Ok)
     }
 
     #[cold]
     fn create() -> Result<&'static Self, Failure> {
-        // SAFETY: the mapping lasts for good, and zeros are a valid tracker.
-        let tracker = unsafe { reserve::<Self>()?.as_ref() };
-        schedule::at_fork(nothing, nothing, in_child);
-        let request = Request {
-            kinds: Kind::FREE | Kind::VM_UNMAPPED | Kind::MREMAP,
-            priority: -1,
-            existing: false,
-            handler: on_release,
-            argument: ptr::null_mut(),
-            destructor: None,
-        };
+        let place = reserve::<Self>()?;
+        let kinds = Kind::FREE | Kind::VM_UNMAPPED | Kind::MREMAP;
         // SAFETY: the handler uses no argument.
-        match unsafe { (hub::get().subscribe)(&request) } {
-            0 => Err(Failure(libc::EUSERS)),
-            _ => Ok(tracker),
-        }
+        unsafe { subscribe(kinds, -1, on_release, ptr::null_mut()) }?;
+        schedule::at_fork(nothing, nothing, in_child);
+        TRACKER.store(place.as_ptr(), Release);
+        // SAFETY: as in `get`.
+        Ok(unsafe { place.as_ref() })
     }
 
     /// Lends `work` the table as it is, even if that is the parent's.
@@ -121,7 +122,7 @@ impl Tracker {
 /// Called as a recording starts. A program's handler of faults must come through ours from then on.
 pub(super) fn start() {
     if Key::TrackReads.is_on()
-        && let Ok(tracker) = TRACKER.call_once(Tracker::create)
+        && let Ok(tracker) = Tracker::get_or_create()
     {
         signal::install(tracker);
     }
@@ -176,12 +177,12 @@ fn begin(mark: Mark, span: Range<usize>, original: &[u8]) {
         }
         return;
     }
-    match TRACKER.call_once(Tracker::create) {
+    match Tracker::get_or_create() {
         Ok(tracker) if mark == Mark::Phase => {
             tracker.change(&mut |table, spans| table.begin_phase(spans, name))
         }
         Ok(tracker) => tracker.change(&mut |table, spans| table.track(spans, span.clone(), name)),
-        Err(failure) => refuse(name, "is not tracked", failure),
+        Err(failure) => refuse(name, "is not tracked", &failure),
     }
 }
 
@@ -193,9 +194,8 @@ fn release(address: usize, size: usize) {
 unsafe extern "C" fn on_release(event: *mut Event, _: *mut c_void) {
     // SAFETY: a handler is given a valid event.
     let event = unsafe { &*event };
-    // Discarded pages stay mapped. A `dlclose` announces every library, and most of them stay.
-    let is_guess = event.flags.contains(Flags::TENTATIVE) && event.cause == Kind::NONE;
-    if event.cause != Kind::MADVISE && !is_guess {
+    // Discarded pages stay mapped.
+    if event.cause != Kind::MADVISE && !listen::is_of_dlclose(event) {
         release(event.address.addr(), event.size);
     }
 }

@@ -183,7 +183,7 @@ impl Table {
     }
 
     fn watch(&mut self, spans: &Spans, pages: Range<usize>) -> Result<(), Failure> {
-        if !self.has_watcher {
+        if !(self.has_watcher && self.watcher.is_open()) {
             (self.watcher, self.has_watcher) = (Watcher::open()?, true);
         }
         let mut rest = pages.clone();
