@@ -42,8 +42,8 @@ extern "C" fn allocate_middle(size: usize) -> Option<Block> {
 
 #[inline(never)]
 extern "C" fn allocate_other(size: usize) -> Option<Block> {
-    checked::allocate(size)
-        .or_else(|| thinned::try_allocate(size))
+    thinned::try_allocate(size)
+        .or_else(|| checked::allocate(size))
         .or_else(|| allocate_slowly(size, HEADER, false))
 }
 
@@ -133,9 +133,9 @@ pub(crate) unsafe fn free_exact(block: Block, size: usize) {
 pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
     // SAFETY: the caller's promise.
     unsafe {
-        match thread::door().open() {
-            Some(_) => free(pointer),
-            None => free_slowly(pointer, size),
+        match thread::door().open().is_some() || Watch::is_thinned() {
+            true => free(pointer),
+            false => free_slowly(pointer, size),
         }
     }
 }
@@ -169,7 +169,10 @@ unsafe extern "C" fn free_other(pointer: *mut u8, pass: Pass) {
 unsafe extern "C" fn free_diverted(pointer: *mut u8, pass: Pass) {
     if let Some(block) = Block::new(pointer) {
         // SAFETY: the caller's promise.
-        unsafe { checked::free(block, pass).unwrap_or_else(|| free_unless_sampled(block, UNSIZED)) }
+        unsafe {
+            (thinned::try_free(block, pass).or_else(|| checked::free(block, pass)))
+                .unwrap_or_else(|| free_block_slowly(block, UNSIZED))
+        }
     }
 }
 
@@ -181,19 +184,7 @@ unsafe extern "C" fn free_diverted(pointer: *mut u8, pass: Pass) {
 unsafe fn free_slowly(pointer: *mut u8, size: usize) {
     if let Some(block) = Block::new(pointer) {
         // SAFETY: the caller's promise.
-        unsafe { free_unless_sampled(block, size) }
-    }
-}
-
-/// # Safety
-/// As for [`free`].
-#[inline(never)]
-unsafe extern "C" fn free_unless_sampled(block: Block, size: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !thinned::try_free(block) {
-            free_block_slowly(block, size);
-        }
+        unsafe { free_block_slowly(block, size) }
     }
 }
 
@@ -293,6 +284,9 @@ unsafe extern "C" fn reallocate_slowly(
     };
     // SAFETY: the caller's promise.
     unsafe {
+        if let Some(new) = thinned::try_reallocate(block, wish, fit) {
+            return Some(new);
+        }
         match (Found::at(block, Fault::UseOfFreed), Watch::current()) {
             (Some(found), Some(watch)) => watch.reallocate(block, found, wish, fit),
             (Some(found), None) => {

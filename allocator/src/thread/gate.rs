@@ -149,6 +149,13 @@ impl Pass {
             .then(|| unsafe { self.door.bin_at(self.sign.0.wrapping_sub(Sign::OWN)) })
     }
 
+    /// What the gate would have read had it been open, if the thread has a cache.
+    #[inline(always)]
+    pub(crate) fn as_if_open(self) -> Option<Self> {
+        let sign = Sign(usize::from(self.sign.bits() | self.cache()?.key.get()));
+        Some(Self { sign, ..self })
+    }
+
     /// The cache, if the gate was open.
     #[inline(always)]
     pub(crate) fn open(self) -> Option<&'static Cache> {
