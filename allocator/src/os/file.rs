@@ -8,6 +8,7 @@ use core::ptr::{self, NonNull};
 use core::{fmt, mem};
 
 use super::errno;
+use super::memory::PageRange;
 
 /// An `errno`. It displays as its description.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +122,26 @@ pub(crate) fn map_sparse(length: usize) -> Result<NonNull<u8>, Failure> {
         -1,
         0,
     )
+}
+
+/// Puts private zeros in the place of `range`.
+///
+/// # Safety
+/// The caller owns `range`, and zeros are valid there.
+pub(crate) unsafe fn cover(range: PageRange) {
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    // SAFETY: the caller's promise.
+    unsafe {
+        libc::mmap(
+            range.start.as_ptr().cast(),
+            range.length,
+            protection,
+            flags,
+            -1,
+            0,
+        )
+    };
 }
 
 fn map(

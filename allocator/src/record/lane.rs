@@ -80,14 +80,15 @@ impl Stream {
     #[cold]
     #[inline(never)]
     fn next_chunk(&mut self, session: &Session, room: usize) -> bool {
-        self.chunk.close();
+        self.chunk.seal();
+        self.chunk = Chunk::default();
         let wanted = (self.length / GROWTH)
             .min(LONGEST_CHUNK)
             .max(ChunkHeader::LENGTH + room);
         let length = wanted.next_multiple_of(page_size());
-        let Some(chunk) =
-            session.append(ChunkHeader::new(self.number, self.sequence, length as u32))
-        else {
+        let header = ChunkHeader::new(self.number, self.sequence, length as u32);
+        // SAFETY: the lane has just let go of its chunk.
+        let Some(chunk) = (unsafe { session.append(header) }) else {
             return false;
         };
         (self.chunk, self.sequence) = (chunk, self.sequence.wrapping_add(1));

@@ -50,6 +50,9 @@ use crate::os::memory::{self, PageRange};
 use crate::os::process::Environment;
 use crate::os::{errno, line, object, schedule, task};
 
+/// How many threads can write at once.
+const LANES: usize = 64;
+
 /// What a process and its forks have in common.
 struct Recorder {
     current: &'static Current,
@@ -174,13 +177,14 @@ extern "C" fn at_exit(_: *mut c_void) {
 
 extern "C" fn nothing() {}
 
-/// Stands in for `MADV_WIPEONFORK` on emulators that ignore it.
 extern "C" fn in_child() {
-    if let Some(recorder) = Recorder::get()
-        && recorder
-            .running()
-            .is_some_and(|session| session.process != schedule::process_id())
-    {
+    let Some(recorder) = Recorder::get() else {
+        return;
+    };
+    let latest = recorder.latest();
+    if let Some(parent) = latest.filter(|session| session.process != schedule::process_id()) {
+        errno::preserve(|| parent.leave_to_parent());
+        // This stands in for `MADV_WIPEONFORK` on emulators that ignore it.
         recorder.current.session.store(ptr::null_mut(), Relaxed);
         recorder.current.claimed.store(false, Relaxed);
         recorder.current.settled.store(false, Relaxed);
@@ -198,6 +202,11 @@ impl Recorder {
     fn running(&self) -> Option<&'static Session> {
         // SAFETY: it is null, or a session that was filled in and lasts for good.
         unsafe { self.current.session.load(Acquire).as_ref() }
+    }
+
+    fn latest(&self) -> Option<&'static Session> {
+        // SAFETY: it is null, or a session of this process or an ancestor, which lasts for good.
+        unsafe { self.latest.load(Relaxed).as_ref() }
     }
 
     /// This process's session, begun now if this is its first event. `None` after a failure.
@@ -220,9 +229,7 @@ impl Recorder {
                 if claimed.swap(true, Relaxed) {
                     return schedule::pause(&mut round);
                 }
-                // SAFETY: it is null, or the parent's session, whose memory a fork inherits.
-                let parent = unsafe { self.latest.load(Relaxed).as_ref() };
-                if let Some(new) = Session::begin(self, parent) {
+                if let Some(new) = Session::begin(self, self.latest()) {
                     self.latest.store(new.as_ptr(), Relaxed);
                     session.store(new.as_ptr(), Release);
                 }

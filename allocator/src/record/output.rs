@@ -10,21 +10,22 @@ use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use tapmalloc_trace::{ChunkHeader, FileHeader, State};
 
+use super::LANES;
 use super::name::Path;
 use crate::event::Kind;
 use crate::hub;
-use crate::os::file::{Failure, File};
+use crate::os::file::{self, Failure, File};
 use crate::os::memory::{self, PageRange};
-use crate::os::task;
 use crate::sync::Lock;
 
 pub(super) struct Output {
-    /// Changed under `growing`.
+    /// Changed under `chunks`.
     descriptor: AtomicI64,
     identity: Option<(u64, u64)>,
     /// The file's first page.
     header: NonNull<u8>,
-    growing: Lock<()>,
+    /// Each lane's chunk. It is held with signals blocked, and while the file grows.
+    chunks: Lock<[Option<PageRange>; LANES]>,
 }
 
 impl Output {
@@ -41,7 +42,7 @@ impl Output {
             descriptor: file.0.into(),
             identity: file.identity(),
             header: start,
-            growing: Lock::new(()),
+            chunks: Lock::new([None; LANES]),
         })
     }
 
@@ -56,22 +57,44 @@ impl Output {
     }
 
     /// Adds a chunk to the file, which is at `path` if the program has closed our descriptor.
-    pub(super) fn append(&self, header: ChunkHeader, path: &Path) -> Result<Chunk, Failure> {
-        // A signal handler that mapped memory here would wait for the thread that it stopped.
-        task::without_signals(|| {
-            let _growing = self.growing.lock();
-            let file = self.file().map_or_else(|| self.reopen(path), Ok)?;
-            let end = self.field(FileHeader::FILE_LENGTH_OFFSET);
-            let range = reserve_and_map(file, end.load(Relaxed), header.length as usize)?;
-            // SAFETY: the mapping is new, and longer than a header.
-            unsafe { range.start.cast().write(header.to_bytes()) };
-            end.fetch_add(header.length.into(), Release);
-            Ok(Chunk {
-                start: Some(range.start),
-                length: range.length,
-                used: 0,
-            })
+    ///
+    /// # Safety
+    /// Signals are blocked, and the lane's last chunk is not used again.
+    pub(super) unsafe fn append(&self, header: ChunkHeader, path: &Path) -> Result<Chunk, Failure> {
+        let mut chunks = self.chunks.lock();
+        let file = self.file().map_or_else(|| self.reopen(path), Ok)?;
+        let end = self.field(FileHeader::FILE_LENGTH_OFFSET);
+        let range = reserve_and_map(file, end.load(Relaxed), header.length as usize)?;
+        // SAFETY: the mapping is new, and longer than a header.
+        unsafe { range.start.cast().write(header.to_bytes()) };
+        end.fetch_add(header.length.into(), Release);
+        let last = chunks[usize::from(header.lane) % LANES].replace(range);
+        drop(chunks);
+        if let Some(last) = last {
+            // SAFETY: the caller's promise.
+            let unmap = || unsafe { memory::unmap(last) };
+            hub::quietly(Kind::MUNMAP, last.address(), last.length, unmap);
+        }
+        Ok(Chunk {
+            start: Some(range.start),
+            length: range.length,
+            used: 0,
         })
+    }
+
+    /// For a fork of a process with one thread: what it still writes no longer reaches the file.
+    pub(super) fn detach(&self) {
+        let (start, length) = (self.header, memory::page_size());
+        let chunks = self.chunks.lock();
+        for &range in chunks
+            .iter()
+            .flatten()
+            .chain([&PageRange { start, length }])
+        {
+            // SAFETY: these mappings are ours, and nothing is decided by what they hold.
+            let cover = || unsafe { file::cover(range) };
+            hub::quietly(Kind::MMAP, range.address(), range.length, cover);
+        }
     }
 
     /// For a fork, which has a file of its own.
@@ -114,6 +137,7 @@ fn reserve_and_map(file: File, offset: u64, length: usize) -> Result<PageRange, 
 }
 
 /// The chunk that a lane is filling. Zeros are none, which has no room.
+#[derive(Default)]
 pub(super) struct Chunk {
     start: Option<NonNull<u8>>,
     length: usize,
@@ -149,21 +173,6 @@ impl Chunk {
             let records = slice::from_raw_parts(start.add(ChunkHeader::LENGTH).as_ptr(), self.used);
             let seal: &AtomicU64 = start.add(ChunkHeader::SEAL_OFFSET).cast().as_ref();
             seal.store(ChunkHeader::seal_of(records), Release);
-        }
-    }
-
-    /// Seals and unmaps it, which leaves none.
-    pub(super) fn close(&mut self) {
-        self.seal();
-        if let Some(start) = self.start.take() {
-            let range = PageRange {
-                start,
-                length: self.length,
-            };
-            // SAFETY: the mapping was this chunk's alone, and it has let go of it.
-            hub::quietly(Kind::MUNMAP, range.address(), range.length, || unsafe {
-                memory::unmap(range)
-            });
         }
     }
 }

@@ -16,12 +16,11 @@ use super::lane::Lane;
 use super::name::Path;
 use super::output::{Chunk, Output};
 use super::sampled::Sampled;
-use super::{Recorder, reserve, thinning};
+use super::{LANES, Recorder, reserve, thinning};
 use crate::hub;
 use crate::os::file::{self, Failure};
 use crate::os::{clock, line, memory, process, schedule, task};
 
-const LANES: usize = 64;
 /// The resident set is read after a quarter of the time so far, within these nanoseconds.
 const GAUGE_PAUSES: [u64; 2] = [500_000, 10_000_000];
 
@@ -203,24 +202,37 @@ impl Session {
     }
 
     /// A new chunk, unless the recording has stopped.
-    pub(super) fn append(&self, header: ChunkHeader) -> Option<Chunk> {
-        if self.stopped.load(Relaxed) {
-            return None;
+    ///
+    /// # Safety
+    /// The lane's last chunk is not used again.
+    pub(super) unsafe fn append(&self, header: ChunkHeader) -> Option<Chunk> {
+        // A signal handler that mapped memory here would wait for the thread that it stopped.
+        task::without_signals(|| {
+            if self.stopped.load(Relaxed) {
+                return None;
+            }
+            // SAFETY: the caller's promise.
+            let chunk = unsafe { self.output.append(header, &self.path) };
+            chunk.inspect_err(|&failure| self.stop(failure)).ok()
+        })
+    }
+
+    /// Called in a fork. If a signal handler made it, the child may go back into an event that the
+    /// parent has long since written.
+    pub(super) fn leave_to_parent(&self) {
+        // With more threads the heap's own locks rule that out, and ours may be held.
+        if process::is_single_threaded() {
+            self.stopped.store(true, Relaxed);
+            task::without_signals(|| self.output.detach());
         }
-        self.output
-            .append(header, &self.path)
-            .inspect_err(|&failure| self.stop(failure))
-            .ok()
     }
 
     /// Ends the recording early. Events that are under way may still be written.
     #[cold]
     pub(super) fn stop(&self, reason: impl core::fmt::Display) {
-        self.recorder
-            .current
-            .session
-            .store(ptr::null_mut(), Relaxed);
         if !self.stopped.swap(true, Relaxed) {
+            let current = &self.recorder.current.session;
+            current.store(ptr::null_mut(), Relaxed);
             self.output.set_state(State::Stopped);
             line::report(format_args!(
                 "recording to {} has stopped: {reason}. The trace so far is readable, and the program goes on.",
