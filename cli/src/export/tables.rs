@@ -85,7 +85,8 @@ pub fn write_json(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()>
                 Some(name) => name.clone(),
                 None => format!("memory type {memory_type}"),
             };
-            json!({"id": id, "name": name, "device": (id != 0).then_some(device)})
+            let is_known = id != 0 && *device != u32::MAX;
+            json!({"id": id, "name": name, "device": is_known.then_some(device)})
         });
     let threads = catalog
         .threads

@@ -1,9 +1,9 @@
 //! Ranks call sites, and the stacks under each, for every section of a report.
 
-use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 use super::{Arguments, Costs, Run};
-use crate::analysis::{Amount, Measure};
+use crate::analysis::{Amount, Cost, Measure};
 use crate::symbols::Symbols;
 
 pub struct Section {
@@ -26,73 +26,65 @@ pub struct Ranked<T> {
     pub others_amount: Amount,
 }
 
+/// The key and the title of each of the heap's sections.
+const HEAP: &[(&str, &str, Measure)] = &[
+    ("peak", "Peak consumers", Measure::Peak),
+    ("leaks", "Leaks", Measure::Leaked),
+    ("calls", "Most calls", Measure::Calls),
+    ("temporary", "Temporary allocations", Measure::Temporary),
+];
+const DEVICE: &[(&str, &str, Measure)] = &[
+    (
+        "device_peak",
+        "Peak consumers of device memory",
+        Measure::Peak,
+    ),
+    ("device_leaks", "Leaks of device memory", Measure::Leaked),
+];
+
+/// The cost of each stack of each call site, in an order that depends on the trace alone.
+type Sites = BTreeMap<u32, BTreeMap<u32, Cost>>;
+
 pub fn sections(run: &Run, symbols: &Symbols, arguments: &Arguments) -> Vec<Section> {
-    let (heap, device) = (by_site(&run.heap, symbols), by_site(&run.device, symbols));
-    let mut plan = vec![
-        ("peak", "Peak consumers", Measure::Peak, &run.heap, &heap),
-        ("leaks", "Leaks", Measure::Leaked, &run.heap, &heap),
-        ("calls", "Most calls", Measure::Calls, &run.heap, &heap),
-        (
-            "temporary",
-            "Temporary allocations",
-            Measure::Temporary,
-            &run.heap,
-            &heap,
-        ),
-    ];
-    if !device.is_empty() {
-        plan.push((
-            "device_peak",
-            "Peak consumers of device memory",
-            Measure::Peak,
-            &run.device,
-            &device,
-        ));
-        plan.push((
-            "device_leaks",
-            "Leaks of device memory",
-            Measure::Leaked,
-            &run.device,
-            &device,
-        ));
-    }
-    let sections = plan.into_iter().map(|(key, title, measure, costs, sites)| {
-        let sites = sites.iter().map(|(symbol, stacks)| {
-            let stacks = stacks
-                .iter()
-                .map(|&stack| (stack, measure.amount(&costs[&stack])));
-            let total = sum(stacks.clone().map(|(_, amount)| amount));
-            (
-                Site {
-                    symbol: *symbol,
-                    stacks: rank(stacks, measure, arguments.stacks),
-                },
-                total,
-            )
-        });
-        Section {
+    let device = (!run.device.is_empty()).then_some((&run.device, DEVICE));
+    let mut sections = Vec::new();
+    for (costs, plan) in [(&run.heap, HEAP)].into_iter().chain(device) {
+        let sites = by_site(costs, symbols, arguments);
+        sections.extend(plan.iter().map(|&(key, title, measure)| Section {
             key,
             title,
             measure,
-            sites: rank(sites, measure, arguments.top),
-        }
-    });
-    sections.collect()
+            sites: rank_sites(&sites, measure, arguments),
+        }));
+    }
+    sections
 }
 
-/// The stacks of each call site, all in an order that depends on the trace alone.
-fn by_site(costs: &Costs, symbols: &Symbols) -> Vec<(u32, Vec<u32>)> {
-    let mut sites = FxHashMap::<u32, Vec<u32>>::default();
-    for &stack in costs.keys() {
-        let site = symbols.frames(stack).nth(symbols.depth_of_site(stack));
-        sites.entry(site.unwrap_or(0)).or_default().push(stack);
+fn by_site(costs: &Costs, symbols: &Symbols, arguments: &Arguments) -> Sites {
+    let (mut sites, mut first_alike) = (Sites::new(), BTreeMap::new());
+    for (&stack, &cost) in BTreeMap::from_iter(costs) {
+        // Text names only the library function that a site called, so stacks that part within it
+        // would look the same.
+        let shown = match arguments.json {
+            true => stack,
+            false => *first_alike
+                .entry(symbols.split_at_site(stack))
+                .or_insert(stack),
+        };
+        let stacks = sites.entry(symbols.site(stack));
+        *stacks.or_default().entry(shown).or_default() += cost;
     }
-    let mut sites: Vec<_> = sites.into_iter().collect();
     sites
-        .iter_mut()
-        .for_each(|(_, stacks)| stacks.sort_unstable());
-    sites.sort_unstable();
-    sites
+}
+
+fn rank_sites(sites: &Sites, measure: Measure, arguments: &Arguments) -> Ranked<Site> {
+    let sites = sites.iter().map(|(&symbol, stacks)| {
+        let stacks = (stacks.iter()).map(|(&stack, cost)| (stack, measure.amount(cost)));
+        let total = sum(stacks.clone().map(|(_, amount)| amount));
+        let stacks = rank(stacks, measure, arguments.stacks);
+        (Site { symbol, stacks }, total)
+    });
+    rank(sites, measure, arguments.top)
 }
 
 /// Orders by size, whichever way it changed, and leaves out what comes to nothing.

@@ -69,19 +69,19 @@ impl Layout<'_> {
 
     fn stack(&self, stack: u32, output: &mut impl Write) -> io::Result<()> {
         let symbols = &self.report.symbols;
-        let frames: Vec<_> = symbols
-            .frames(stack)
-            .map(|symbol| &symbols.table[symbol])
-            .collect();
-        let (library, from_site) = frames.split_at(symbols.depth_of_site(stack));
-        if let Some(called) = library.last() {
-            writeln!(output, "        through {}", shorten(&called.function))?;
+        let (site, called) = symbols.split_at_site(stack);
+        if let Some(called) = called {
+            writeln!(output, "        through {}", shorten(called))?;
         }
-        let callers = from_site.get(1..).unwrap_or_default();
-        for caller in callers.iter().take(CALLERS) {
-            writeln!(output, "        called by {}", describe(caller))?;
+        let callers = symbols.frames(site).skip(1);
+        for caller in callers.clone().take(CALLERS) {
+            writeln!(
+                output,
+                "        called by {}",
+                describe(&symbols.table[caller])
+            )?;
         }
-        match callers.len().saturating_sub(CALLERS) {
+        match callers.count().saturating_sub(CALLERS) {
             0 => Ok(()),
             more => writeln!(output, "        and {}", plural(more as f64, "more frame")),
         }

@@ -10,6 +10,8 @@ const ALLOCATOR_PREFIXES: [&str; 5] = [
     "operator new[](",
 ];
 const ALLOCATOR_FUNCTIONS: [&str; 3] = ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc"];
+/// It runs the program's own code.
+const CALLS_BACK: &str = "::count_allocations";
 const RUNTIME_PREFIXES: [&str; 5] = ["std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::"];
 const RUNTIME_FOLDERS: [&str; 4] = ["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
 const SYSTEM_LIBRARIES: [&str; 5] = [
@@ -24,9 +26,8 @@ impl Symbol {
     /// It and all that it calls are left out of stacks.
     pub(super) fn is_allocator(&self) -> bool {
         let name = self.function.trim_start_matches('<');
-        ALLOCATOR_PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+        let is_ours = (ALLOCATOR_PREFIXES.iter()).any(|prefix| name.starts_with(prefix));
+        is_ours && !name.contains(CALLS_BACK)
             || ALLOCATOR_FUNCTIONS.contains(&name.trim_start_matches("__rustc::"))
     }
 

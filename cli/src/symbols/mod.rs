@@ -139,9 +139,22 @@ impl Symbols {
 
     /// How many of the stack's innermost frames lie above its call site: the first frame that is
     /// not in a standard library, or failing that the innermost.
-    pub fn depth_of_site(&self, stack: u32) -> usize {
+    fn depth_of_site(&self, stack: u32) -> usize {
         self.frames(stack)
             .position(|symbol| !self.runtime[symbol as usize])
             .unwrap_or(0)
+    }
+
+    /// The symbol at the stack's call site.
+    pub fn site(&self, stack: u32) -> u32 {
+        self.nodes[self.split_at_site(stack).0].symbol
+    }
+
+    /// The stack from its call site outward, and the library function that the site called.
+    pub fn split_at_site(&self, stack: u32) -> (u32, Option<&str>) {
+        (0..self.depth_of_site(stack)).fold((stack, None), |(node, _), _| {
+            let Node { caller, symbol } = self.nodes[node];
+            (caller, Some(&*self.table[symbol].function))
+        })
     }
 }

@@ -25,7 +25,7 @@ impl Sites {
             .collect();
         let mut used = Table::default();
         let site = |&stack: &u32| {
-            let place = site_of_symbol[site_of(stack, symbols) as usize];
+            let place = site_of_symbol[symbols.site(stack) as usize];
             used.number(firsts[place as usize])
         };
         Self {
@@ -45,12 +45,6 @@ impl Sites {
     pub fn symbol(&self, site: usize) -> u32 {
         self.symbols[site]
     }
-}
-
-/// The symbol at the call site of a stack of `symbols`.
-pub fn site_of(stack: u32, symbols: &Symbols) -> u32 {
-    let depth = symbols.depth_of_site(stack);
-    symbols.frames(stack).nth(depth).unwrap_or(0)
 }
 
 /// The symbols that the figures refer to, and no others.

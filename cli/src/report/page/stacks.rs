@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::sites::{Names, site_of};
+use super::sites::Names;
 use super::whole;
 use crate::analysis::Cost;
 use crate::report::Costs;
@@ -42,7 +42,7 @@ pub fn to_json(costs: &Costs, symbols: &Symbols, names: &mut Names<'_>) -> Value
             symbols.frames(stack).map(name).collect()
         } else {
             shortened += 1;
-            vec![name(site_of(stack, symbols)), LIGHTER]
+            vec![name(symbols.site(stack)), LIGHTER]
         };
         frames += path.len();
         let end = (path.iter().rev()).fold(0, |caller, &symbol| nodes.number((caller, symbol)));
