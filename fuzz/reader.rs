@@ -49,6 +49,13 @@ fn analyse(bytes: Vec<u8>) {
     let Ok(mut analysis) = analysis::Analysis::of(&mut trace) else {
         return;
     };
+    let named = analysis::buffers::Buffers::of(&trace.header, &trace.catalog);
+    for buffer in &named.buffers {
+        assert!(*buffer.phases.end() < named.phases.len());
+        let runs = buffer.uses.values();
+        let mut runs = runs.flat_map(|used| used.written.iter().chain(&used.read));
+        assert!(runs.all(|run| run.end <= buffer.pages));
+    }
     // What the reports rely on, since they index with these numbers.
     let catalog = &trace.catalog;
     for (stack, cost) in analysis.heap.costs().chain(analysis.device.costs()) {

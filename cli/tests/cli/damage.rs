@@ -1,8 +1,5 @@
-//! Files that are cut short, damaged, foreign or newer; and the trace that must always open.
+//! Files that are cut short, damaged, foreign or newer.
 
-use std::fs;
-
-use tapmalloc_harness::root;
 use tapmalloc_trace::{ChunkHeader, FileHeader};
 
 use crate::support::{Folder, assert_has};
@@ -69,33 +66,4 @@ fn each_kind_of_wrong_file_gets_its_own_message() {
         }
     }
     assert!(!folder.0.join("out.csv").exists());
-}
-
-/// Never write these files again: they stand for the traces that users have kept.
-#[test]
-fn traces_of_version_1_are_read_as_they_always_were() {
-    let folder = Folder::new();
-    for (name, program) in [("version-1", "sort"), ("version-1-synthetic", "app")] {
-        let file = root().join("cli/tests/traces").join(name);
-        folder.write("app.tap", fs::read(file.with_extension("tap")).unwrap());
-        let rows = folder
-            .tapmalloc("export --format csv -o - app.tap")
-            .succeeds()
-            .stdout;
-        assert_eq!(
-            rows,
-            fs::read_to_string(file.with_extension("csv")).unwrap()
-        );
-        let report = folder.report("app.tap");
-        assert_eq!(report["command"][0], program);
-        assert!(report["summary"]["peak_rss_bytes"].as_u64() > Some(0));
-        assert_has(
-            report["peak"][0]["site"]["module"].as_str().unwrap(),
-            if program == "sort" {
-                "/bin/sort"
-            } else {
-                "/absent/"
-            },
-        );
-    }
 }

@@ -5,6 +5,8 @@ mod buffers;
 mod counters;
 mod damage;
 mod export;
+mod hazards;
+mod kept;
 mod page;
 mod record;
 mod report;

@@ -2,28 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tapmalloc_harness::Allocator;
 
-use crate::support::{Folder, amount, assert_has, program, site};
-
-pub fn subject() -> PathBuf {
-    program("subject.c").flag("-ldl").compile()
-}
-
-/// The bytes and calls of all call sites in `function`.
-pub fn total(section: &Value, function: &str) -> (i64, i64) {
-    let sites = section
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|entry| entry["site"]["function"] == function);
-    sites
-        .map(amount)
-        .fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
-}
+use crate::support::{Folder, amount, assert_has, site, subject, total};
 
 #[test]
 fn every_form_of_allocation_is_counted_and_libc_s_own_blocks_are_not_leaks() {
@@ -32,7 +15,7 @@ fn every_form_of_allocation_is_counted_and_libc_s_own_blocks_are_not_leaks() {
     assert_eq!(outcome.stderr, "");
     let report = folder.report("app.tap");
     assert_eq!(report["process"].to_string(), outcome.stdout.trim());
-    assert_eq!(report["notes"], serde_json::json!([]));
+    assert_eq!(report["notes"], json!([]));
     assert_eq!(total(&report["calls"], "every_form"), (8_007_156, 6));
     assert_eq!(total(&report["peak"], "every_form"), (8_007_106, 5));
     assert_eq!(total(&report["temporary"], "churn").1, 1000);
@@ -78,6 +61,37 @@ fn the_program_s_own_mappings_are_recorded() {
             ("MAPPING_UNMAP", 3)
         ]
     );
+}
+
+#[test]
+fn device_memory_is_recorded_with_its_type_and_stack_and_is_never_sampled() {
+    let folder = Folder::new();
+    for options in ["", "--force --sample 1G"] {
+        folder.record(options, subject()).arg("devices").succeeds();
+        let report = folder.report("app.tap");
+        assert_eq!(total(&report["device_peak"], "use_devices"), (5600, 2));
+        assert_eq!(total(&report["device_leaks"], "use_devices"), (600, 1));
+        let rows = folder.rows("app.tap");
+        let rows = rows.iter().filter(|row| row.agent != 0);
+        assert_eq!(
+            rows.map(|row| (&*row.operation, row.agent, row.size))
+                .collect::<Vec<_>>(),
+            [
+                ("DEVICE_ALLOC", 1, 5000),
+                ("DEVICE_ALLOC", 2, 600),
+                ("DEVICE_FREE", 1, 0)
+            ]
+        );
+        let tables = folder.tapmalloc("export --format json -o - app.tap");
+        let tables: Value = serde_json::from_str(&tables.succeeds().stdout).unwrap();
+        assert_eq!(
+            tables["agents"].as_array().unwrap()[1..],
+            [
+                json!({"id": 1, "name": "software", "device": 3}),
+                json!({"id": 2, "name": "fpga", "device": null})
+            ]
+        );
+    }
 }
 
 #[test]
@@ -219,6 +233,17 @@ fn sampled_totals_are_close_to_the_true_ones() {
         ],
         [(0, 0); 2]
     );
+}
+
+#[test]
+fn sampling_keeps_what_resized_blocks_hold() {
+    let folder = Folder::new();
+    let run = folder.record("--sample 4k", subject());
+    run.arg("resizes").succeeds();
+    let report = folder.report("app.tap");
+    let calls = total(&report["calls"], "resizes").1;
+    assert!((90_000..110_000).contains(&calls), "{calls}");
+    assert_eq!(total(&report["leaks"], "resizes"), (0, 0));
 }
 
 #[test]

@@ -3,8 +3,7 @@
 use std::fs;
 use std::hint::black_box;
 
-use crate::record::{subject, total};
-use crate::support::{Folder, amount, assert_has, functions, program, site};
+use crate::support::{Folder, amount, assert_has, functions, program, site, subject, total};
 
 #[test]
 fn two_senders_on_user_level_stacks_leak_through_one_helper() {
@@ -68,6 +67,17 @@ fn a_fiber_s_stack_is_followed_and_the_standard_library_is_not_blamed() {
     assert_has(&stack, "\nname_packet()\nactor(boost::context::fiber&&)\n");
 }
 
+#[test]
+fn text_joins_stacks_that_part_only_within_a_library() {
+    let folder = Folder::new();
+    folder.record("", subject()).arg("totals").succeeds();
+    let report = folder.report("app.tap");
+    assert!(report["calls"].to_string().matches("\"setlocale\"").count() > 1);
+    let text = folder.tapmalloc("report app.tap").succeeds().stdout;
+    let calls = text.split("== ").find(|part| part.starts_with("Most"));
+    assert_eq!(calls.unwrap().matches("through setlocale").count(), 1);
+}
+
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn stacks_cross_realigned_frames_and_signal_handlers() {
@@ -82,9 +92,8 @@ fn stacks_cross_realigned_frames_and_signal_handlers() {
     );
 }
 
-#[test]
-fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
-    let folder = Folder::new();
+/// Puts `libred.so` and `libtan.so` in the folder.
+pub fn install_plugins(folder: &Folder) {
     for (name, size) in [("red", 100), ("tan", 7)] {
         let flags = [
             format!("-DNAME={name}"),
@@ -98,6 +107,12 @@ fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
         )
         .unwrap();
     }
+}
+
+#[test]
+fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
+    let folder = Folder::new();
+    install_plugins(&folder);
     for options in ["", "--force --hooks none"] {
         let addresses = folder
             .record(options, subject())
@@ -166,7 +181,8 @@ fn rust_s_blocks_and_c_s_are_in_one_trace() {
     }
 
     if std::env::var_os("TAPMALLOC_RECORD").is_some() {
-        return leak_both();
+        // The crate's own frames are left out of stacks, but not the code that they call back.
+        return tapmalloc::count_allocations(leak_both).0;
     }
     let (folder, own) = (Folder::new(), std::env::current_exe().unwrap());
     let arguments = ["--exact", "stacks::rust_s_blocks_and_c_s_are_in_one_trace"];
@@ -181,7 +197,9 @@ fn rust_s_blocks_and_c_s_are_in_one_trace() {
         "{:#}",
         report["leaks"]
     );
-    assert!(!report["leaks"].to_string().contains("\"tapmalloc::"));
+    let stack = functions(&site(&report["leaks"], function)["stacks"][0]);
+    let mut library = stack.iter().take_while(|&&name| name != function);
+    assert!(!library.any(|name| name.contains("tapmalloc")), "{stack:?}");
 
     folder
         .run(&own)

@@ -130,6 +130,22 @@ pub fn program(name: &str) -> Build {
         .flags(["-O2", "-fomit-frame-pointer"])
 }
 
+pub fn subject() -> PathBuf {
+    program("subject.c").flag("-ldl").compile()
+}
+
+/// The bytes and calls of all call sites in `function`.
+pub fn total(section: &Value, function: &str) -> (i64, i64) {
+    let sites = section
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["site"]["function"] == function);
+    sites
+        .map(amount)
+        .fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1))
+}
+
 /// The entry of `section` whose call site is in `function`.
 #[track_caller]
 pub fn site<'a>(section: &'a Value, function: &str) -> &'a Value {

@@ -12,8 +12,15 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <tapmalloc.h>
 #include <time.h>
 #include <unistd.h>
+
+// The command preloads the library.
+#pragma weak tapmalloc_software_alloc
+#pragma weak tapmalloc_software_free
+#pragma weak tapmalloc_memory_type_register
+#pragma weak tapmalloc_device_allocated
 
 #define SITE __attribute__((noipa)) static
 
@@ -56,6 +63,15 @@ static void mappings(void) {
     CHECK(madvise(pages, 1 << 16, MADV_DONTNEED) == 0 && munmap(pages, 3 << 16) == 0);
     printf("%p", (void *)pages);
 }
+
+SITE void use_devices(void) {
+    void *buffer = tapmalloc_software_alloc(3, 5000);
+    int fpga = tapmalloc_memory_type_register("fpga");
+    CHECK(tapmalloc_device_allocated(fpga, -1, (void *)0xd0000000, 600) == 0);
+    CHECK(tapmalloc_software_free(buffer) == 0);
+}
+
+static void devices(void) { use_devices(); }
 
 // A frame that is both aligned and of variable size is found through a saved pointer.
 SITE void realigned(size_t size) {
@@ -180,5 +196,23 @@ static void mixture(void) {
     puts("done");
 }
 
+// Blocks grow and shrink across the small sizes and a little beyond, each filled with its number.
+SITE void resizes(void) {
+    enum { BLOCKS = 50, STEPS = 100000 };
+    unsigned char *blocks[BLOCKS] = {0}, expected[1200];
+    size_t sizes[BLOCKS] = {0};
+    for (int step = 0; step < STEPS; step++) {
+        int index = step % BLOCKS;
+        size_t size = 1 + rand() % sizeof expected;
+        memset(expected, index, size);
+        blocks[index] = realloc(blocks[index], size);
+        CHECK(memcmp(blocks[index], expected, size < sizes[index] ? size : sizes[index]) == 0);
+        memset(blocks[index], index, sizes[index] = size);
+    }
+    for (int index = 0; index < BLOCKS; index++) {
+        free(blocks[index]);
+    }
+}
+
 MAIN(CASE(totals), CASE(mappings), CASE(odd_frames), CASE(plugins), CASE(family), CASE(after_exec),
-     CASE(killed), CASE(threads), CASE(descriptors), CASE(mixture))
+     CASE(killed), CASE(threads), CASE(descriptors), CASE(mixture), CASE(devices), CASE(resizes))
