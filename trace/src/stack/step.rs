@@ -57,9 +57,9 @@ pub(super) fn follow(
     {
         return None;
     }
-    // SAFETY: a usual rule's slots are aligned and lie below the frame's end, `saved_slot` lowest.
     let [return_address, saved] = [return_slot, saved_slot].map(|address| Load {
         address,
+        // SAFETY: a usual rule's slots are aligned and below the frame's end, `saved_slot` lowest.
         value: unsafe { memory::load(address) },
     });
     let restores = rule.saved != Base::Nothing;
