@@ -101,6 +101,25 @@ def cost(names: list[str], rounds: int, folder: Path) -> None:
         row(name, f"{calls:,}", *times, f"{size:.1f}")
 
 
+def instructions(command: list[str], folder: Path) -> int:
+    """Those of the program that `command` ends up in, as callgrind counts them."""
+    output = f"--callgrind-out-file={folder / 'callgrind'}"
+    text = run(["valgrind", "--tool=callgrind", "--trace-children=yes", output, *command])
+    return int(re.findall(r"Collected : (\d+)", text)[-1])
+
+
+def sampling_instructions(names: list[str], _rounds: int, folder: Path) -> None:
+    head("Program", "Instructions per allocation", "Added by sampling", "Share")
+    trace = folder / "sampled.tap"
+    for name in names:
+        command = WORKLOADS[name]
+        plain = instructions([TAPMALLOC, "run", "--", *command], folder)
+        sampled = instructions(recording(trace, "--sample", "512k") + command, folder)
+        run(recording(trace) + command)
+        calls, added = summary(trace)["allocations"], sampled - plain
+        row(name, f"{plain / calls:,.0f}", f"{added / calls:.0f}", f"{added / plain:.1%}")
+
+
 def sampling(names: list[str], rounds: int, folder: Path) -> None:
     head("Program", "Allocations per second", "Sampled", "Control")
     plain = [TAPMALLOC, "run", "--"]
@@ -165,7 +184,13 @@ def analysis(_names: list[str], rounds: int, folder: Path) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (cost, sampling, totals, analysis)}
+    tables = {
+        "cost": cost,
+        "sampling": sampling,
+        "sampling-instructions": sampling_instructions,
+        "totals": totals,
+        "analysis": analysis,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("-w", "--workload", action="append", choices=WORKLOADS)

@@ -79,6 +79,14 @@ impl File {
         }
     }
 
+    /// As much from `offset` on as fits, or nothing if it cannot be read.
+    pub(crate) fn read_at(self, offset: usize, buffer: &mut [u8]) -> &[u8] {
+        let (start, room) = (buffer.as_mut_ptr(), buffer.len());
+        // SAFETY: the buffer is writable for its length.
+        let length = unsafe { libc::syscall(libc::SYS_pread64, self.0, start, room, offset) };
+        buffer.get(..length as usize).unwrap_or_default()
+    }
+
     /// Gives a range disk space, so that writing it through a mapping cannot raise `SIGBUS`.
     pub(crate) fn reserve(self, offset: u64, length: u64) -> Result<(), Failure> {
         // Beyond the limit the kernel would send `SIGXFSZ`, which ends the program.
@@ -172,11 +180,9 @@ pub(crate) fn read_small<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
     let Ok(file) = File::open(path, libc::O_RDONLY | libc::O_NONBLOCK) else {
         return &[];
     };
-    // SAFETY: the buffer is writable for its length.
-    let length =
-        unsafe { libc::syscall(libc::SYS_read, file.0, buffer.as_mut_ptr(), buffer.len()) };
+    let start = file.read_at(0, buffer);
     file.close();
-    buffer.get(..length as usize).unwrap_or_default()
+    start
 }
 
 /// Writes the working folder to the start of `buffer`, and returns its length.

@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_void};
 use core::{mem, ptr};
 
-use super::file;
+use super::file::File;
 use super::memory::PageRange;
 
 /// The kernel's id of the calling thread.
@@ -32,16 +32,28 @@ pub(crate) fn is_alive(process: u32) -> bool {
 
 /// The bytes of the resident set, now and at their greatest.
 pub(crate) fn resident() -> Option<(u64, u64)> {
-    let mut buffer = [0; 2048];
-    let status = file::read_small(c"/proc/thread-self/status", &mut buffer);
-    let field = |name: &[u8]| {
-        let value = status
-            .split(|&byte| byte == b'\n')
-            .find_map(|line| line.strip_prefix(name))?;
-        let kibibytes = str::from_utf8(value.strip_suffix(b"kB")?.trim_ascii()).ok()?;
-        kibibytes.parse::<u64>().ok()?.checked_mul(1024)
+    const WINDOW: usize = 2048;
+    let file = File::open(c"/proc/thread-self/status", libc::O_RDONLY).ok()?;
+    // A user with hundreds of groups has a long line before those two.
+    let (mut buffer, mut offset) = ([0; WINDOW], 0);
+    let resident = loop {
+        let status = file.read_at(offset, &mut buffer);
+        let found = status_bytes(status, b"VmRSS:").zip(status_bytes(status, b"VmHWM:"));
+        if found.is_some() || status.len() < WINDOW {
+            break found;
+        }
+        offset += WINDOW / 2;
     };
-    field(b"VmRSS:").zip(field(b"VmHWM:"))
+    file.close();
+    resident
+}
+
+/// The size on the line of `status` that starts with `name`.
+fn status_bytes(status: &[u8], name: &[u8]) -> Option<u64> {
+    let mut lines = status.split(|&byte| byte == b'\n');
+    let value = lines.find_map(|line| line.strip_prefix(name))?;
+    let kibibytes = str::from_utf8(value.strip_suffix(b"kB")?.trim_ascii()).ok()?;
+    kibibytes.parse::<u64>().ok()?.checked_mul(1024)
 }
 
 /// Runs `work` with no signal handler able to interrupt it.

@@ -158,7 +158,11 @@ impl Layout<'_> {
             false => format!(" at {}", units::duration(run.peak_time as f64)),
         };
         row("peak heap", bytes(summary.heap.peak.bytes) + &when)?;
-        row("peak RSS", bytes(summary.peak_resident))?;
+        let resident = match summary.peak_resident == 0.0 && !self.signed {
+            true => "unknown: the process could not read /proc".to_owned(),
+            false => bytes(summary.peak_resident),
+        };
+        row("peak RSS", resident)?;
         row("leaked", self.amount(&summary.heap.leaked, Measure::Leaked))?;
         row(
             "suppressed",

@@ -111,6 +111,14 @@ fn giving_memory_up_ends_its_tracking() {
 }
 
 #[test]
+fn tracking_goes_on_after_the_program_closes_every_descriptor() {
+    each_way("daemonise", |buffers, reads| {
+        assert!(reads || buffers[0]["incomplete"] == true);
+        assert_eq!(runs(&buffers[1], "written"), json!([[0, [[2, 3]]]]));
+    });
+}
+
+#[test]
 fn buffers_may_share_pages() {
     each_way("shared_pages", |buffers, _| {
         assert_eq!(

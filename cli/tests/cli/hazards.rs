@@ -68,6 +68,15 @@ fn the_recorder_fits_on_a_small_stack() {
 }
 
 #[test]
+fn a_user_with_many_groups_has_a_resident_set() {
+    let (printed, report) = record(&Folder::new(), "many_groups");
+    if printed != [1] {
+        eprintln!("not run: many groups, since only root can join them");
+    }
+    assert!(report["summary"]["peak_rss_bytes"].as_u64() > Some(30_000_000));
+}
+
+#[test]
 fn a_full_disk_stops_the_recording_and_not_the_program() {
     let folder = Folder::new();
     let in_namespace = |script: &str| {

@@ -72,6 +72,14 @@ fn text_says_what_it_leaves_out_and_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn a_resident_set_that_was_never_read_is_not_called_empty() {
+    let folder = Folder::new();
+    folder.write("app.tap", Synthetic::new().bytes());
+    let text = folder.tapmalloc("report app.tap").succeeds().stdout;
+    assert_has(&text, "peak RSS               unknown");
+}
+
+#[test]
 fn a_sampled_block_stands_for_those_that_were_not() {
     let (folder, mut trace) = (Folder::new(), Synthetic::new());
     trace.header.sample_interval = 1000;

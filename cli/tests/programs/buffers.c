@@ -62,6 +62,16 @@ static void system_call(void) {
     CHECK_THAT(read(open("/dev/zero", O_RDONLY), input + PAGE, 2 * PAGE), ==, 2 * PAGE);
 }
 
+/* As a daemon does, closes every descriptor, which ends the first buffer's tracking. */
+static void daemonise(void) {
+    char *early = map(4), *late = map(4);
+    TAPMALLOC_TRACK_BUFFER(early, 4 * PAGE);
+    closefrom(3);
+    TAPMALLOC_TRACK_BUFFER(late, 4 * PAGE);
+    poke(early, 1, 2, 1);
+    poke(late, 2, 3, 1);
+}
+
 /* Each buffer is written once, and ends in its own way before the phase "after". */
 static void endings(void) {
     char *freed = aligned_alloc(PAGE, 4 * PAGE), *resized = aligned_alloc(PAGE, 4 * PAGE);
@@ -205,4 +215,4 @@ static void has_counter(void) {
 }
 
 MAIN(CASE(patterns), CASE(system_call), CASE(endings), CASE(shared_pages), CASE(threads),
-     CASE(faults), CASE(calls), CASE(has_userfaultfd), CASE(has_counter))
+     CASE(faults), CASE(calls), CASE(has_userfaultfd), CASE(has_counter), CASE(daemonise))

@@ -1,6 +1,7 @@
 // Programs that do what a recorder inside malloc finds hardest.
 #include <check.h>
 #include <dlfcn.h>
+#include <grp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -169,5 +170,16 @@ static void small_stack(void) {
     }
 }
 
+// Prints whether it could join the groups, which the kernel lists ahead of the resident set.
+static void many_groups(void) {
+    gid_t groups[500];
+    for (int index = 0; index < 500; index++) {
+        groups[index] = 60000 + index;
+    }
+    printf("%d\n", setgroups(500, groups) == 0);
+    leak(30000000);
+    memset(kept, 1, 30000000);
+}
+
 MAIN(CASE(handler_forks), CASE(handler_maps), CASE(threads_run_on), CASE(crowd), CASE(plugins_race),
-     CASE(small_stack))
+     CASE(small_stack), CASE(many_groups))
