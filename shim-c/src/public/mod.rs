@@ -1,7 +1,7 @@
 //! The `tapmalloc_*` functions of `include/tapmalloc.h`.
 //!
 //! The header is generated from this folder, comments included, so those speak to C programmers.
-//! After a change: `UPDATE_HEADER=1 cargo test -p tapmalloc-shim --test events header`.
+//! After a change: `scripts/promises --update`.
 
 #![allow(unsafe_code)]
 

@@ -18,12 +18,12 @@ fn is_up_to_date() {
         .generate();
     let mut generated = Vec::new();
     bindings.unwrap().write(&mut generated);
-    if env::var_os("UPDATE_HEADER").is_some() {
+    if env::var_os("UPDATE_PROMISES").is_some() {
         fs::write(root().join(HEADER), &generated).unwrap();
     }
     assert!(
         fs::read(root().join(HEADER)).unwrap() == generated,
-        "{HEADER} is stale; run this test with UPDATE_HEADER=1"
+        "{HEADER} differs from the source. If that is meant, run: scripts/promises --update"
     );
 }
 
