@@ -195,11 +195,13 @@ impl Hook {
 
     /// Whether [`redirect`](crate::redirect) or [`redirect_symbols`](crate::redirect_symbols) put
     /// the hook in, and nothing has taken it out.
+    #[doc(hidden)]
     pub fn is_redirected(&self) -> bool {
         loader::locked(|lock| Ok(self.state(lock).stage)) == Ok(Stage::Installed)
     }
 
     /// Whether [`patch`](crate::patch) put the hook in, and nothing has taken it out.
+    #[doc(hidden)]
     pub fn is_patched(&self) -> bool {
         loader::locked(|lock| Ok(self.detour(lock).installed)) == Ok(true)
     }

@@ -136,6 +136,7 @@ impl Object {
     }
 
     /// Whether `name` is the object's soname, its path, or the last part of its path.
+    #[doc(hidden)]
     pub fn is_named(&self, name: &CStr) -> bool {
         self.soname() == Some(name)
             || matches!(
@@ -145,6 +146,7 @@ impl Object {
     }
 
     /// Whether this is the program itself.
+    #[doc(hidden)]
     pub fn is_program(&self) -> bool {
         self.is_program
     }
@@ -175,6 +177,7 @@ impl Object {
     }
 
     /// From the start of the first segment to the end of the last, not rounded to pages.
+    #[doc(hidden)]
     pub fn span(&self) -> Range<usize> {
         self.segments()
             .map(|segment| segment.range)

@@ -10,11 +10,7 @@ use crate::manual::{self, examples};
 use crate::rust_api::LIBRARIES;
 use crate::support::{VERSION, assert_has, file, folder, members, read};
 
-const UNPACKAGED: [&str; 3] = [
-    "tapmalloc-bench-programs",
-    "tapmalloc-benches",
-    "tapmalloc-loom-tests",
-];
+const UNPACKAGED: [&str; 2] = ["tapmalloc-benches", "tapmalloc-loom-tests"];
 
 fn packaged() -> impl Iterator<Item = &'static serde_json::Value> {
     let members = members().iter();
