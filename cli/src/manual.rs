@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use clap::Command;
+use clap::{Arg, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
@@ -61,10 +61,22 @@ fn describe(subcommand: &Command, page: &mut Vec<u8>) -> Result<()> {
 
     let mut options = Vec::new();
     let without_help = subcommand.clone().mut_arg("help", |help| help.hide(true));
-    Man::new(without_help).render_options_section(&mut options)?;
+    Man::new(without_help.mut_args(with_choices_in_line)).render_options_section(&mut options)?;
     Ok(page.write_all(
         String::from_utf8(options)?
             .replace(".SH OPTIONS\n", "")
             .as_bytes(),
     )?)
+}
+
+/// Bare words, which would otherwise take a paragraph each.
+fn with_choices_in_line(argument: Arg) -> Arg {
+    let choices = argument.get_possible_values();
+    if choices.is_empty() || choices.iter().any(|choice| choice.get_help().is_some()) {
+        return argument;
+    }
+    let names: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
+    let help = argument.get_help().unwrap_or_default();
+    let help = format!("{help}: {}", names.join(", "));
+    argument.help(help).hide_possible_values(true)
 }

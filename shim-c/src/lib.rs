@@ -9,7 +9,6 @@
 extern crate std;
 
 mod cpp_runtime;
-mod heap;
 mod operators;
 mod public;
 #[cfg(panic = "abort")]

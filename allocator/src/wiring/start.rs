@@ -20,6 +20,8 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
     config::load(unsafe { Environment::from_raw(environment) });
     super::OWN.is_loaded.store(true, Release);
+    #[cfg(not(feature = "record"))]
+    report_missing_profiler();
     // The owner has read the same variables.
     if !(Key::HookMode.is_on() || Key::Log.is_on()) || !hub::is_owner() {
         return;
@@ -37,5 +39,18 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     if Key::Log.get() == Some(log::EVENTS) {
         // SAFETY: the handler uses no argument.
         unsafe { (hub::get().subscribe)(&log::request()) };
+    }
+}
+
+/// Names each setting that asks for the profiler, unless the C library is there to provide it.
+#[cfg(not(feature = "record"))]
+fn report_missing_profiler() {
+    for key in [Key::Record, Key::PerfCounter] {
+        if key.is_on() && hub::is_owner() {
+            line::report(format_args!(
+                "{} is ignored: build with the crate's `record` feature",
+                config::SETTINGS[key as usize].name
+            ));
+        }
     }
 }

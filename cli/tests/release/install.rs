@@ -157,6 +157,7 @@ fn the_man_page_renders_with_every_command_flag_and_variable() {
             assert_has(&outcome.stdout, flag);
         }
     }
+    assert_has(&outcome.stdout, "caught: none, reloc, patch, bistro");
     for setting in &tapmalloc::internal::SETTINGS {
         assert_has(&outcome.stdout, setting.name);
     }

@@ -6,9 +6,8 @@ use std::{env, fs};
 
 use tapmalloc_harness::{Run, cargo, root, target};
 
-use crate::manual::{self, examples};
-use crate::rust_api::LIBRARIES;
-use crate::support::{VERSION, assert_has, file, folder, members, read};
+use crate::manual::examples;
+use crate::support::{LIBRARIES, PATIENCE, VERSION, assert_has, file, folder, members, read};
 
 const UNPACKAGED: [&str; 2] = ["tapmalloc-benches", "tapmalloc-loom-tests"];
 
@@ -105,7 +104,17 @@ fn the_packages_run_the_manuals_examples_and_carry_the_library() {
     fs::write(user.join("src/main.rs"), carrier).unwrap();
     examples::run_package(cargo.clone(), &user);
 
-    let carrier = cargo.current_dir(&user).args(["run", "--bin=user"]);
+    let cargo = cargo.current_dir(&user);
+    let unrecorded = cargo.clone().args(["run", "--quiet", "--bin=global"]);
+    assert_has(
+        &unrecorded
+            .env("TAPMALLOC_RECORD", "global.tap")
+            .succeeds()
+            .stderr,
+        "TAPMALLOC_RECORD is ignored: build with the crate's `record` feature",
+    );
+
+    let carrier = cargo.args(["run", "--bin=user"]);
     let run = Run::new("bash")
         .args(["-c", "exit"])
         .preload(carrier.succeeds().stdout);
@@ -136,7 +145,7 @@ fn everything_installs_and_outlives_the_checkout() {
     let cargo = cargo()
         .env("CARGO_HOME", &home)
         .env("CARGO_TARGET_DIR", &build);
-    let cargo = cargo.current_dir(folder).time_limit(manual::PATIENCE);
+    let cargo = cargo.current_dir(folder).time_limit(PATIENCE);
     let url = format!("file://{}", checkout.display());
 
     let packages = folder.join("packages");

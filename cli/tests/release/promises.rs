@@ -5,7 +5,7 @@ use std::fs;
 use tapmalloc::internal::SETTINGS;
 use tapmalloc_harness::{Run, root, shared_library};
 
-use crate::support::{COMMAND, assert_promised, folder, member, read};
+use crate::support::{COMMAND, LIBRARIES, assert_promised, folder, member, read};
 
 #[test]
 fn exported_symbols() {
@@ -105,7 +105,7 @@ fn variables() {
 #[test]
 fn rust_api() {
     let mut lines = crate::rust_api::items();
-    for package in crate::rust_api::LIBRARIES {
+    for package in LIBRARIES {
         let features = member(package).unwrap()["features"].as_object().unwrap();
         lines.extend((features.keys()).map(|feature| format!("{package}: feature {feature}")));
     }

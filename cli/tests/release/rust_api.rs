@@ -5,14 +5,7 @@
 
 use tapmalloc_harness::{cargo, target};
 
-use crate::support::read;
-
-pub const LIBRARIES: [&str; 4] = [
-    "tapmalloc",
-    "tapmalloc-cache",
-    "tapmalloc-reloc",
-    "tapmalloc-trace",
-];
+use crate::support::{LIBRARIES, read};
 
 /// Traits that the compiler implements, and that differ between its versions or matter to nobody.
 const UNPROMISED: [&str; 5] = [

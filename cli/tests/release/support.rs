@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 use std::{env, fs};
 
 use serde_json::Value;
@@ -11,6 +12,15 @@ use tapmalloc_harness::{Run, cargo, root, scratch, shared_library, static_librar
 
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_tapmalloc");
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const LIBRARIES: [&str; 4] = [
+    "tapmalloc",
+    "tapmalloc-cache",
+    "tapmalloc-reloc",
+    "tapmalloc-trace",
+];
+
+/// A time limit for several cold release builds on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(7200);
 
 /// A file of this test, by its path under `tests/release`.
 pub fn file(path: &str) -> PathBuf {

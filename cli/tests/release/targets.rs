@@ -2,7 +2,7 @@
 
 use tapmalloc_harness::{cargo, target};
 
-use crate::rust_api::LIBRARIES;
+use crate::support::LIBRARIES;
 
 #[test]
 fn an_unsupported_target_gets_one_clear_message() {

@@ -9,10 +9,12 @@ mod backstop;
 mod constants;
 mod device;
 mod events;
+mod heap;
 mod hooks;
 mod orig;
 mod profiler;
 mod queue;
+mod software;
 
 use core::ffi::c_int;
 

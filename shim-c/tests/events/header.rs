@@ -11,7 +11,6 @@ fn is_up_to_date() {
     let config = cbindgen::Config::from_file(root().join("shim-c/cbindgen.toml")).unwrap();
     let bindings = cbindgen::Builder::new()
         .with_config(config)
-        .with_src(root().join("shim-c/src/heap.rs"))
         .with_src(root().join("shim-c/src/public/mod.rs"))
         .with_src(root().join("allocator/src/event/record.rs"))
         .with_src(root().join("allocator/src/hub/profiler.rs"))

@@ -1,7 +1,7 @@
 //! The commands in the manual.
 //!
 //! The `sh` and `console` blocks of a page run in order in one shell, but for the commands in
-//! [`EXCEPTIONS`]. Those, and the commands in the prose, must name things that exist.
+//! [`EXCEPTIONS`]. Those, and the commands in the prose, are left to [`super::names`].
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -9,10 +9,8 @@ use std::{env, fs};
 
 use tapmalloc_harness::{Build, Run, root, target};
 
-use super::PATIENCE;
-use super::pages::{Page, pages};
-use crate::promises::{arguments, commands};
-use crate::support::{copy_project, entries, file, folder, installer, member, members, read};
+use super::pages::{Command, pages};
+use crate::support::{PATIENCE, copy_project, entries, file, folder, installer};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Runs {
@@ -44,40 +42,11 @@ const EXCEPTIONS: [(&str, Runs); 15] = [
     ("scripts/install", Runs::BeforeRelease),
 ];
 
-struct Command {
-    text: String,
-    /// The lines that a `console` block shows after it.
-    output: Vec<String>,
-}
-
-impl Command {
-    fn runs(&self) -> Runs {
-        let exception = EXCEPTIONS.iter().find(|(part, _)| self.text.contains(part));
-        exception.map_or(Runs::Always, |&(_, runs)| runs)
-    }
-}
-
-fn commands_of(page: &Page) -> Vec<Command> {
-    let mut commands: Vec<Command> = Vec::new();
-    for block in &page.blocks {
-        let prompt = match block.language.as_str() {
-            "sh" => "",
-            "console" => "$ ",
-            _ => continue,
-        };
-        let code = block.code.replace("\\\n", " ");
-        for line in code.lines().filter(|line| !line.is_empty()) {
-            match line.strip_prefix(prompt) {
-                Some(text) => commands.push(Command {
-                    text: text.split(" # ").next().unwrap().to_owned(),
-                    output: Vec::new(),
-                }),
-                None => commands.last_mut().unwrap().output.push(line.to_owned()),
-            }
-        }
-    }
-    commands.retain(|command| !command.text.starts_with('#'));
-    commands
+fn runs(command: &Command) -> Runs {
+    let exception = EXCEPTIONS
+        .iter()
+        .find(|(part, _)| command.text.contains(part));
+    exception.map_or(Runs::Always, |&(_, runs)| runs)
 }
 
 /// Runs each page in `checkout`, which also gets a user's project, with `home` as the user's.
@@ -97,10 +66,11 @@ fn run_pages(limit: Runs, checkout: &Path, home: &Path, prelude: &str) {
         .env("CARGO_HOME", kept("CARGO_HOME", ".cargo"))
         .env("RUSTUP_HOME", kept("RUSTUP_HOME", ".rustup"))
         .env("CARGO_INSTALL_ROOT", home.join(".local"))
+        .env("CLONE", checkout)
         .env("URL", format!("file://{}", checkout.display()));
     for page in pages() {
-        let mut commands = commands_of(page);
-        commands.retain(|command| command.runs() <= limit);
+        let mut commands = page.commands();
+        commands.retain(|command| runs(command) <= limit);
         let mut script = format!("set -o pipefail; rm -f *.tap; cp {app:?} app\n{prelude}\n");
         for (index, command) in commands.iter().enumerate() {
             let text = &command.text;
@@ -109,6 +79,9 @@ fn run_pages(limit: Runs, checkout: &Path, home: &Path, prelude: &str) {
         }
         let outcome = shell.clone().args(["-c", &script]).output();
         assert!(outcome.status.success(), "{}: {outcome}", page.path);
+        // The loader only warns of this.
+        let is_preloaded = !outcome.stdout.contains("cannot be preloaded");
+        assert!(is_preloaded, "{}: {outcome}", page.path);
         let printed: Vec<_> = outcome.stdout.lines().map(shape).collect();
         for line in commands.iter().flat_map(|command| &command.output) {
             let is_printed = line.contains('…') || printed.contains(&shape(line));
@@ -169,75 +142,4 @@ fn the_slow_ones_run_in_a_fresh_clone() {
         .arg(home.join(".local"))
         .succeeds();
     run_pages(Runs::BeforeRelease, &checkout, &home, cargo);
-}
-
-#[test]
-fn all_name_things_that_exist() {
-    let mut faults = Vec::new();
-    for page in pages() {
-        let fenced = commands_of(page).into_iter().map(|command| command.text);
-        for text in fenced.chain(page.spans().map(str::to_owned)) {
-            for command in text.split(['&', ';', '|']) {
-                let words: Vec<_> = command.split_whitespace().collect();
-                let unknown = unknown_word(&words);
-                faults.extend(unknown.map(|word| format!("{}: {word} in `{text}`", page.path)));
-            }
-        }
-    }
-    assert!(faults.is_empty(), "these do not exist: {faults:#?}");
-}
-
-/// The first of the project's scripts, packages, targets, commands or flags in `words` that is none.
-fn unknown_word<'a>(words: &[&'a str]) -> Option<&'a str> {
-    let is_ours = |word: &str| {
-        ["scripts/", "benches/", ".ci/"]
-            .iter()
-            .any(|it| word.starts_with(it))
-    };
-    if let Some(path) = words
-        .iter()
-        .find(|it| is_ours(it) && !root().join(it).exists())
-    {
-        return Some(path);
-    }
-    let own = words.iter().copied().take_while(|word| *word != "--");
-    let mut flags = own.clone().filter(|word| word.starts_with("--"));
-    match *words {
-        ["sudo", ref rest @ ..] => unknown_word(rest),
-        [first, ref rest @ ..] if first.contains('=') => unknown_word(rest),
-        ["tapmalloc", command, ..] if command.chars().all(char::is_alphabetic) => {
-            if !commands().iter().any(|known| known == command) {
-                return Some(command);
-            }
-            let known = arguments(command).join(" ");
-            flags.find(|flag| !known.split(' ').any(|word| word == *flag))
-        }
-        ["benches/run", command, ..] if !command.starts_with('-') => {
-            let variant = command[..1].to_uppercase() + &command[1..];
-            (!read(root().join("benches/src/main.rs")).contains(&variant)).then_some(command)
-        }
-        [script, ..] if script.starts_with("scripts/") && root().join(script).is_file() => {
-            let text = read(root().join(script));
-            flags.find(|flag| !text.contains("\"$@\"") && !text.contains(flag))
-        }
-        ["cargo", ..] => unknown_to_cargo(&own.collect::<Vec<_>>()),
-        _ => None,
-    }
-}
-
-fn unknown_to_cargo<'a>(words: &[&'a str]) -> Option<&'a str> {
-    let after = |flag: &str| words.windows(2).find(|it| it[0] == flag).map(|it| it[1]);
-    let package = after("-p").or(after("--package"));
-    if package.is_some_and(|name| member(name).is_none()) {
-        return package;
-    }
-    let chosen = members()
-        .iter()
-        .filter(|it| package.is_none_or(|name| it["name"] == name));
-    let targets = chosen.flat_map(|member| member["targets"].as_array().unwrap());
-    ["test", "example", "bench"].into_iter().find_map(|kind| {
-        let name = after(&format!("--{kind}"))?;
-        let exists = (targets.clone()).any(|it| it["name"] == name && it["kind"][0] == kind);
-        (!exists).then_some(name)
-    })
 }

@@ -20,6 +20,12 @@ pub struct Block {
     pub code: String,
 }
 
+pub struct Command {
+    pub text: String,
+    /// The lines that a `console` block shows after it.
+    pub output: Vec<String>,
+}
+
 pub fn pages() -> &'static [Page] {
     static PAGES: LazyLock<Vec<Page>> = LazyLock::new(|| {
         let list = Run::new("git").args(["ls-files", "-co", "--exclude-standard", "*.md"]);
@@ -51,6 +57,30 @@ impl Page {
             prose,
             blocks,
         }
+    }
+
+    /// The commands of the `sh` and `console` blocks, without their comments.
+    pub fn commands(&self) -> Vec<Command> {
+        let mut commands: Vec<Command> = Vec::new();
+        for block in &self.blocks {
+            let prompt = match block.language.as_str() {
+                "sh" => "",
+                "console" => "$ ",
+                _ => continue,
+            };
+            let code = block.code.replace("\\\n", " ");
+            for line in code.lines().filter(|line| !line.is_empty()) {
+                match line.strip_prefix(prompt) {
+                    Some(text) => commands.push(Command {
+                        text: text.split(" # ").next().unwrap().to_owned(),
+                        output: Vec::new(),
+                    }),
+                    None => commands.last_mut().unwrap().output.push(line.to_owned()),
+                }
+            }
+        }
+        commands.retain(|command| !command.text.starts_with('#'));
+        commands
     }
 
     /// What stands between backticks in the prose.
