@@ -25,7 +25,7 @@ pub struct Build {
 }
 
 /// `-fno-builtin` keeps the compiler from dropping or folding the very calls under test.
-const COMMON_FLAGS: [&str; 8] = [
+const COMMON_FLAGS: &[&str] = &[
     "-O1",
     "-g",
     "-Wall",
@@ -34,6 +34,8 @@ const COMMON_FLAGS: [&str; 8] = [
     "-fno-builtin",
     "-pthread",
     "-D_GNU_SOURCE",
+    #[cfg(emulated)]
+    "-DEMULATED",
 ];
 
 impl Build {

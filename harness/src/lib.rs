@@ -4,6 +4,9 @@
 //! files ([`Build`]) and runs a child under a time limit ([`Run`]). Everything here panics on
 //! failure, with the command and its output, and is safe from parallel threads and processes.
 //!
+//! For another architecture, as in `scripts/aarch64`, set `CARGO_BUILD_TARGET`, `CC` and `CXX`, and
+//! let the kernel start an emulator. `--cfg emulated` then defines `EMULATED` for C too.
+//!
 //! ```no_run
 //! use tapmalloc_harness::{Allocator, Build, Run};
 //!
@@ -16,9 +19,11 @@
 mod build;
 mod outcome;
 mod run;
+mod skip;
 mod workspace;
 
 pub use build::Build;
 pub use outcome::Outcome;
 pub use run::{Allocator, Run};
-pub use workspace::{cargo, root, scratch, shared_library, static_library, target};
+pub use skip::skip;
+pub use workspace::{cargo, profile_folder, root, scratch, shared_library, static_library, target};

@@ -11,7 +11,7 @@ pub struct Outcome {
     pub status: ExitStatus,
     /// Its standard output.
     pub stdout: String,
-    /// Its standard error.
+    /// Its standard error, less the lines that announce a skip.
     pub stderr: String,
     pub(crate) command: String,
 }

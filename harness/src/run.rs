@@ -16,6 +16,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, io, mem, process, thread};
 
+use crate::skip::relay_skips;
 use crate::{Outcome, shared_library, target};
 
 /// Whose `malloc` a child gets.
@@ -127,7 +128,7 @@ impl Run {
         let outcome = Outcome {
             status,
             stdout: stdout.text(),
-            stderr: stderr.text(),
+            stderr: relay_skips(&stderr.text()),
             command: self.describe(),
         };
         assert!(!timed_out, "timed out at {:?}: {outcome}", self.time_limit);

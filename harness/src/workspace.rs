@@ -1,5 +1,6 @@
 //! Where things are, and the release build of the library, which `cargo test` does not make.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -20,10 +21,23 @@ pub fn target() -> &'static Path {
         let marked = |folder: &&Path| {
             folder.join("CACHEDIR.TAG").exists() || folder.join(".rustc_info.json").exists()
         };
-        let found = test.ancestors().find(marked);
+        // A cross build's folder is marked too.
+        let is_cross = |folder: &&Path| folder.file_name() == cross_target().as_deref();
+        let found = test.ancestors().filter(marked).find(|it| !is_cross(it));
         found.map_or_else(|| root().join("target"), Path::to_owned)
     });
     &TARGET
+}
+
+fn cross_target() -> Option<OsString> {
+    env::var_os("CARGO_BUILD_TARGET")
+}
+
+/// Where [`cargo`] leaves what it builds in `target` with `profile`, such as `debug`.
+pub fn profile_folder(target: &Path, profile: &str) -> PathBuf {
+    target
+        .join(cross_target().unwrap_or_default())
+        .join(profile)
 }
 
 /// An empty folder for the test called `name`. It stays afterwards, for a look at a failure.
@@ -58,7 +72,7 @@ pub(crate) fn release_folder() -> &'static Path {
     // Cargo's own lock orders the processes. The outcome is kept so that each test reports it.
     static BUILD: LazyLock<(crate::Outcome, PathBuf)> = LazyLock::new(|| {
         let build = cargo().args(["build", "--release", "--package", "tapmalloc-shim"]);
-        (build.output(), target().join("release"))
+        (build.output(), profile_folder(target(), "release"))
     });
     let (outcome, folder) = &*BUILD;
     assert!(outcome.status.success(), "the library's build: {outcome}");

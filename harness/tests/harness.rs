@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use tapmalloc_harness::{Build, Run, scratch};
 
@@ -61,4 +61,22 @@ fn an_abort_differs_from_a_failed_check() {
 fn a_hang_is_cut_short() {
     let limit = Duration::from_millis(100);
     Run::new(sample(1)).arg("hangs").time_limit(limit).output();
+}
+
+#[test]
+fn a_skip_gets_past_the_capture_of_output() {
+    if env::var_os("HARNESS_TEST_INSIDE").is_some() {
+        assert_eq!(
+            Run::new(sample(1)).arg("skips").succeeds().stderr,
+            "before\n"
+        );
+        return;
+    }
+    let name = "a_skip_gets_past_the_capture_of_output";
+    let inside = Run::new(env::current_exe().unwrap()).args(["--exact", name]);
+    let output = inside.env("HARNESS_TEST_INSIDE", "1").command().output();
+    let output = output.unwrap();
+    let said = format!("SKIPPED {name}: skips, since it is an example\n");
+    assert_eq!(String::from_utf8_lossy(&output.stderr), said);
+    assert!(output.status.success());
 }

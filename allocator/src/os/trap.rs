@@ -74,7 +74,7 @@ unsafe fn access(machine: *const libc::mcontext_t) -> c_int {
     // SAFETY: each record has a tag and its length, and the last has zeros for both.
     unsafe {
         let mut record = machine.byte_add(RECORDS).cast::<[u32; 2]>();
-        while let [tag, length @ 1..] = record.read() {
+        while let [tag, length @ 1..=u32::MAX] = record.read() {
             if tag == SYNDROME {
                 return match record.add(1).cast::<u64>().read() {
                     syndrome if syndrome >> 26 & 0x3f == INSTRUCTION_ABORT => libc::PROT_EXEC,

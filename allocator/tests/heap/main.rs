@@ -29,12 +29,10 @@ mod reference;
 mod settings;
 mod threads;
 
-use std::io::{self, Write};
 use std::{env, process};
 
 use tapmalloc_harness::Run;
 
-const SKIPPED: &str = "skipped: ";
 const PASSED: &str = "passed\n";
 
 fn isolate(path: &str, settings: &[(&str, &str)], body: impl FnOnce()) {
@@ -50,19 +48,6 @@ fn isolate(path: &str, settings: &[(&str, &str)], body: impl FnOnce()) {
     }
     let outcome = run.args(["--exact", name, "--nocapture"]).succeeds();
     assert!(outcome.stdout.ends_with(PASSED), "{outcome}");
-    for line in outcome
-        .stderr
-        .lines()
-        .filter(|line| line.starts_with(SKIPPED))
-    {
-        // Past the test runner, which would hide it.
-        let _ = writeln!(io::stderr(), "{name}: {line}");
-    }
-}
-
-/// Says aloud that a test cannot run here.
-fn skip(reason: &str) {
-    eprintln!("{SKIPPED}{reason}");
 }
 
 /// Ends the child without the exit of its thread, which would stop at damage done on purpose.

@@ -72,7 +72,7 @@ fn use_gigabytes() {
     for (align, shrunk) in [(16, SIZE - (1 << 20)), (1 << 30, 100_000)] {
         let block = c::memalign(align, SIZE).cast::<u8>();
         if block.is_null() {
-            return crate::skip("this machine grants no block of 4 GiB");
+            return tapmalloc_harness::skip("this machine grants no block of 4 GiB");
         }
         assert!(block.addr().is_multiple_of(align));
         // SAFETY: each access is within the size that the block has at the time.

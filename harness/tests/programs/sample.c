@@ -10,4 +10,10 @@ static void aborts(void) { abort(); }
 
 static void hangs(void) { pause(); }
 
-MAIN(CASE(prints), CASE(fails), CASE(aborts), CASE(hangs))
+static void skips(void) {
+    dprintf(STDERR_FILENO, "before\n");
+    SKIP("it is an example");
+    FAIL("went on");
+}
+
+MAIN(CASE(skips), CASE(prints), CASE(fails), CASE(aborts), CASE(hangs))

@@ -99,8 +99,6 @@ static inline void seal(const void *address, int protection) {
 /* Ends the case unless the kernel can forbid pages that are both writable and executable. */
 static inline void deny_write_execute(void) {
     enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
-    if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0) != 0) {
-        fputs("SKIPPED: PR_SET_MDWE needs Linux 6.3 and no emulator\n", stderr);
-        exit(0);
-    }
+    if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0) != 0)
+        SKIP("PR_SET_MDWE needs Linux 6.3 and no emulator");
 }

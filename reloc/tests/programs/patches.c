@@ -185,7 +185,7 @@ static void cramped_prologue_needs_one_thread(void) {
     REFUSED(patch(LIST(lower)), "Unpatchable");
     check("cramped", cramped, 0);
 #else
-    fputs("SKIPPED: every aarch64 instruction has room for a jump\n", stderr);
+    SKIP("every aarch64 instruction has room for a jump");
 #endif
 }
 

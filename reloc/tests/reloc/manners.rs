@@ -2,7 +2,7 @@
 
 use tapmalloc_harness::Run;
 
-use crate::support::{FULL_RELRO, LAZY, case, cases, library, pass, program, target_library};
+use crate::support::{FULL_RELRO, LAZY, case, cases, library, program, target_library};
 
 fn command(name: &str) -> Run {
     let target = target_library(LAZY);
@@ -16,7 +16,7 @@ fn command(name: &str) -> Run {
 }
 
 cases! {
-    |name| pass(&command(name));
+    |name| command(name).succeeds();
     protections_stay_as_they_were changed_variable_is_left namesake_is_left
     earlier_hooker_still_runs later_hooker_is_not_cut_off hooks_stack
     bad_lists_change_nothing refused_page_undoes_everything nothing_is_allocated
@@ -26,5 +26,7 @@ cases! {
 
 #[test]
 fn preloaded_wrapper_still_runs() {
-    pass(&command("preloaded_wrapper_still_runs").preload(library("wrapper.c").compile()));
+    command("preloaded_wrapper_still_runs")
+        .preload(library("wrapper.c").compile())
+        .succeeds();
 }

@@ -1,10 +1,10 @@
 //! Entry-point patches.
 
-use crate::support::{case, cases, library, pass, program};
+use crate::support::{case, cases, library, program};
 
 fn run(name: &str) {
     let prologues = library("prologues.c").compile();
-    pass(&case(&program("patches.c").flag(prologues).compile(), name));
+    case(&program("patches.c").flag(prologues).compile(), name).succeeds();
 }
 
 cases! {

@@ -1,25 +1,19 @@
 //! Every route to a function, under every way of linking.
 
-use crate::support::{FULL_RELRO, LAZY, case, library, pass, program, target_library};
+use crate::support::{FULL_RELRO, LAZY, case, library, program, target_library};
 
 #[cfg(target_arch = "x86_64")]
-fn landing_pads() -> &'static [&'static str] {
-    match std::env::var_os("RELOC_TEST_TARGET") {
-        None => &["-fcf-protection", "-Wl,-z,ibtplt,-z,lazy"],
-        Some(_) => &["-mbranch-protection=standard", "-Wl,-z,lazy"],
-    }
-}
-
+const LANDING_PADS: &[&str] = &["-fcf-protection", "-Wl,-z,ibtplt,-z,lazy"];
 #[cfg(target_arch = "aarch64")]
-fn landing_pads() -> &'static [&'static str] {
-    &["-mbranch-protection=standard", "-Wl,-z,lazy"]
-}
+const LANDING_PADS: &[&str] = &["-mbranch-protection=standard", "-Wl,-z,lazy"];
 
 fn run(name: &str, flags: &[&str], program_flags: &[&str]) {
     let target = target_library(flags);
     let caller = library("caller.c").flag(&target).flags(flags).compile();
     let build = program("routes.c").flag(&target).flags(flags);
-    pass(&case(&build.flags(program_flags).compile(), name).arg(caller));
+    case(&build.flags(program_flags).compile(), name)
+        .arg(caller)
+        .succeeds();
 }
 
 macro_rules! linked {
@@ -42,6 +36,6 @@ linked! {
     with_full_relro: FULL_RELRO, &[];
     without_plt: &["-fno-plt", "-Wl,-z,relro,-z,now"], &[];
     without_pie: LAZY, &["-fno-pic", "-no-pie"];
-    with_landing_pads: landing_pads(), &[];
+    with_landing_pads: LANDING_PADS, &[];
     as_old_linkers_did: &["-Wl,--hash-style=sysv,-z,noseparate-code"], &[];
 }

@@ -1,17 +1,14 @@
-//! Builds and runs the test programs, natively or, under `tests/aarch64`, in an emulator.
+//! Builds and runs the test programs.
 
-use std::env;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use tapmalloc_harness::{Build, Run, cargo, root, target};
+use tapmalloc_harness::{Build, Run, cargo, profile_folder, root, target};
 
 pub const LAZY: &[&str] = &["-Wl,-z,lazy"];
 pub const FULL_RELRO: &[&str] = &["-Wl,-z,relro,-z,now"];
 
 static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let triple = env::var("RELOC_TEST_TARGET").ok();
     cargo()
         .args([
             "build",
@@ -20,10 +17,8 @@ static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
             "--example",
             "driver",
         ])
-        .args(triple.iter().map(|triple| format!("--target={triple}")))
         .succeeds();
-    let folder = target().join(triple.unwrap_or_default());
-    folder.join("debug/examples/libdriver.so")
+    profile_folder(target(), "debug").join("examples/libdriver.so")
 });
 
 fn source(name: &str) -> PathBuf {
@@ -51,24 +46,7 @@ pub fn target_library(flags: &[&str]) -> PathBuf {
 
 /// The command for one case of a program.
 pub fn case(program: &Path, name: &str) -> Run {
-    match env::var("RELOC_TEST_RUNNER") {
-        Ok(runner) => Run::new(runner).arg(program),
-        Err(_) => Run::new(program),
-    }
-    .arg(name)
-}
-
-/// Runs a case, and says so past the test runner's capture if it could not run here.
-#[track_caller]
-pub fn pass(run: &Run) {
-    for line in run
-        .succeeds()
-        .stderr
-        .lines()
-        .filter(|line| line.starts_with("SKIPPED"))
-    {
-        writeln!(io::stderr(), "{line}").expect("write to stderr");
-    }
+    Run::new(program).arg(name)
 }
 
 /// Makes a test of each name, which calls `$run` with it.

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use tapmalloc_harness::{Allocator, Build, Run, cargo, root, static_library, target};
+use tapmalloc_harness::{
+    Allocator, Build, Run, cargo, profile_folder, root, static_library, target,
+};
 
 use crate::support::{case, file, library, passes, program};
 
@@ -70,7 +72,7 @@ fn build_package(name: &str, source: &str, kind: &str, features: &[&str]) -> Pat
     let build = build.args(["build", "--offline", "--manifest-path"]);
     let outcome = build.arg(folder.join("Cargo.toml")).succeeds();
     assert!(!outcome.stderr.contains("warning"), "{outcome}");
-    outside.join("debug")
+    profile_folder(&outside, "debug")
 }
 
 fn rust_program(name: &str, features: &[&str]) -> Run {

@@ -1,6 +1,5 @@
 //! Runs the cases of the C and C++ programs in `programs/`.
 
-use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -57,12 +56,7 @@ pub fn passes(run: Run) -> Option<Outcome> {
 /// Says aloud, past the capture of output, that a test cannot run here. In CI that is a failure.
 pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
-    let test = std::thread::current();
-    let _ = writeln!(
-        io::stderr(),
-        "SKIPPED {}: {reason}",
-        test.name().unwrap_or("a test")
-    );
+    tapmalloc_harness::skip(reason);
 }
 
 pub fn is_root() -> bool {

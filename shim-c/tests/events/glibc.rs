@@ -1,9 +1,8 @@
 //! Living with glibc: what only `patch` mode sees, takeover, and glibc's malloc left in charge.
 
-use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 
-use tapmalloc_harness::{Build, Run, shared_library};
+use tapmalloc_harness::{Build, Run, shared_library, skip};
 
 use crate::{MODE, each_case, source};
 
@@ -79,7 +78,7 @@ fn where_code_cannot_be_written_patch_mode_falls_back_and_says_so() {
     for (arrival, mode) in [(Preloaded, ""), (Opened, "patch")] {
         let report = arrival.answer("print_health_where_code_is_read_only", mode);
         if report.is_empty() {
-            return writeln!(io::stderr(), "SKIPPED: PR_SET_MDWE needs Linux 6.3").unwrap();
+            return skip("PR_SET_MDWE needs Linux 6.3 and no emulator");
         }
         let reason = "libc_internal: patch mode fell back to reloc: mprotect refused";
         for line in ["munmap: seen", reason, "mode 1"] {
