@@ -310,23 +310,6 @@ extern "C" {
 #endif // __cplusplus
 
 /**
- * Returns the library's version, such as "0.1.0".
- */
-const char *tapmalloc_version(void);
-
-/**
- * Returns 1 if `block` came from this heap, and 0 if it did not. It is not touched, so any
- * address will do. For a freed block or a pointer into one, either answer may come.
- */
-int tapmalloc_owns(const void *block);
-
-/**
- * Walks the heap and verifies every invariant. Returns 0 if it is sound; otherwise prints what
- * is wrong on standard error and returns -1.
- */
-int tapmalloc_check(void);
-
-/**
  * Has the kernel report each release in the mappings that hold this range, however it is made.
  * The first call starts a thread, so it must not come from a handler.
  *
@@ -390,23 +373,6 @@ int tapmalloc_device_free(void *address, int (*release)(void *address, void *arg
 int tapmalloc_device_hook(int vendor);
 
 /**
- * Returns `size` bytes of zeros on a device in software, which fault when the CPU touches them;
- * or null if `size` is 0 or there is no memory. `device` may be any number.
- */
-void *tapmalloc_software_alloc(int device, size_t size);
-
-/**
- * Frees what `tapmalloc_software_alloc` returned. Returns 0, or `-ENOENT` for any other address.
- */
-int tapmalloc_software_free(void *address);
-
-/**
- * Copies `size` bytes between the host and the software device, in either direction.
- * Returns 0, or `-EINVAL` unless one range is the host's and the other lies within one buffer.
- */
-int tapmalloc_software_copy(void *to, const void *from, size_t size);
-
-/**
  * Has `handler` called for each event of `events`, an OR of kinds, on the thread that raised it.
  *
  * Handlers run from the lowest priority up. One below 0 hears of a call before it is made, and
@@ -452,6 +418,23 @@ int tapmalloc_emit(uint32_t kind,
                    size_t size,
                    void (*release)(void *arg),
                    void *arg);
+
+/**
+ * Returns the library's version, such as "0.1.0".
+ */
+const char *tapmalloc_version(void);
+
+/**
+ * Returns 1 if `block` came from this heap, and 0 if it did not. It is not touched, so any
+ * address will do. For a freed block or a pointer into one, either answer may come.
+ */
+int tapmalloc_owns(const void *block);
+
+/**
+ * Walks the heap and verifies every invariant. Returns 0 if it is sound; otherwise prints what
+ * is wrong on standard error and returns -1.
+ */
+int tapmalloc_check(void);
 
 /**
  * Returns the `TAPMALLOC_HOOK_MODE_` in use. This installs nothing.
@@ -576,6 +559,23 @@ int tapmalloc_queue_drain(struct tapmalloc_queue *queue, tapmalloc_handler handl
  * Ends a queue's subscription and frees it. Null is ignored.
  */
 void tapmalloc_queue_destroy(struct tapmalloc_queue *queue);
+
+/**
+ * Returns `size` bytes of zeros on a device in software, which fault when the CPU touches them;
+ * or null if `size` is 0 or there is no memory. `device` may be any number.
+ */
+void *tapmalloc_software_alloc(int device, size_t size);
+
+/**
+ * Frees what `tapmalloc_software_alloc` returned. Returns 0, or `-ENOENT` for any other address.
+ */
+int tapmalloc_software_free(void *address);
+
+/**
+ * Copies `size` bytes between the host and the software device, in either direction.
+ * Returns 0, or `-EINVAL` unless one range is the host's and the other lies within one buffer.
+ */
+int tapmalloc_software_copy(void *to, const void *from, size_t size);
 
 #ifdef __cplusplus
 }  // extern "C"
