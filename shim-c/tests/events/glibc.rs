@@ -99,6 +99,11 @@ fn a_later_patcher_sees_libcs_internal_calls_too() {
 }
 
 #[test]
+fn a_patcher_of_libc_itself_is_not_bypassed() {
+    Opened.answer("patcher_of_libc_itself_is_not_bypassed", "reloc");
+}
+
+#[test]
 fn reloc_by_name_takes_over_from_behind_libc() {
     assert_eq!(Needed.answer("print_functions_left_in_libc", "reloc"), "");
     Needed.passes("in_charge.c", "reloc", "ours");

@@ -61,10 +61,8 @@ static void count(tapmalloc_event *event, void *unused) {
     events += event->cause == TAPMALLOC_EVENT_MUNMAP;
 }
 
-/* As UCX does: an absolute jump over whatever dlsym calls munmap. */
-static void later_patcher_sees_internal_calls(void) {
-    listen_with(count, TAPMALLOC_EVENT_VM_UNMAPPED);
-    char *entry = dlsym(RTLD_DEFAULT, "munmap");
+/* As UCX does: an absolute jump over the start of the function. */
+static void patch_munmap_at(char *entry) {
 #ifdef __x86_64__
     uint64_t jump[] = {0x000225ff, (uintptr_t)patchers_munmap};
 #else
@@ -74,9 +72,23 @@ static void later_patcher_sees_internal_calls(void) {
     CHECK(!mprotect(entry - offset, offset + sizeof jump, PROT_READ | PROT_WRITE | PROT_EXEC));
     memcpy(entry, jump, sizeof jump);
     __builtin___clear_cache(entry, entry + sizeof jump);
+}
+
+static void later_patcher_sees_internal_calls(void) {
+    listen_with(count, TAPMALLOC_EVENT_VM_UNMAPPED);
+    patch_munmap_at(dlsym(RTLD_DEFAULT, "munmap"));
     GLIBC(free)(GLIBC(malloc)(MIB));
     CHECK_THAT(patcher_calls, ==, 1);
     CHECK_THAT(events, ==, 1);
+}
+
+static void patcher_of_libc_itself_is_not_bypassed(void) {
+    char *libcs = dlsym(RTLD_DEFAULT, "munmap");
+    listen_with(count, TAPMALLOC_EVENT_VM_UNMAPPED);
+    patch_munmap_at(libcs);
+    CHECK(munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
+    CHECK_THAT(patcher_calls, ==, 1);
+    CHECK_THAT(events, >=, 1);
 }
 
 /* Once glibc has handed out blocks, a stray pointer has to be told from them by its looks. */
@@ -94,4 +106,5 @@ static void free_a_stray_pointer(void) {
 
 MAIN(CASE(print_owner), CASE(print_functions_left_in_libc),
      CASE(print_health), CASE(print_health_where_code_is_read_only),
-     CASE(print_lock_flag), CASE(later_patcher_sees_internal_calls), CASE(free_a_stray_pointer))
+     CASE(print_lock_flag), CASE(later_patcher_sees_internal_calls),
+     CASE(patcher_of_libc_itself_is_not_bypassed), CASE(free_a_stray_pointer))
