@@ -37,12 +37,6 @@ check_failed(const char *file, int line, const char *format, ...) {
 /* Ends a case that cannot run here. The harness says so aloud. */
 #define SKIP(reason) (dprintf(STDERR_FILENO, "SKIPPED: %s, since %s\n", __func__, reason), _exit(0))
 
-#ifdef EMULATED
-#define SKIP_IF_EMULATED(reason) SKIP(reason)
-#else
-#define SKIP_IF_EMULATED(reason) ((void)0)
-#endif
-
 struct check_case {
     const char *name;
     void (*run)(void);

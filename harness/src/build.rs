@@ -34,8 +34,6 @@ const COMMON_FLAGS: &[&str] = &[
     "-fno-builtin",
     "-pthread",
     "-D_GNU_SOURCE",
-    #[cfg(emulated)]
-    "-DEMULATED",
 ];
 
 impl Build {

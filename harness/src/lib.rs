@@ -5,7 +5,7 @@
 //! failure, with the command and its output, and is safe from parallel threads and processes.
 //!
 //! For another architecture, as in `scripts/aarch64`, set `CARGO_BUILD_TARGET`, `CC` and `CXX`, and
-//! let the kernel start an emulator. `--cfg emulated` then defines `EMULATED` for C too.
+//! let the kernel start an emulator.
 //!
 //! ```no_run
 //! use tapmalloc_harness::{Allocator, Build, Run};

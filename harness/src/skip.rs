@@ -13,12 +13,13 @@ pub fn skip(reason: &str) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
-/// Repeats a child's skips, and returns the rest of its standard error.
+/// Repeats a child's skips, and returns the rest of what the child itself put on standard error.
 pub(crate) fn relay_skips(stderr: &str) -> String {
     let mut rest = String::new();
     for line in stderr.split_inclusive('\n') {
         match line.strip_prefix(MARK).and_then(|it| it.split_once(": ")) {
             Some((_, reason)) => skip(reason.trim_end()),
+            None if line.starts_with("qemu: uncaught target signal") => {}
             None => rest.push_str(line),
         }
     }

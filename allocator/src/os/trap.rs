@@ -88,3 +88,27 @@ unsafe fn access(machine: *const libc::mcontext_t) -> c_int {
     // An emulator may leave it out. Taken for a read, a write would fault for ever.
     libc::PROT_READ | libc::PROT_WRITE
 }
+
+/// The emulator writes no syndrome, so this stands in for the kernel.
+#[cfg(all(test, target_arch = "aarch64"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_syndrome_is_found_behind_the_vector_registers() {
+        let access_of = |syndrome: Option<u64>| {
+            let mut machine = [0_u64; size_of::<libc::mcontext_t>() / 8];
+            // After the fault address, 31 registers, sp, pc and pstate, aligned to 16 bytes.
+            machine[36] = 528 << 32 | 0x4650_8001;
+            if let Some(syndrome) = syndrome {
+                machine[102..104].copy_from_slice(&[16 << 32 | 0x4553_5201, syndrome]);
+            }
+            // SAFETY: that is the layout of the kernel's `struct sigcontext`.
+            unsafe { access(machine.as_ptr().cast()) }
+        };
+        assert_eq!(access_of(Some(0x9200_000f)), libc::PROT_READ);
+        assert_eq!(access_of(Some(0x9200_004f)), libc::PROT_WRITE);
+        assert_eq!(access_of(Some(0x8200_000f)), libc::PROT_EXEC);
+        assert_eq!(access_of(None), libc::PROT_READ | libc::PROT_WRITE);
+    }
+}

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 
 use serde_json::{Value, json};
-use tapmalloc_harness::Run;
+use tapmalloc_harness::{Run, skip};
 
 use crate::support::{Folder, assert_has, program};
 
@@ -38,7 +38,7 @@ fn has_userfaultfd() -> bool {
     let probe = Run::new(program("buffers.c").compile()).arg("has_userfaultfd");
     let has = probe.output().status.success();
     if !has {
-        eprintln!("not run: tracking writes alone, since there is no asynchronous userfaultfd");
+        skip("tracking writes alone, since there is no asynchronous userfaultfd");
     }
     has
 }

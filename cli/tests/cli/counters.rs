@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::{env, panic, thread};
 
 use tapmalloc::{Allocations, count_allocations, perf};
-use tapmalloc_harness::Run;
+use tapmalloc_harness::{Run, skip};
 
 use crate::support::{Folder, assert_has, program};
 
@@ -18,7 +18,7 @@ fn each_counter_measures_known_calls_or_gives_way_to_time() {
         let run = folder.tapmalloc(&format!("run --perf {asked} --"));
         let table = run.arg(&subject).args(["calls", used]).succeeds().stderr;
         if !exists {
-            eprintln!("not run: {asked}, since this machine has no such counter");
+            skip(&format!("{asked}, since this machine has no such counter"));
             assert_has(&table, &format!("measuring time instead of {asked}: "));
         }
         let row = |name| {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use tapmalloc_harness::skip;
 
 use crate::stacks::install_plugins;
 use crate::support::{COMMAND, Folder, assert_has, program, subject, total};
@@ -71,7 +72,7 @@ fn the_recorder_fits_on_a_small_stack() {
 fn a_user_with_many_groups_has_a_resident_set() {
     let (printed, report) = record(&Folder::new(), "many_groups");
     if printed != [1] {
-        eprintln!("not run: many groups, since only root can join them");
+        skip("many groups, since only root can join them");
     }
     assert!(report["summary"]["peak_rss_bytes"].as_u64() > Some(30_000_000));
 }
@@ -84,7 +85,7 @@ fn a_full_disk_stops_the_recording_and_not_the_program() {
         folder.run("unshare").args(["-rm", "sh", "-c", &script])
     };
     if !in_namespace("true").output().status.success() {
-        return eprintln!("not run: a full disk, since a user namespace cannot mount here");
+        return skip("a full disk, since a user namespace cannot mount here");
     }
     let script = "\"$0\" record -o disk/app.tap -- \"$1\" mixture && cp disk/app.tap .";
     let outcome = in_namespace(script).arg(COMMAND).arg(subject()).succeeds();

@@ -214,15 +214,18 @@ fn identity(object: &Object) -> u64 {
 
 /// The file of an object that has no name or a relative one, since the report is made elsewhere.
 fn absolute_path<'a>(name: &[u8], buffer: &'a mut [u8; PATH_LENGTH]) -> Option<&'a [u8]> {
-    // The links in `/proc/self` are gone once the first thread has exited.
-    let link = match name {
-        [] => c"/proc/thread-self/exe",
+    // The links in `/proc/self` are gone once the first thread has exited, but an emulator knows
+    // only those, and lets the others lead to itself.
+    let links = match name {
+        [] => &[c"/proc/self/exe", c"/proc/thread-self/exe"][..],
         [b'/', ..] => return None,
-        _ => c"/proc/thread-self/cwd",
+        _ => &[c"/proc/thread-self/cwd"],
     };
-    // SAFETY: the link is a C string, and the kernel writes within the buffer.
-    let length = unsafe { libc::readlink(link.as_ptr(), buffer.as_mut_ptr().cast(), PATH_LENGTH) };
-    let mut length = usize::try_from(length).ok()?;
+    let mut length = links.iter().find_map(|link| {
+        let target = buffer.as_mut_ptr().cast();
+        // SAFETY: the link is a C string, and the kernel writes within the buffer.
+        usize::try_from(unsafe { libc::readlink(link.as_ptr(), target, PATH_LENGTH) }).ok()
+    })?;
     if !name.is_empty() {
         for &byte in b"/".iter().chain(name.strip_prefix(b"./").unwrap_or(name)) {
             *buffer.get_mut(length)? = byte;

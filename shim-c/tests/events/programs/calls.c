@@ -46,6 +46,8 @@ static void order_around_a_call(void) {
 
 static void harmless_and_failed_calls(void) {
     char *page = marked_pages(1);
+    if (mmap(page, PAGE, 0, ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED)
+        SKIP("MAP_FIXED_NOREPLACE is ignored here");
     subscribe(CALLS | PAGES, 0, record);
     CHECK(madvise(page, PAGE, MADV_WILLNEED) == 0);
     CHECK(NEXT(MADVISE, page, PAGE).options == MADV_WILLNEED);
@@ -137,14 +139,14 @@ static void orig_calls_raise_nothing(void) {
 
 static void other_system_calls_pass_untouched(void) {
     subscribe(CALLS | PAGES, 0, record);
-    int ends[2];
+    int from[2], to[2];
     char byte = 0;
-    CHECK(pipe(ends) == 0 && write(ends[1], "x", 1) == 1);
+    CHECK(pipe(from) == 0 && pipe(to) == 0 && write(from[1], "x", 1) == 1);
     /* Six arguments, of which the last is checked. */
-    struct iovec into = {&byte, 1};
-    CHECK(syscall(SYS_preadv2, ends[0], &into, 1L, -1L, -1L, 1L << 30) == -1);
-    CHECK_THAT(errno, ==, EOPNOTSUPP);
-    CHECK(syscall(SYS_preadv2, ends[0], &into, 1L, -1L, -1L, 0L) == 1 && byte == 'x');
+    CHECK(syscall(SYS_splice, from[0], NULL, to[1], NULL, 1L, 1L << 30) == -1);
+    CHECK_THAT(errno, ==, EINVAL);
+    CHECK(syscall(SYS_splice, from[0], NULL, to[1], NULL, 1L, 0L) == 1);
+    CHECK(read(to[0], &byte, 1) == 1 && byte == 'x');
     no_more();
 }
 

@@ -219,7 +219,7 @@ static void a_signal_at_any_instruction_loses_no_event(void) {
 }
 #else
 static void a_signal_at_any_instruction_loses_no_event(void) {
-    puts("skipped: only x86-64 lets a program step itself");
+    SKIP("only x86-64 lets a program step itself");
 }
 #endif
 
