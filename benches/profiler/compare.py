@@ -104,7 +104,9 @@ def cost(names: list[str], rounds: int, folder: Path) -> None:
 def instructions(command: list[str], folder: Path) -> int:
     """Those of the program that `command` ends up in, as callgrind counts them."""
     output = f"--callgrind-out-file={folder / 'callgrind'}"
-    text = run(["valgrind", "--tool=callgrind", "--trace-children=yes", output, *command])
+    text = run(
+        ["valgrind", "--tool=callgrind", "--trace-children=yes", output, *command]
+    )
     return int(re.findall(r"Collected : (\d+)", text)[-1])
 
 
@@ -117,7 +119,12 @@ def sampling_instructions(names: list[str], _rounds: int, folder: Path) -> None:
         sampled = instructions(recording(trace, "--sample", "512k") + command, folder)
         run(recording(trace) + command)
         calls, added = summary(trace)["allocations"], sampled - plain
-        row(name, f"{plain / calls:,.0f}", f"{added / calls:.0f}", f"{added / plain:.1%}")
+        row(
+            name,
+            f"{plain / calls:,.0f}",
+            f"{added / calls:.0f}",
+            f"{added / plain:.1%}",
+        )
 
 
 def sampling(names: list[str], rounds: int, folder: Path) -> None:
