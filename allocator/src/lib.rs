@@ -61,6 +61,7 @@ pub mod internal {
     pub use crate::hub::profiler::Mark;
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
+    pub use crate::os::c_heap;
     pub use crate::os::object::reopen;
 
     /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.

@@ -1,12 +1,13 @@
 //! The one interface to the kernel and to libc.
 //!
-//! Nothing here takes a lock of ours or changes `errno`, and only [`object`] may allocate.
+//! Nothing here takes a lock of ours or changes `errno`, and only [`object`] and [`c_heap`] may allocate.
 //! The recorder's modules are the exception: it preserves `errno` once, around all that it does.
 //! Memory calls go through libc's symbols, so that other hookers in the process see them.
 
 #![allow(unsafe_code)]
 
 pub(crate) mod bypass;
+pub mod c_heap;
 #[cfg(feature = "record")]
 pub(crate) mod clock;
 #[cfg(feature = "record")]

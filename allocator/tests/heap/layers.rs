@@ -1,4 +1,4 @@
-//! The order of layers in the docs is the order in the code.
+//! The order of layers in the docs is the order in the code, and none is bypassed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -55,4 +55,24 @@ fn no_layer_uses_a_higher_one() {
         }
     }
     assert!(upward.is_empty(), "these use a higher layer:\n{upward}");
+}
+
+/// See `os::c_heap` for why.
+#[test]
+fn nothing_calls_the_malloc_family_by_name() {
+    let names = "malloc calloc realloc reallocarray posix_memalign aligned_alloc memalign free \
+                 malloc_trim malloc_usable_size";
+    let mut direct = String::new();
+    for folder in ["allocator/src", "shim-c/src", "reloc/src", "trace/src"] {
+        for file in files_in(&root().join(folder)) {
+            for line in fs::read_to_string(&file).unwrap().lines() {
+                let code = line.split("//").next().unwrap().replace("glibc::", "");
+                let calls = |name| code.contains(&format!("libc::{name}("));
+                if names.split(' ').any(calls) {
+                    direct += &format!("{}: {line}\n", file.display());
+                }
+            }
+        }
+    }
+    assert!(direct.is_empty(), "these bypass `os::c_heap`:\n{direct}");
 }

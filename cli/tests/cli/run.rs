@@ -8,7 +8,7 @@ use tapmalloc_harness::shared_library;
 use crate::support::{COMMAND, Folder, assert_has, program};
 
 /// A child of the shell that prints the library's path.
-const PRINT_LIBRARY: &str = "grep -o '/.*libtapmalloc.so' /proc/self/maps | uniq";
+const PRINT_LIBRARY: &str = "grep -o '/.*libtapmalloc.so$' /proc/self/maps | uniq";
 
 #[test]
 fn children_run_on_tapmalloc_and_the_status_passes_through() {

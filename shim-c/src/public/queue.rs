@@ -3,6 +3,7 @@
 use core::ffi::{c_int, c_void};
 
 use tapmalloc::events::{self, Kind};
+use tapmalloc::internal::c_heap;
 
 use super::events::Handler;
 use super::negative;
@@ -24,7 +25,7 @@ pub unsafe extern "C" fn tapmalloc_queue_create(
     events::Queue::new(Kind::from_bits(events), capacity).map_or_else(negative, |created| {
         // SAFETY: the block fits a `Queue`, and the caller lends `queue` for writing.
         unsafe {
-            let block = libc::malloc(size_of::<Queue>()).cast::<Queue>();
+            let block = c_heap::allocate(size_of::<Queue>()).cast::<Queue>();
             if block.is_null() {
                 return -libc::ENOMEM;
             }
@@ -60,7 +61,7 @@ pub unsafe extern "C" fn tapmalloc_queue_destroy(queue: *mut Queue) {
         // SAFETY: it came from `tapmalloc_queue_create`, and this is its last use.
         unsafe {
             queue.drop_in_place();
-            libc::free(queue.cast());
+            c_heap::free(queue.cast());
         }
     }
 }

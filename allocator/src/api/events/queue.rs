@@ -8,7 +8,7 @@ use core::{fmt, slice};
 
 use super::{Error, Event, Flags, Kind, Subscriber, Subscription, check};
 use crate::event::ring::{Cell, Ring};
-use crate::os::errno;
+use crate::os::c_heap::{self, free};
 
 /// Collects releases, for code that cannot take a handler's call at any moment: say, because it
 /// frees memory under the lock that the handler would need.
@@ -82,9 +82,7 @@ fn allocate(capacity: usize) -> Option<NonNull<Shared>> {
     let capacity = capacity.checked_next_power_of_two()?;
     let size = size_of::<Cell>().checked_mul(capacity)?;
     let size = size.checked_add(size_of::<Shared>())?;
-    // SAFETY: `calloc` has no preconditions.
-    let block = errno::preserve(|| unsafe { libc::calloc(1, size) });
-    let mut shared = NonNull::new(block.cast::<Shared>())?;
+    let mut shared = NonNull::new(c_heap::allocate_zeroed(size).cast::<Shared>())?;
     // SAFETY: the block is fresh, and zeros are a valid `Shared`.
     unsafe { shared.as_mut().capacity = capacity };
     Some(shared)
@@ -106,11 +104,4 @@ unsafe extern "C" fn push(event: *mut Event, shared: *mut c_void) {
     let (event, (ring, cells)) = unsafe { (&*event, parts(shared.cast())) };
     let address = event.address.expose_provenance();
     ring.push(cells, event.kind.bits(), address, event.size);
-}
-
-/// Not the address of libc's, taken beforehand: subscribing may put a wrapper in its place, and only
-/// that may be called from a handler.
-unsafe extern "C" fn free(shared: *mut c_void) {
-    // SAFETY: it came from `allocate`, and this is its last use.
-    unsafe { libc::free(shared) }
 }

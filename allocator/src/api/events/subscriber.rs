@@ -4,12 +4,12 @@
 
 use core::ffi::{c_int, c_void};
 use core::mem::ManuallyDrop;
-use core::ptr::{self, NonNull};
+use core::ptr::NonNull;
 
 use super::{Error, Event, Kind, check};
 use crate::event::{Destructor, Handler, Request};
 use crate::hub;
-use crate::os::errno;
+use crate::os::c_heap;
 
 /// A subscription to be made.
 #[derive(Clone, Copy, Debug)]
@@ -148,10 +148,7 @@ impl Drop for Subscription {
 fn place<T>(value: T) -> Result<NonNull<T>, Error> {
     let mut memory = NonNull::<T>::dangling().as_ptr().cast();
     if size_of::<T>() != 0 {
-        let alignment = align_of::<T>().max(size_of::<usize>());
-        memory = ptr::null_mut();
-        // SAFETY: `memory` is writable, and stays null on failure.
-        errno::preserve(|| unsafe { libc::posix_memalign(&mut memory, alignment, size_of::<T>()) });
+        memory = c_heap::allocate_aligned(align_of::<T>(), size_of::<T>());
     }
     let memory = NonNull::new(memory.cast::<T>()).ok_or(Error::OutOfMemory)?;
     // SAFETY: the memory is fresh, and fits a `T`.
@@ -170,7 +167,7 @@ unsafe extern "C" fn destroy<T>(value: *mut c_void) {
     unsafe {
         value.cast::<T>().drop_in_place();
         if size_of::<T>() != 0 {
-            libc::free(value);
+            c_heap::free(value);
         }
     }
 }

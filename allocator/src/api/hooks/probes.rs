@@ -5,15 +5,14 @@
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::hint::black_box;
 use core::{mem, ptr};
 
 use super::witness::{ANY, Witness};
 use super::{Mode, orig};
 use crate::Tapmalloc;
 use crate::events::Kind;
-use crate::os::bypass;
 use crate::os::memory::page_size;
+use crate::os::{bypass, c_heap};
 
 /// What it takes to see a route.
 #[derive(Clone, Copy)]
@@ -104,13 +103,10 @@ fn heap(witness: &Witness) -> Option<bool> {
 }
 
 fn free(witness: &Witness) -> Option<bool> {
-    // SAFETY: `malloc` has no preconditions.
-    let block = black_box(unsafe { libc::malloc(LARGE) });
+    let block = c_heap::allocate(LARGE);
     // SAFETY: the block is ours.
-    let free = || unsafe { libc::free(block) };
-    // SAFETY: `malloc_trim` has no preconditions.
-    let trim = || _ = unsafe { libc::malloc_trim(0) };
-    gives_back(witness, block.addr(), free, trim)
+    let free = || unsafe { c_heap::free(block) };
+    gives_back(witness, block.addr(), free, c_heap::trim)
 }
 
 /// An allocator may keep even a large block's pages, until it is trimmed.

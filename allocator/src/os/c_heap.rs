@@ -1,0 +1,57 @@
+//! The process's `malloc` family, whoever provides it.
+//!
+//! The binary that this crate is part of may define these names without being in charge. The
+//! compiler takes it that a name has one definition, and may inline ours in one call while the loader
+//! binds the next to glibc's. So each call here goes through an address that only the loader knows,
+//! which is read at the time of the call: a subscription may have put a wrapper there.
+
+use core::ffi::c_void;
+use core::ptr;
+
+use super::errno;
+
+/// Calls one of libc's functions in a way that the compiler cannot see through.
+macro_rules! as_bound {
+    ($function:ident($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
+        let function: unsafe extern "C" fn($($type),*) $(-> $result)? = libc::$function;
+        errno::preserve(|| ptr::read_volatile(&function)($($argument),*))
+    }};
+}
+
+/// Returns null if there is no memory.
+#[inline(never)]
+pub fn allocate(size: usize) -> *mut c_void {
+    // SAFETY: `malloc` has no preconditions.
+    unsafe { as_bound!(malloc(size => usize) -> *mut c_void) }
+}
+
+#[inline(never)]
+pub(crate) fn allocate_zeroed(size: usize) -> *mut c_void {
+    // SAFETY: `calloc` has no preconditions.
+    unsafe { as_bound!(calloc(1 => usize, size => usize) -> *mut c_void) }
+}
+
+#[inline(never)]
+pub(crate) fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
+    let (mut block, alignment) = (ptr::null_mut(), alignment.max(size_of::<usize>()));
+    let output = &raw mut block;
+    // SAFETY: `block` is writable, and stays null on failure.
+    unsafe {
+        as_bound!(posix_memalign(output => *mut *mut c_void, alignment => usize, size => usize) -> i32)
+    };
+    block
+}
+
+/// # Safety
+/// `block` is null or came from this module, and this is its last use.
+#[inline(never)]
+pub unsafe extern "C" fn free(block: *mut c_void) {
+    // SAFETY: the caller gives the block up.
+    unsafe { as_bound!(free(block => *mut c_void)) }
+}
+
+#[inline(never)]
+pub(crate) fn trim() {
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe { as_bound!(malloc_trim(0 => usize) -> i32) };
+}
