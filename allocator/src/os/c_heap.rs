@@ -12,8 +12,9 @@ use super::errno;
 
 /// Calls one of libc's functions in a way that the compiler cannot see through.
 macro_rules! as_bound {
-    ($function:ident($($argument:expr => $type:ty),*) $(-> $result:ty)?) => {{
-        let function: unsafe extern "C" fn($($type),*) $(-> $result)? = libc::$function;
+    (@type_of $argument:expr) => { _ };
+    ($function:ident($($argument:expr),*)) => {{
+        let function: unsafe extern "C" fn($(as_bound!(@type_of $argument)),*) -> _ = libc::$function;
         errno::preserve(|| ptr::read_volatile(&function)($($argument),*))
     }};
 }
@@ -22,23 +23,20 @@ macro_rules! as_bound {
 #[inline(never)]
 pub fn allocate(size: usize) -> *mut c_void {
     // SAFETY: `malloc` has no preconditions.
-    unsafe { as_bound!(malloc(size => usize) -> *mut c_void) }
+    unsafe { as_bound!(malloc(size)) }
 }
 
 #[inline(never)]
 pub(crate) fn allocate_zeroed(size: usize) -> *mut c_void {
     // SAFETY: `calloc` has no preconditions.
-    unsafe { as_bound!(calloc(1 => usize, size => usize) -> *mut c_void) }
+    unsafe { as_bound!(calloc(1, size)) }
 }
 
 #[inline(never)]
 pub(crate) fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
     let (mut block, alignment) = (ptr::null_mut(), alignment.max(size_of::<usize>()));
-    let output = &raw mut block;
     // SAFETY: `block` is writable, and stays null on failure.
-    unsafe {
-        as_bound!(posix_memalign(output => *mut *mut c_void, alignment => usize, size => usize) -> i32)
-    };
+    unsafe { as_bound!(posix_memalign(&raw mut block, alignment, size)) };
     block
 }
 
@@ -47,11 +45,11 @@ pub(crate) fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
 #[inline(never)]
 pub unsafe extern "C" fn free(block: *mut c_void) {
     // SAFETY: the caller gives the block up.
-    unsafe { as_bound!(free(block => *mut c_void)) }
+    unsafe { as_bound!(free(block)) }
 }
 
 #[inline(never)]
 pub(crate) fn trim() {
     // SAFETY: `malloc_trim` has no preconditions.
-    unsafe { as_bound!(malloc_trim(0 => usize) -> i32) };
+    unsafe { as_bound!(malloc_trim(0)) };
 }
