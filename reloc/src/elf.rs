@@ -9,7 +9,11 @@ pub const DT_SYMTAB: u64 = 6;
 pub const DT_RELA: u64 = 7;
 pub const DT_RELASZ: u64 = 8;
 pub const DT_SONAME: u64 = 14;
+pub const DT_REL: u64 = 17;
+pub const DT_PLTREL: u64 = 20;
 pub const DT_JMPREL: u64 = 23;
+/// Compact relocations, which LLVM writes under this number and no glibc reads yet.
+pub const DT_CREL: u64 = 0x4000_0026;
 pub const DT_GNU_HASH: u64 = 0x6fff_fef5;
 pub const DT_VERSYM: u64 = 0x6fff_fff0;
 pub const DT_RELACOUNT: u64 = 0x6fff_fff9;

@@ -2,10 +2,11 @@
 #![no_std]
 
 // Each layer uses only those before it:
-// error, elf, arch, sys → object → symbol, relocation, pages → loader → hook, journal, indirect
-// → resolve → definitions, slots → redirect, patch.
+// error, elf, arch, sys → object → symbol, relocation, pages → plt, loader → audit, hook, journal,
+// indirect → resolve → definitions, slots → redirect, patch.
 
 mod arch;
+mod audit;
 mod definitions;
 mod elf;
 mod error;
@@ -16,6 +17,7 @@ mod loader;
 mod object;
 mod pages;
 mod patch;
+mod plt;
 mod redirect;
 mod relocation;
 mod resolve;
@@ -23,6 +25,7 @@ mod slots;
 mod symbol;
 mod sys;
 
+pub use audit::is_bypassed;
 pub use error::Error;
 pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};

@@ -42,6 +42,8 @@ pub(crate) struct Tables {
     pub relative_count: usize,
     pub call_relocations: usize,
     pub call_relocations_size: usize,
+    /// Whether it also has relocations in a format that this crate cannot read.
+    pub has_unknown_relocations: bool,
     soname: Option<u32>,
     flags: u64,
 }
@@ -91,6 +93,7 @@ impl Object {
             true => value,
             false => self.base.wrapping_add(value),
         };
+        let mut calls_are_readable = true;
         for entry in self.dynamic_entries() {
             let value = entry.value as usize;
             match entry.tag {
@@ -106,10 +109,16 @@ impl Object {
                 elf::DT_RELACOUNT => tables.relative_count = value,
                 elf::DT_JMPREL => tables.call_relocations = address(value),
                 elf::DT_PLTRELSZ => tables.call_relocations_size = value,
+                elf::DT_PLTREL => calls_are_readable = entry.value == elf::DT_RELA,
+                elf::DT_REL | elf::DT_CREL => tables.has_unknown_relocations = true,
                 elf::DT_SONAME => tables.soname = Some(value as u32),
                 elf::DT_FLAGS_1 => tables.flags = entry.value,
                 _ => {}
             }
+        }
+        if !calls_are_readable {
+            tables.call_relocations = 0;
+            tables.has_unknown_relocations = true;
         }
         tables
     }

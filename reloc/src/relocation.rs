@@ -23,6 +23,7 @@ pub enum RelocationKind {
 #[derive(Clone, Copy)]
 pub struct Relocation<'a> {
     pub(crate) symbol: Symbol<'a>,
+    pub(crate) entry: &'a elf::Rela,
     kind: RelocationKind,
     address: usize,
 }
@@ -59,23 +60,30 @@ impl fmt::Debug for Relocation<'_> {
 impl Object {
     /// Every slot that gets the plain address of a named symbol.
     pub fn relocations(&self) -> impl Iterator<Item = Relocation<'_>> {
-        let tables = &self.tables;
-        let data = self.table(tables.data_relocations, tables.data_relocations_size);
-        let calls = self.table(tables.call_relocations, tables.call_relocations_size);
-        let data = data.get(tables.relative_count..).unwrap_or_default();
-        data.iter().chain(calls).filter_map(|entry| {
+        self.symbol_references().filter_map(|entry| {
             let kind = match entry.kind {
                 arch::JUMP_SLOT => RelocationKind::JumpSlot,
                 arch::GLOBAL_DATA => RelocationKind::GotEntry,
                 arch::ABSOLUTE => RelocationKind::Data,
                 _ => return None,
             };
-            (entry.symbol != 0 && entry.addend == 0).then(|| Relocation {
+            let ignores_addend = arch::SLOTS_IGNORE_ADDEND && kind != RelocationKind::Data;
+            (entry.addend == 0 || ignores_addend).then(|| Relocation {
                 symbol: self.symbol_at(entry.symbol),
                 kind,
                 address: self.base().wrapping_add(entry.offset),
+                entry,
             })
         })
+    }
+
+    /// Every relocation that names a symbol, of whatever type.
+    pub(crate) fn symbol_references(&self) -> impl Iterator<Item = &elf::Rela> {
+        let tables = &self.tables;
+        let data = self.table(tables.data_relocations, tables.data_relocations_size);
+        let calls = self.table(tables.call_relocations, tables.call_relocations_size);
+        let data = data.get(tables.relative_count..).unwrap_or_default();
+        data.iter().chain(calls).filter(|entry| entry.symbol != 0)
     }
 
     fn table(&self, start: usize, size: usize) -> &[elf::Rela] {

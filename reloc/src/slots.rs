@@ -12,7 +12,8 @@ use crate::hook::Stage;
 use crate::journal::{self, Held};
 use crate::loader::{Locked, find_object, for_each_object};
 use crate::pages::Window;
-use crate::{Error, Hook, Object, Relocation, RelocationKind, Report, arch};
+use crate::plt::{self, DirectJump};
+use crate::{Error, Hook, Object, Relocation, RelocationKind, Report};
 
 struct Slot<'a> {
     object: &'a Object,
@@ -23,14 +24,8 @@ struct Slot<'a> {
 impl Slot<'_> {
     /// Whether the slot waits for lazy binding.
     fn is_unbound(&self) -> bool {
-        let is_code = |segment: crate::Segment| {
-            let access = libc::PROT_READ | libc::PROT_EXEC;
-            segment.protection & access == access && self.target + 8 <= segment.range.end
-        };
         self.relocation.kind() == RelocationKind::JumpSlot
-            && self.object.segment_at(self.target).is_some_and(is_code)
-            // SAFETY: eight bytes from the target on lie in a readable segment.
-            && arch::is_lazy_stub(unsafe { *(self.target as *const [u8; 8]) })
+            && plt::is_unbound(self.object, self.target)
     }
 
     /// Whether another hooker wrote this slot: it holds what no loader would have put there.
@@ -76,6 +71,9 @@ impl Slot<'_> {
     /// Stores `to`, unless the slot has changed since it was read.
     fn replace(&self, window: &mut Option<Window>, to: usize) -> Result<bool, Error> {
         let address = self.relocation.address();
+        if let Some(jump) = DirectJump::of(self.object, self.relocation.entry) {
+            jump.undo(self.object, address)?;
+        }
         if !window.as_ref().is_some_and(|open| open.covers(address)) {
             *window = None;
             *window = Some(Window::open(self.object, address..address + 1)?);

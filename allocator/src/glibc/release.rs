@@ -13,7 +13,7 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Block, Free, usable_size};
+use super::functions::{Block, Free, usable_size};
 use crate::event::{Event, Flags, Kind, pages};
 use crate::hub::{self, InFlight, Mode};
 
@@ -29,7 +29,7 @@ pub(crate) fn has_waiting() -> bool {
 /// # Safety
 /// `block` is a live block of glibc's.
 unsafe fn pages_of(block: Block) -> Range<usize> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is a live one of glibc's.
     pages::covering(block.addr(), unsafe { usable_size(block) })
 }
 
@@ -44,7 +44,7 @@ fn announce(range: Range<usize>) -> Option<InFlight> {
 /// # Safety
 /// `block` is a live block of glibc's.
 pub(crate) unsafe fn announced<T>(block: Block, release: impl FnOnce() -> T) -> T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is glibc's, and live until `release` runs.
     let _in_flight = announce(unsafe { pages_of(block) });
     release()
 }
@@ -54,7 +54,7 @@ pub(crate) unsafe fn announced<T>(block: Block, release: impl FnOnce() -> T) -> 
 /// # Safety
 /// `block` is a live block of glibc's, and is given up. `free` ends in glibc's.
 pub(crate) unsafe fn free(block: Block, free: Free) {
-    // SAFETY: the caller's promise; and every block has room for a link.
+    // SAFETY: the block is glibc's and given up, and every block has room for a link.
     unsafe {
         if (hub::get().in_handler)() {
             let _ = WAITING.fetch_update(Release, Relaxed, |next| {

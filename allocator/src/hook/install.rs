@@ -6,11 +6,9 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use tapmalloc_reloc::Error;
-
 use super::functions::{HOOKS, PROLOGUES};
 use super::host::{self, Malloc};
-use super::shortfall::{self, Step};
+use super::shortfall::{self, Failure, Step};
 use crate::config::{self, Key};
 use crate::event::Kind;
 use crate::hub::{Mode, Status};
@@ -48,7 +46,7 @@ pub(crate) fn are_needed_for(kinds: Kind) -> bool {
 
 /// Installs the hooks in the mode that is asked for, or else in the best that works. Before that
 /// counts as done, `wrap_malloc` puts in what the mode needs around a malloc that is not ours.
-pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Error>) {
+pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Failure>) {
     // Where later loads are not covered, each call catches up with those since the last.
     if MODE.load(Acquire) != Mode::None as u32 && LATER_LOADS.load(Relaxed) {
         return;

@@ -26,3 +26,4 @@ mod usual;
 
 pub(crate) use self::chain::swap_known;
 pub(crate) use self::install::{are_needed_for, asked_mode, install, set_external, status};
+pub(crate) use self::shortfall::{Failure, confirm};

@@ -1,14 +1,47 @@
 //! Why the hooks do less than was asked, in words that C and other copies of the crate can read.
 
 use core::ffi::{CStr, c_char};
-use core::fmt::Write;
+use core::fmt::{self, Write};
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use tapmalloc_reloc::Error;
+use tapmalloc_reloc::{Error, Hook, is_bypassed};
 
 use crate::os::line::Text;
+
+/// Why hooks did not go in, or not everywhere.
+pub(crate) enum Failure {
+    Refused(Error),
+    /// Some call of this function does not pass its hook.
+    Bypassed(&'static CStr),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(error) => error.fmt(out),
+            Self::Bypassed(name) => write!(
+                out,
+                "a loaded object reaches `{}` in a way that cannot be redirected; preload the \
+                 library instead",
+                name.to_str().unwrap_or_default()
+            ),
+        }
+    }
+}
+
+/// Checks that no loaded object goes past `hooks`, which have been redirected.
+pub(crate) fn confirm(hooks: &[&Hook]) -> Result<(), Failure> {
+    let bypassed = hooks.iter().find(|hook| is_bypassed(hook.name()));
+    bypassed.map_or(Ok(()), |hook| Err(Failure::Bypassed(hook.name())))
+}
 
 static REASON: AtomicPtr<c_char> = AtomicPtr::new(ptr::null_mut());
 
@@ -33,7 +66,7 @@ impl Step {
         Self(spin::Once::new())
     }
 
-    pub(super) fn fail(&'static self, outcome: &str, error: Error) {
+    pub(super) fn fail(&'static self, outcome: &str, error: impl fmt::Display) {
         let text = self.0.call_once(|| {
             let mut text = Text::ending_in(0);
             // Writing to a `Text` cannot fail.

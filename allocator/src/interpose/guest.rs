@@ -9,12 +9,13 @@ use core::mem::transmute;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use tapmalloc_reloc::{Error, Hook, LIBC, redirect};
+use tapmalloc_reloc::{Hook, LIBC, redirect};
 
 use crate::c;
 use crate::event::{self, Flags, Kind};
 use crate::glibc::{self, Block, Free, Realloc};
 use crate::hook::host::Malloc;
+use crate::hook::{Failure, confirm};
 use crate::hub::Mode;
 
 static FREE: Hook = Hook::new(c"free", free as *const ()).defined_in(LIBC);
@@ -61,15 +62,18 @@ static GIVERS: [&Hook; 5] = givers! {
 static IS_PATCHED: AtomicBool = AtomicBool::new(false);
 
 /// Puts in the wrappers that `mode` needs. This object is pinned.
-pub(crate) fn wrap(in_charge: Malloc, mode: Mode) -> Result<(), Error> {
+pub(crate) fn wrap(in_charge: Malloc, mode: Mode) -> Result<(), Failure> {
     if in_charge != Malloc::Glibc {
         return Ok(());
     }
     IS_PATCHED.fetch_or(mode == Mode::Patch, Relaxed);
+    glibc::bind();
+    let takers = [&FREE, &REALLOC, &USABLE_SIZE];
     // SAFETY: each replacement keeps its function's contract, for blocks of either heap.
     unsafe {
-        let takers = redirect(&[&FREE, &REALLOC, &USABLE_SIZE])?;
-        if mode == Mode::Patch && takers.later_loads {
+        let report = redirect(&takers)?;
+        confirm(&takers)?;
+        if mode == Mode::Patch && report.later_loads {
             redirect(&GIVERS)?;
         }
     }

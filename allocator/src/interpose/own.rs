@@ -2,12 +2,13 @@
 
 use core::ffi::c_int;
 
-use tapmalloc_reloc::{Error, Hook, LIBC, Object, find_object, redirect, redirect_symbols};
+use tapmalloc_reloc::{Hook, LIBC, Object, find_object, redirect, redirect_symbols, restore};
 
 use crate::c;
-use crate::glibc::Block;
+use crate::glibc::{self, Block};
 use crate::hook::asked_mode;
 use crate::hook::host::{self, Malloc};
+use crate::hook::{Failure, confirm};
 use crate::hub::Mode;
 use crate::os::line;
 
@@ -64,6 +65,7 @@ static RARE: [&Hook; 8] = hooks! {
 /// The constructor of an object that exports the malloc family. The heap's has run before it.
 pub extern "C" fn at_load() {
     let mode = asked_mode();
+    glibc::bind();
     if host::defines_malloc() {
         host::note_ours();
         if mode != Some(Mode::None) {
@@ -80,18 +82,39 @@ pub extern "C" fn at_load() {
     }
 }
 
-fn take_over() -> Result<(), Error> {
+fn take_over() -> Result<(), Failure> {
     let (takers, givers) = COMMON.split_at(TAKERS);
     // SAFETY: the replacements keep their functions' contracts for blocks of either heap, and the
     // heap's constructor has pinned them.
     unsafe {
         // This fails where a library loaded later would hand our blocks to glibc's `free`.
         redirect_symbols(takers)?;
-        redirect(takers)?;
+        let taken = redirect(takers).map_err(Failure::from);
+        if let Err(failure) = taken
+            .and_then(|_| confirm(takers))
+            .and_then(|()| try_libc())
+        {
+            // `realloc` hands out blocks as well, which a `free` that was missed would get.
+            let _ = restore(takers);
+            return Err(failure);
+        }
         redirect(givers)?;
         host::note_ours();
-        redirect(&RARE).map(drop)
+        redirect(&RARE)?;
     }
+    Ok(())
+}
+
+/// Has libc make a call of its own, in case it reaches `realloc` in a way that no table shows.
+fn try_libc() -> Result<(), Failure> {
+    // SAFETY: there is no old block, and this heap's `free` takes a new one of either heap.
+    let arrived = unsafe {
+        let block = libc::reallocarray(core::ptr::null_mut(), 1, 1);
+        let arrived = c::owns(block);
+        c::free(block);
+        arrived
+    };
+    arrived.then_some(()).ok_or(Failure::Bypassed(c"realloc"))
 }
 
 /// Whether this object was loaded at start, when no code can have kept a pointer to glibc's `free`.

@@ -7,6 +7,8 @@ pub const ABSOLUTE: u32 = 257;
 pub const GLOBAL_DATA: u32 = 1025;
 pub const JUMP_SLOT: u32 = 1026;
 
+pub const SLOTS_IGNORE_ADDEND: bool = false;
+
 pub const BTI_C: u32 = 0xd503_245f;
 
 /// Whether `code` leads to the lazy binder: the head of a PLT saves `x16` and `x30`.

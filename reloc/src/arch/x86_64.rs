@@ -7,6 +7,9 @@ pub const ABSOLUTE: u32 = 1;
 pub const GLOBAL_DATA: u32 = 6;
 pub const JUMP_SLOT: u32 = 7;
 
+/// `-z mark-plt` stores the place of a slot's PLT jump in its addend, which the loader does not add.
+pub const SLOTS_IGNORE_ADDEND: bool = true;
+
 pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
 /// Whether `code` leads to the lazy binder: it pushes an index, as a constant or from `r11`.
@@ -18,6 +21,17 @@ pub fn is_lazy_stub(code: [u8; 8]) -> bool {
 /// Protection bits beyond read, write and execute that the loader gave an object's code.
 pub fn extra_code_protection(_base: usize, _headers: &[Elf64_Phdr]) -> i32 {
     0
+}
+
+/// Replaces eight bytes of live code in one store.
+///
+/// # Safety
+/// They are writable, lie in one cache line, and are valid code for a thread at any point in them.
+pub unsafe fn store_code(address: usize, code: u64) {
+    // SAFETY: the bytes are writable, and an exchange within a line is seen whole.
+    unsafe {
+        core::arch::asm!("xchg [{}], {}", in(reg) address, inout(reg) code => _, options(nostack));
+    }
 }
 
 /// Asks an indirect function's resolver for its choice.

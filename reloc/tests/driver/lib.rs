@@ -134,3 +134,9 @@ unsafe extern "C" fn slot_of(object: Text, name: Text) -> usize {
     });
     slot.expect("the object has a slot of that name")
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn is_bypassed(name: Text) -> bool {
+    // SAFETY: the tests pass literals.
+    reloc::is_bypassed(unsafe { literal(name) }.expect("a name"))
+}

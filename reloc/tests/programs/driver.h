@@ -22,6 +22,7 @@ hook *hook_with(const char *name, void *replacement, const char *version, const 
 function *previous(hook *);
 function *original(hook *);
 bool is_redirected(hook *);
+bool is_bypassed(const char *name);
 const char *redirect(hook **, struct report *);
 const char *redirect_symbols(hook **);
 const char *restore(hook **);

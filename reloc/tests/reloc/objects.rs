@@ -58,8 +58,9 @@ fn relocations_are_those_that_readelf_lists() {
         .lines()
         .filter_map(
             |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [offset, _, kind, _, name, "+", "0"]
-                    if kinds.iter().any(|it| kind.ends_with(it)) =>
+                [offset, _, kind, _, name, "+", addend]
+                    if kinds.iter().any(|it| kind.ends_with(it))
+                        && (addend == "0" || kind == "R_X86_64_JUMP_SLOT") =>
                 {
                     Some(format!("{offset} {}", name.replace("@@", "@")))
                 }

@@ -1,8 +1,9 @@
 //! Living with glibc: what only `patch` mode sees, takeover, and glibc's malloc left in charge.
 
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use tapmalloc_harness::{Build, Run, shared_library, skip};
+use tapmalloc_harness::{Build, Run, scratch, shared_library, skip};
 
 use crate::{MODE, each_case, source};
 
@@ -49,6 +50,11 @@ impl Arrival {
     }
 }
 
+/// glibc has it from 2.36 on.
+pub(crate) fn has_process_madvise() -> bool {
+    Opened.answer("print_process_madvise", "") == "present\n"
+}
+
 #[test]
 fn patch_mode_sees_what_passes_no_slot() {
     for arrival in [Preloaded, Needed, Opened] {
@@ -69,7 +75,9 @@ fn patch_mode_passes_the_health_check() {
         let report = arrival.answer("print_health", "");
         let unseen = report.lines().filter(|line| !line.ends_with(": seen"));
         let unseen = Vec::from_iter(unseen.flat_map(|line| line.split(':').next()));
-        assert_eq!(unseen, ["inline_syscall", "mode 2"], "{report}");
+        let absent = (!has_process_madvise()).then_some("process_madvise");
+        let expected = Vec::from_iter(absent.into_iter().chain(["inline_syscall", "mode 2"]));
+        assert_eq!(unseen, expected, "{report}");
     }
 }
 
@@ -164,4 +172,61 @@ fn pointers_that_are_nobodys_are_still_stopped() {
             "{outcome}"
         );
     }
+}
+
+/// From glibc 2.39 on, this turns the PLT entries of objects that allow it into direct jumps.
+#[test]
+fn a_loader_that_rewrites_plt_entries_changes_nothing() {
+    for (mode, expected) in [("reloc", "ours"), ("patch", "glibc")] {
+        each_case(Needed.build("in_charge.c"), |run| {
+            let run = run.env("GLIBC_TUNABLES", "glibc.cpu.plt_rewrite=1");
+            Needed.prepare(run.env("LD_BIND_NOW", "1"), mode, expected)
+        });
+    }
+}
+
+#[test]
+fn the_health_check_notices_a_slot_that_was_missed() {
+    let report = Opened.answer("print_health_with_a_slot_that_is_missed", "");
+    assert!(report.contains("munmap: seen"), "{report}");
+    // With the mode named, the hooks go in when the library is opened.
+    let report = Opened.answer("print_health_with_a_slot_that_is_missed", "reloc");
+    for line in ["munmap: a loaded object reaches", "mremap: seen"] {
+        assert!(report.contains(line), "{report}");
+    }
+}
+
+#[test]
+fn relocations_in_an_unknown_format_call_the_takeover_off() {
+    const DT_DEBUG: u128 = 21;
+    const DT_CREL: u128 = 0x4000_0026;
+    let original = Needed.build("settled.c").compile();
+    let mut image = fs::read(&original).unwrap();
+    let holds_debug = |&at: &usize| image[at..].starts_with(&DT_DEBUG.to_le_bytes());
+    let at = (0..image.len()).step_by(8).find(holds_debug).unwrap();
+    image[at..at + 16].copy_from_slice(&DT_CREL.to_le_bytes());
+    // `install` writes the program, since a child of another test could inherit our descriptor.
+    let folder = scratch("unknown_relocations");
+    let (data, program) = (folder.join("image"), folder.join("settled"));
+    fs::write(&data, image).unwrap();
+    Run::new("install").args([&data, &program]).succeeds();
+
+    let run = Needed.prepare(Run::new(program).arg("print_owner"), "reloc", "");
+    let outcome = run.succeeds();
+    assert_eq!(outcome.stdout, "not ours\n");
+    let reason = "glibc's malloc stays in charge: a loaded object reaches `free`";
+    assert!(outcome.stderr.contains(reason), "{outcome}");
+}
+
+#[test]
+fn blocks_with_the_header_of_glibc_2_43_go_back() {
+    Preloaded.passes("layouts.c", "none", "2.43");
+}
+
+#[test]
+fn blocks_of_an_unknown_layout_go_back_with_one_message() {
+    let run = Run::new(Preloaded.build("layouts.c").compile()).arg("blocks_go_back");
+    let outcome = Preloaded.prepare(run, "none", "unknown").succeeds();
+    assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
+    assert!(outcome.stderr.contains("in an unknown way"), "{outcome}");
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use tapmalloc_harness::{Allocator, Build, Run, static_library};
 
 use crate::MODE;
+use crate::glibc::has_process_madvise;
 
 const HEALTH: &str = "shim-c/examples/health.c";
 
@@ -21,6 +22,10 @@ fn the_health_check_finds_what_reloc_promises() {
     let (seen, report) = health(&program, " Reloc ");
     let promised = "heap free mmap mmap64 munmap mremap madvise process_madvise shmat shmdt sbrk \
                     brk syscall dlclose later_loads";
+    let promised = match has_process_madvise() {
+        true => promised.to_owned(),
+        false => promised.replace("process_madvise ", ""),
+    };
     assert_eq!(seen.join(" "), promised, "{report}");
     assert!(report.contains("only patch mode sees"), "{report}");
 }

@@ -38,6 +38,10 @@ fn explain(probe: &Probe, seen: Option<bool>, status: &Status) -> Option<&'stati
     let shortfall = |otherwise| status.shortfall().unwrap_or(otherwise);
     let has_hooks = status.mode != Mode::None;
     Some(match (seen, probe.needs) {
+        (Some(true), _) if status.mode == Mode::Reloc && is_missed_elsewhere(probe) => {
+            c"a loaded object reaches this function in a way that cannot be redirected, which \
+              only patch mode sees"
+        }
         (Some(true), _) => return None,
         (_, Needs::Backstop) => c"no hook can see a system call that does not go through libc",
         (Some(false), Needs::Nothing) => c"the heap kept the pages, as its settings tell it to",
@@ -53,6 +57,16 @@ fn explain(probe: &Probe, seen: Option<bool>, status: &Status) -> Option<&'stati
         }
         _ => c"the call missed the hook: another hooker may have taken its place",
     })
+}
+
+/// The probe's call shows only that this library's own slot leads to the hook.
+fn is_missed_elsewhere(probe: &Probe) -> bool {
+    let functions = match probe.needs {
+        Needs::Nothing | Needs::Backstop => &[][..],
+        _ if probe.name == c"free" => &[c"free", c"realloc"],
+        _ => &[probe.name],
+    };
+    functions.iter().copied().any(tapmalloc_reloc::is_bypassed)
 }
 
 /// What [`check`] found. It displays as a table.

@@ -57,3 +57,16 @@ static inline void run_in_thread(void *(*work)(void *), size_t stack_size) {
     CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, stack_size));
     CHECK(!pthread_create(&thread, &attributes, work, NULL) && !pthread_join(thread, NULL));
 }
+
+/* As UCX does: an absolute jump over the start of the function. */
+static inline void overwrite_with_jump(char *entry, void *target) {
+#ifdef __x86_64__
+    uint64_t jump[] = {0x000225ff, (uintptr_t)target};
+#else
+    uint64_t jump[] = {0xd61f020058000050, (uintptr_t)target};
+#endif
+    size_t offset = (uintptr_t)entry % getpagesize();
+    CHECK(!mprotect(entry - offset, offset + sizeof jump, PROT_READ | PROT_WRITE | PROT_EXEC));
+    memcpy(entry, jump, sizeof jump);
+    __builtin___clear_cache(entry, entry + sizeof jump);
+}

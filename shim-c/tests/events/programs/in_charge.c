@@ -49,6 +49,23 @@ static void glibcs_blocks_are_reported_and_go_back(void) {
     watched = NULL;
 }
 
+/* libc calls `realloc` and `free` through slots of its own. */
+static void libcs_own_calls_arrive(void) {
+    listen_with(hear, TAPMALLOC_EVENT_VM_UNMAPPED);
+    enum { LENGTH = 70000 };
+    char *text = memset(calloc(LENGTH + 1, 1), MARK, LENGTH), *line = malloc(1);
+    size_t room = 1;
+    FILE *stream = fmemopen(text, LENGTH, "r");
+    CHECK_THAT(getline(&line, &room, stream), ==, LENGTH);
+    CHECK_THAT(API(tapmalloc_owns)(line), ==, EXPECTED("ours"));
+    CHECK(strcmp(line, text) == 0 && fclose(stream) == 0);
+
+    char *large = memset(GLIBC(malloc)(64 * MIB), MARK, 64 * MIB);
+    watch(large + 60 * MIB);
+    CHECK(reallocarray(large, 50, MIB) && heard);
+    watched = NULL;
+}
+
 static atomic_long calls;
 static void *_Atomic kept;
 
@@ -141,4 +158,4 @@ static void hooks_go_in_under_running_threads(void) {
 
 MAIN(CASE(every_function_uses_one_heap), CASE(glibcs_blocks_are_reported_and_go_back),
      CASE(handlers_may_allocate_and_free), CASE(a_handler_may_end_the_first_queue),
-     CASE(hooks_go_in_under_running_threads))
+     CASE(hooks_go_in_under_running_threads), CASE(libcs_own_calls_arrive))

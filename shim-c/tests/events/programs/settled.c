@@ -1,5 +1,6 @@
 /* Single questions about who is in charge and in which mode. */
 #include "guest.h"
+#include <link.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -23,6 +24,10 @@ static void print_functions_left_in_libc(void) {
     }
 }
 
+static void print_process_madvise(void) {
+    puts(dlsym(RTLD_DEFAULT, "process_madvise") ? "present" : "absent");
+}
+
 static void print_route(const char *route, const char *reason, void *unused) {
     (void)unused;
     printf("%s: %s\n", route, reason ? reason : "seen");
@@ -37,6 +42,24 @@ static void print_health_where_code_is_read_only(void) {
     enum { SET_MDWE = 65, REFUSE_EXEC_GAIN = 1 };
     if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0) == 0)
         print_health();
+}
+
+/* The program's own `munmap` gets a type of relocation that no loader has yet. */
+static void print_health_with_a_slot_that_is_missed(void) {
+    munmap(NULL, 0);
+    struct link_map *program = dlopen(NULL, RTLD_NOW);
+    uintptr_t tables[DT_NUM] = {0};
+    for (Elf64_Dyn *entry = program->l_ld; entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag < DT_NUM)
+            tables[entry->d_tag] = entry->d_un.d_ptr;
+    Elf64_Sym *symbols = (Elf64_Sym *)tables[DT_SYMTAB];
+    Elf64_Rela *slot = (Elf64_Rela *)tables[DT_JMPREL];
+    while (strcmp((char *)tables[DT_STRTAB] + symbols[ELF64_R_SYM(slot->r_info)].st_name, "munmap"))
+        slot++;
+    char *page = (char *)((uintptr_t)&slot->r_info & -(uintptr_t)getpagesize());
+    CHECK(!mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC));
+    slot->r_info = ELF64_R_INFO(ELF64_R_SYM(slot->r_info), 250);
+    print_health();
 }
 
 static void print_lock_flag(void) {
@@ -61,22 +84,9 @@ static void count(tapmalloc_event *event, void *unused) {
     events += event->cause == TAPMALLOC_EVENT_MUNMAP;
 }
 
-/* As UCX does: an absolute jump over the start of the function. */
-static void patch_munmap_at(char *entry) {
-#ifdef __x86_64__
-    uint64_t jump[] = {0x000225ff, (uintptr_t)patchers_munmap};
-#else
-    uint64_t jump[] = {0xd61f020058000050, (uintptr_t)patchers_munmap};
-#endif
-    size_t offset = (uintptr_t)entry % getpagesize();
-    CHECK(!mprotect(entry - offset, offset + sizeof jump, PROT_READ | PROT_WRITE | PROT_EXEC));
-    memcpy(entry, jump, sizeof jump);
-    __builtin___clear_cache(entry, entry + sizeof jump);
-}
-
 static void later_patcher_sees_internal_calls(void) {
     listen_with(count, TAPMALLOC_EVENT_VM_UNMAPPED);
-    patch_munmap_at(dlsym(RTLD_DEFAULT, "munmap"));
+    overwrite_with_jump(dlsym(RTLD_DEFAULT, "munmap"), patchers_munmap);
     GLIBC(free)(GLIBC(malloc)(MIB));
     CHECK_THAT(patcher_calls, ==, 1);
     CHECK_THAT(events, ==, 1);
@@ -85,7 +95,7 @@ static void later_patcher_sees_internal_calls(void) {
 static void patcher_of_libc_itself_is_not_bypassed(void) {
     char *libcs = dlsym(RTLD_DEFAULT, "munmap");
     listen_with(count, TAPMALLOC_EVENT_VM_UNMAPPED);
-    patch_munmap_at(libcs);
+    overwrite_with_jump(libcs, patchers_munmap);
     CHECK(munmap(mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1) == 0);
     CHECK_THAT(patcher_calls, ==, 1);
     CHECK_THAT(events, >=, 1);
@@ -104,7 +114,8 @@ static void free_a_stray_pointer(void) {
     release(stray);
 }
 
-MAIN(CASE(print_owner), CASE(print_functions_left_in_libc),
+MAIN(CASE(print_owner), CASE(print_process_madvise), CASE(print_functions_left_in_libc),
      CASE(print_health), CASE(print_health_where_code_is_read_only),
      CASE(print_lock_flag), CASE(later_patcher_sees_internal_calls),
-     CASE(patcher_of_libc_itself_is_not_bypassed), CASE(free_a_stray_pointer))
+     CASE(patcher_of_libc_itself_is_not_bypassed), CASE(free_a_stray_pointer),
+     CASE(print_health_with_a_slot_that_is_missed))

@@ -1,0 +1,110 @@
+//! libc's own malloc family, wherever the usual names have been made to lead.
+
+use core::ffi::{CStr, c_void};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+use core::{mem, ptr};
+
+use tapmalloc_reloc::{LIBC, Object, find_object};
+
+pub(crate) type Block = *mut c_void;
+pub(crate) type Free = unsafe extern "C" fn(Block);
+pub(crate) type Realloc = unsafe extern "C" fn(Block, usize) -> Block;
+
+/// One of libc's functions.
+struct Function {
+    name: &'static CStr,
+    /// A second name that nobody redirects, or the first again.
+    alias: &'static CStr,
+    address: AtomicPtr<()>,
+}
+
+static FREE: Function = Function::new(c"free", c"__libc_free");
+static REALLOC: Function = Function::new(c"realloc", c"__libc_realloc");
+static USABLE_SIZE: Function = Function::new(c"malloc_usable_size", c"malloc_usable_size");
+static MEMALIGN: Function = Function::new(c"memalign", c"__libc_memalign");
+static MALLINFO: Function = Function::new(c"mallinfo", c"__libc_mallinfo");
+
+impl Function {
+    const fn new(name: &'static CStr, alias: &'static CStr) -> Self {
+        let address = AtomicPtr::new(ptr::null_mut());
+        Self {
+            name,
+            alias,
+            address,
+        }
+    }
+
+    /// The first answer stands, since a later one could be a hook of ours.
+    fn bind(&self, libc: &Object) {
+        let named = libc.symbol(self.name);
+        let own = named.filter(|it| libc.contains(it.addr()));
+        if let Some(found) = own.or_else(|| libc.symbol(self.alias)).or(named) {
+            let unbound = ptr::null_mut();
+            let _ = (self.address).compare_exchange(unbound, found.cast_mut(), Relaxed, Relaxed);
+        }
+    }
+
+    fn get(&self) -> Option<*mut ()> {
+        bind();
+        Some(self.address.load(Relaxed)).filter(|it| !it.is_null())
+    }
+}
+
+/// Finds the functions, the first time. It must run before this copy of the crate redirects any of
+/// them. It takes the loader's lock, which `free` must not need: a forked child may find it held.
+pub(crate) fn bind() {
+    static IS_BOUND: AtomicBool = AtomicBool::new(false);
+    if !IS_BOUND.load(Acquire) {
+        let all = [&FREE, &REALLOC, &USABLE_SIZE, &MEMALIGN, &MALLINFO];
+        let bind_all = |libc: &Object| all.iter().for_each(|function| function.bind(libc));
+        let found = find_object(|it| it.is_named(LIBC).then(|| bind_all(it)));
+        IS_BOUND.fetch_or(found.is_some(), AcqRel);
+    }
+}
+
+/// glibc's own functions for a block that is its.
+pub(crate) struct Owner {
+    pub(crate) free: Free,
+    pub(crate) realloc: Realloc,
+}
+
+/// `None` if the process has no shared glibc.
+pub(super) fn owner() -> Option<Owner> {
+    USABLE_SIZE.get()?;
+    // SAFETY: those are the functions' types.
+    unsafe {
+        Some(Owner {
+            free: mem::transmute::<*mut (), Free>(FREE.get()?),
+            realloc: mem::transmute::<*mut (), Realloc>(REALLOC.get()?),
+        })
+    }
+}
+
+/// Asks glibc, which takes no lock for this.
+///
+/// # Safety
+/// `block` is a live block of glibc's.
+pub(crate) unsafe fn usable_size(block: Block) -> usize {
+    type UsableSize = unsafe extern "C" fn(Block) -> usize;
+    // SAFETY: that is the function's type, and the block is a live one of glibc's.
+    let ask = |function| unsafe { mem::transmute::<*mut (), UsableSize>(function)(block) };
+    USABLE_SIZE.get().map_or(0, ask)
+}
+
+/// A new block of glibc's, unless it has no memory. `align` is a power of two.
+pub(super) fn allocate(align: usize, size: usize) -> Option<Block> {
+    type Memalign = extern "C" fn(usize, usize) -> Block;
+    // SAFETY: that is the function's type.
+    let memalign = unsafe { mem::transmute::<*mut (), Memalign>(MEMALIGN.get()?) };
+    Some(memalign(align, size)).filter(|it| !it.is_null())
+}
+
+/// glibc's statistics. It takes its locks for these.
+pub(super) fn statistics() -> Option<libc::mallinfo> {
+    type Mallinfo = extern "C" fn() -> libc::mallinfo;
+    // SAFETY: that is the function's type.
+    Some(unsafe {
+        mem::transmute::<*mut (), Mallinfo>(MALLINFO.get()?)
+    }())
+}
