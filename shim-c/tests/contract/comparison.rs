@@ -8,19 +8,34 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tapmalloc_harness::{Allocator, Run, scratch};
+use tapmalloc_harness::{Allocator, Build, Run, scratch};
 
-use crate::support::library;
+use crate::support::{file, library};
 
-/// The variables under which a program runs on tapmalloc.
-pub type Variables = &'static [(&'static str, &'static str)];
+const MODE: &str = "TAPMALLOC_MMAP_HOOK_MODE";
+
+/// Whose `malloc` a program gets, and how.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setup {
+    Glibc,
+    /// tapmalloc, preloaded, with these variables.
+    Preloaded(&'static [(&'static str, &'static str)]),
+    /// tapmalloc as a dependency of the witness, and so behind libc, from which it takes over.
+    Takeover,
+}
+
+pub const HOOK_MODES: &[Setup] = &[
+    Setup::Preloaded(&[(MODE, "none")]),
+    Setup::Preloaded(&[(MODE, "reloc")]),
+    Setup::Preloaded(&[(MODE, "patch")]),
+    Setup::Takeover,
+];
 
 /// One run of a workload, with a folder of its own.
 pub struct Trial {
     pub folder: PathBuf,
     log: PathBuf,
-    /// None on glibc.
-    variables: Option<Variables>,
+    setup: Setup,
 }
 
 impl Trial {
@@ -29,16 +44,21 @@ impl Trial {
         let run = Run::new(program)
             .current_dir(&self.folder)
             .time_limit(Duration::from_secs(900));
-        let run = match self.variables {
+        let (run, witness) = (run.env("WITNESS_LOG", &self.log), library("witness.c"));
+        match self.setup {
             // Named first, libc also beats an allocator that the program links, as Redis does.
-            None => run.preload("libc.so.6"),
-            Some(variables) => {
+            Setup::Glibc => run.preload("libc.so.6").preload(witness),
+            Setup::Preloaded(variables) => {
                 let set = |run: Run, (name, value): &(&str, &str)| run.env(name, value);
-                variables.iter().fold(run.on(Allocator::Tapmalloc), set)
+                let run = run.on(Allocator::Tapmalloc).preload(witness);
+                variables.iter().fold(run, set)
             }
-        };
-        run.preload(library("witness.c"))
-            .env("WITNESS_LOG", &self.log)
+            Setup::Takeover => {
+                let witness = Build::shared_object(file("programs/witness.c")).link_tapmalloc();
+                let run = run.preload(witness.compile()).preload("libc.so.6");
+                run.env(MODE, "reloc")
+            }
+        }
     }
 
     /// Whether each process whose name starts with `program` got its `malloc` from tapmalloc.
@@ -53,46 +73,41 @@ impl Trial {
     }
 }
 
-/// Runs `workload` on glibc, and on tapmalloc under each set of `variables`. The results must be
+/// Runs `workload` on glibc, and on tapmalloc in each of `setups`. The results must be
 /// the same, and the programs in `served` must have run on tapmalloc.
 #[track_caller]
-pub fn compare(
-    name: &str,
-    served: &[&str],
-    variables: &[Variables],
-    workload: impl Fn(&Trial) -> String,
-) {
+pub fn compare(name: &str, served: &[&str], setups: &[Setup], workload: impl Fn(&Trial) -> String) {
     let base = scratch(name);
-    let run = |number: usize, variables: Option<Variables>| {
+    let run = |number: usize, setup: Setup| {
         let folder = base.join(number.to_string());
         fs::create_dir(&folder).unwrap();
         let trial = Trial {
             log: folder.with_extension("log"),
             folder,
-            variables,
+            setup,
         };
         let result = workload(&trial);
         for program in served {
             assert_eq!(
                 trial.served(program),
-                variables.is_some(),
-                "{program}'s malloc"
+                setup != Setup::Glibc,
+                "{program}'s malloc with {setup:?}"
             );
         }
         result
     };
-    let expected = run(0, None);
+    let expected = run(0, Setup::Glibc);
     assert!(
         !expected.is_empty(),
         "the workload gives nothing to compare"
     );
-    for (index, variables) in variables.iter().enumerate() {
-        let result = run(index + 1, Some(variables));
+    for (index, &setup) in setups.iter().enumerate() {
+        let result = run(index + 1, setup);
         let difference = result
             .lines()
             .zip(expected.lines())
             .find(|(ours, glibc)| ours != glibc);
-        assert_eq!(difference, None, "ours, then glibc's, with {variables:?}");
-        assert_eq!(result.len(), expected.len(), "with {variables:?}");
+        assert_eq!(difference, None, "ours, then glibc's, with {setup:?}");
+        assert_eq!(result.len(), expected.len(), "with {setup:?}");
     }
 }

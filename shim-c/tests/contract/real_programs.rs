@@ -1,14 +1,17 @@
-//! Everyday programs give the same output under preload as on glibc.
+//! Everyday programs give the same output on tapmalloc, in every hook mode, as on glibc.
 
 use std::fs;
 
 use tapmalloc_harness::{Allocator, Run};
 
-use crate::comparison::{Variables, compare};
+use crate::comparison::{HOOK_MODES, Setup, compare};
 use crate::support::file;
 
-const DEFAULT_AND_CHECKING: &[Variables] =
-    &[&[], &[("TAPMALLOC_CHECK", "1"), ("MALLOC_PERTURB_", "165")]];
+/// The default, checking, and each hook mode.
+fn setups() -> Vec<Setup> {
+    let checking = Setup::Preloaded(&[("TAPMALLOC_CHECK", "1"), ("MALLOC_PERTURB_", "165")]);
+    [&[Setup::Preloaded(&[]), checking], HOOK_MODES].concat()
+}
 
 /// Lines that are the same in every run, and in no order.
 fn lines(seed: u64, count: u64) -> String {
@@ -21,7 +24,7 @@ fn lines(seed: u64, count: u64) -> String {
 
 #[test]
 fn python() {
-    compare("python", &["python3"], DEFAULT_AND_CHECKING, |trial| {
+    compare("python", &["python3"], &setups(), |trial| {
         let python = trial.run("python3").env("PYTHONMALLOC", "malloc");
         python.arg(file("guests/workload.py")).succeeds().stdout
     });
@@ -29,23 +32,18 @@ fn python() {
 
 #[test]
 fn cpp_compiler() {
-    compare(
-        "cpp_compiler",
-        &["g++", "cc1plus"],
-        DEFAULT_AND_CHECKING,
-        |trial| {
-            let compiler = trial.run("g++").args(["-O1", "-S", "-o", "-"]);
-            compiler
-                .arg(file("guests/containers.cpp"))
-                .succeeds()
-                .stdout
-        },
-    );
+    compare("cpp_compiler", &["g++", "cc1plus"], &setups(), |trial| {
+        let compiler = trial.run("g++").args(["-O1", "-S", "-o", "-"]);
+        compiler
+            .arg(file("guests/containers.cpp"))
+            .succeeds()
+            .stdout
+    });
 }
 
 #[test]
 fn git() {
-    compare("git", &["git"], DEFAULT_AND_CHECKING, |trial| {
+    compare("git", &["git"], &setups(), |trial| {
         let git = |arguments: &str| {
             let mut git = trial.run("git").env("GIT_CONFIG_GLOBAL", "/dev/null");
             for role in ["AUTHOR", "COMMITTER"] {
@@ -76,7 +74,7 @@ fn git() {
 
 #[test]
 fn threaded_sort() {
-    compare("threaded_sort", &["sort"], DEFAULT_AND_CHECKING, |trial| {
+    compare("threaded_sort", &["sort"], &setups(), |trial| {
         fs::write(trial.folder.join("lines"), lines(0, 300_000)).unwrap();
         let sort = trial.run("sort").env("LC_ALL", "C");
         sort.args(["--parallel=4", "lines"]).succeeds().stdout

@@ -6,14 +6,8 @@ use std::process::{Child, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::comparison::{Trial, Variables, compare};
+use crate::comparison::{HOOK_MODES, Trial, compare};
 use crate::support::{file, is_root};
-
-const HOOK_MODES: &[Variables] = &[
-    &[("TAPMALLOC_MMAP_HOOK_MODE", "none")],
-    &[("TAPMALLOC_MMAP_HOOK_MODE", "reloc")],
-    &[("TAPMALLOC_MMAP_HOOK_MODE", "patch")],
-];
 
 /// Compares the verdict on each test in the given modules of CPython's suite.
 fn cpython(name: &str, modules: &[&str]) {
