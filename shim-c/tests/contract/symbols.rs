@@ -144,7 +144,7 @@ fn calls_malloc_stats() {
 
 #[test]
 fn calls_malloc_info() {
-    let [glibc, ours] = Allocator::BOTH.map(|allocator| {
+    let [glibc, mut ours] = Allocator::BOTH.map(|allocator| {
         let xml = case("symbols.c", "calls_malloc_info")
             .on(allocator)
             .succeeds()
@@ -166,5 +166,11 @@ fn calls_malloc_info() {
             .map(|line| line.replace(char::is_numeric, ""))
             .collect::<Vec<_>>()
     });
+    // glibc 2.43 has no fast bins, and no totals of them. Readers of older reports expect those.
+    let is_of_fast_bins = |line: &String| line.starts_with(r#"<total type="fast""#);
+    assert_eq!(ours.iter().filter(|it| is_of_fast_bins(it)).count(), 2);
+    if !glibc.iter().any(is_of_fast_bins) {
+        ours.retain(|line| !is_of_fast_bins(line));
+    }
     assert_eq!(ours, glibc);
 }

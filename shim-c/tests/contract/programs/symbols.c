@@ -189,7 +189,9 @@ static void calls_mallinfo2(void) {
     mapped = served(realloc(mapped, 200 * MIB));
     CHECK_THAT(mallinfo2().hblkhd / MIB, ==, 200);
     free(mapped);
-    CHECK_THAT(mallinfo2().hblks + mallinfo2().hblkhd, ==, 0);
+    CHECK_THAT(mallinfo2().hblks, ==, 0);
+    /* glibc 2.43 loses count of 16 bytes. */
+    CHECK_THAT(mallinfo2().hblkhd, <=, on_tapmalloc() ? 0 : 16);
 }
 
 /* The Rust side reads these two reports. */
