@@ -80,7 +80,7 @@ impl Run {
         self
     }
 
-    /// Sets how long the child may take.
+    /// Sets how long the child may take. `HARNESS_SLOWDOWN` multiplies it, for an emulated machine.
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.time_limit = limit;
         self
@@ -124,14 +124,15 @@ impl Run {
                 self.describe()
             ),
         };
-        let (status, timed_out) = wait(child, self.time_limit);
+        let limit = self.time_limit * slowdown();
+        let (status, timed_out) = wait(child, limit);
         let outcome = Outcome {
             status,
             stdout: stdout.text(),
             stderr: relay_skips(&stderr.text()),
             command: self.describe(),
         };
-        assert!(!timed_out, "timed out at {:?}: {outcome}", self.time_limit);
+        assert!(!timed_out, "timed out at {limit:?}: {outcome}");
         outcome
     }
 
@@ -169,6 +170,11 @@ impl Run {
         let line = folder.chain(variables).chain(words.map(|word| quote(word)));
         line.collect::<Vec<_>>().join(" ")
     }
+}
+
+fn slowdown() -> u32 {
+    let factor = env::var("HARNESS_SLOWDOWN");
+    factor.map_or(1, |it| it.parse().expect("a number in HARNESS_SLOWDOWN"))
 }
 
 fn steers_allocator(name: &OsStr) -> bool {

@@ -55,7 +55,7 @@ fn prove(invalidation: Invalidation, is_heard: impl Fn(Needs) -> bool) {
             verdicts.lock().unwrap().push(verdict);
         });
         if !is_supported {
-            eprintln!("NOT TESTED: this kernel lacks {name}");
+            tapmalloc_harness::skip(&format!("this kernel lacks {name}"));
         } else if *verdicts.lock().unwrap() != [true, is_heard(needs)] {
             wrong.push((name, verdicts));
         }

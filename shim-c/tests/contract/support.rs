@@ -3,6 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+pub use tapmalloc_harness::skip;
 use tapmalloc_harness::{Allocator, Build, Outcome, Run, root};
 
 /// Declares a test for each name, which passes its own name to `$run`.
@@ -51,12 +52,6 @@ pub fn passes(run: Run) -> Option<Outcome> {
     let clean = outcome.status.success() && outcome.stderr.is_empty();
     assert!(clean, "{outcome}");
     Some(outcome)
-}
-
-/// Says aloud, past the capture of output, that a test cannot run here. In CI that is a failure.
-pub fn skip(reason: &str) {
-    assert!(std::env::var_os("CI").is_none(), "cannot run: {reason}");
-    tapmalloc_harness::skip(reason);
 }
 
 pub fn is_root() -> bool {

@@ -20,7 +20,7 @@ enum Runs {
 }
 
 /// The commands that CI does not run, by a part of their text.
-const EXCEPTIONS: [(&str, Runs); 15] = [
+const EXCEPTIONS: [(&str, Runs); 16] = [
     // They change the machine.
     ("sudo ", Runs::Never),
     // They are benchmarks, which take minutes and need a quiet machine.
@@ -35,6 +35,7 @@ const EXCEPTIONS: [(&str, Runs); 15] = [
     ("scripts/lint", Runs::Never),
     ("scripts/msrv", Runs::Never),
     ("scripts/promises", Runs::Never),
+    ("scripts/systems", Runs::Never),
     ("scripts/test", Runs::Never),
     // They build from nothing.
     ("cargo add", Runs::BeforeRelease),

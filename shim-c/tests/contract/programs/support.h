@@ -180,7 +180,7 @@ static inline void await_success(pid_t child) {
 
 static inline size_t number_argument(int index) { return strtoull(case_arguments[index], NULL, 0); }
 
-/* Ends a case that lacks a privilege. The Rust side says so aloud, and fails in CI. */
+/* Ends a case that lacks a privilege. The Rust side says so aloud. */
 static inline void skip(const char *reason) {
     fprintf(stderr, "%s\n", reason);
     _exit(77);
