@@ -2,7 +2,7 @@
 #![no_std]
 
 // Each layer uses only those before it:
-// error, elf, arch, sys → object → symbol, relocation, pages → plt, loader → audit, hook, journal,
+// error, elf, arch, sys → fork, object → symbol, relocation, pages → plt, loader → audit, hook, journal,
 // indirect → resolve → definitions, slots → redirect, patch.
 
 mod arch;
@@ -10,6 +10,7 @@ mod audit;
 mod definitions;
 mod elf;
 mod error;
+mod fork;
 mod hook;
 mod indirect;
 mod journal;
@@ -27,6 +28,7 @@ mod sys;
 
 pub use audit::is_bypassed;
 pub use error::Error;
+pub use fork::FORK_HANDLERS;
 pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};
 pub use object::{LIBC, Object, Segment};

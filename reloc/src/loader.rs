@@ -9,8 +9,11 @@
 
 use core::ffi::{c_char, c_int, c_void};
 use core::mem::{MaybeUninit, transmute};
+use core::ptr;
+use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, LIBC, Object, sys};
+use crate::fork::Walk;
+use crate::{Error, LIBC, Object, arch, sys};
 
 /// How often a request that needs a settled list tries for one.
 const ATTEMPTS: usize = 1000;
@@ -20,19 +23,58 @@ pub struct Locked {
     pub settled: bool,
 }
 
-/// Calls `visit` under the list lock until it returns true.
-fn iterate(mut visit: &mut dyn FnMut(&libc::dl_phdr_info) -> bool) {
+type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
+type Step = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+type Iterate = unsafe extern "C" fn(Option<Step>, *mut c_void) -> c_int;
+
+/// libc's own `dl_iterate_phdr`. A wrapper may allocate, or answer from a cache without the lock.
+///
+/// It is found with one call of whatever the name is bound to. If that is a wrapper, and its
+/// `malloc` comes back here, the answer is `None` rather than a recursion without end.
+fn own_iterate() -> Option<Iterate> {
+    static FOUND: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+    static SEEKER: AtomicUsize = AtomicUsize::new(0);
+    if FOUND.load(Relaxed).is_null() {
+        let this_thread = arch::thread_pointer();
+        if SEEKER.compare_exchange(0, this_thread, Relaxed, Relaxed) == Err(this_thread) {
+            return None;
+        }
+        let mut own = None;
+        iterate_with(libc::dl_iterate_phdr, &mut |info| {
+            // SAFETY: `info` is the loader's, and the object is dropped within the callback.
+            let object = unsafe { Object::new(info, false) };
+            own = (object.is_named(LIBC))
+                .then(|| object.symbol(c"dl_iterate_phdr"))
+                .flatten();
+            own.is_some()
+        });
+        let found = own.unwrap_or(libc::dl_iterate_phdr as *const ());
+        FOUND.store(found.cast_mut(), Relaxed);
+    }
+    // SAFETY: that is the function's type.
+    unsafe { transmute::<*mut (), Option<Iterate>>(FOUND.load(Relaxed)) }
+}
+
+fn iterate_with(dl_iterate_phdr: Iterate, visit: Visit<'_>) {
     unsafe extern "C" fn step(
         info: *mut libc::dl_phdr_info,
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
-        type Visit<'a> = &'a mut dyn FnMut(&libc::dl_phdr_info) -> bool;
         // SAFETY: `visit` is the closure passed below, and `info` is valid during the call.
         unsafe { (*visit.cast::<Visit<'_>>())(&*info).into() }
     }
-    // SAFETY: the closure outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    let walk = Walk::begin();
+    let mut visit: Visit<'_> = &mut |info| walk.holding(|| visit(info));
+    // SAFETY: the function is a `dl_iterate_phdr`, and the closure outlives the call.
+    unsafe { dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+}
+
+/// Calls `visit` under the list lock until it returns true.
+fn iterate(visit: Visit<'_>) {
+    if let Some(own) = own_iterate() {
+        iterate_with(own, visit);
+    }
 }
 
 /// Visits the loaded objects in load order until `visit` returns `Some`.
@@ -90,7 +132,7 @@ fn wait_for_loads() -> u64 {
         true
     });
     // SAFETY: `dladdr` takes the load lock, finds no object at null, and writes nothing.
-    unsafe { libc::dladdr(core::ptr::null(), MaybeUninit::uninit().as_mut_ptr()) };
+    unsafe { libc::dladdr(ptr::null(), MaybeUninit::uninit().as_mut_ptr()) };
     additions
 }
 

@@ -55,7 +55,7 @@ pub(crate) struct Symbol<'a> {
 /// # Safety
 /// The table is mapped for `'a` and is that long.
 unsafe fn item<'a, T>(table: usize, index: u32) -> &'a T {
-    // SAFETY: the caller's promise.
+    // SAFETY: the table is mapped, and has an item at that index.
     unsafe { &*(table as *const T).add(index as usize) }
 }
 
@@ -67,7 +67,7 @@ unsafe fn records<'a, T: 'a>(
     first: usize,
     next: fn(&T) -> u32,
 ) -> impl Iterator<Item = (usize, &'a T)> {
-    // SAFETY: the caller's promise.
+    // SAFETY: each address is that of a record of the mapped list.
     let at = |address| (address, unsafe { item::<T>(address, 0) });
     successors(
         (first != 0).then(|| at(first)),

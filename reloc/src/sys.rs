@@ -21,7 +21,7 @@ pub fn pages_of(range: Range<usize>) -> Range<usize> {
 /// `protection` allows every access that anyone makes to `pages` from now on.
 pub unsafe fn protect(pages: &Range<usize>, protection: i32) -> Result<(), Error> {
     let arguments = [pages.start, pages.len(), protection as usize, 0, 0, 0];
-    // SAFETY: the caller's promise.
+    // SAFETY: the new protection allows every access that is made to the pages.
     match unsafe { arch::system_call(libc::SYS_mprotect, arguments) } {
         0 => Ok(()),
         error => Err(Error::Protection {
@@ -54,7 +54,7 @@ pub fn map_page(wish: usize) -> Option<Range<usize>> {
 /// # Safety
 /// Nothing uses `pages` any more.
 pub unsafe fn unmap(pages: &Range<usize>) {
-    // SAFETY: the caller's promise.
+    // SAFETY: nothing uses the pages.
     unsafe { arch::system_call(libc::SYS_munmap, [pages.start, pages.len(), 0, 0, 0, 0]) };
 }
 
@@ -78,6 +78,16 @@ pub fn is_writable(address: usize) -> Option<bool> {
         error if error == -libc::EFAULT as isize => Some(false),
         _ => None,
     }
+}
+
+pub fn sleep_a_millisecond() {
+    let time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 1_000_000,
+    };
+    let arguments = [&raw const time as usize, 0, 0, 0, 0, 0];
+    // SAFETY: the kernel only reads `time`.
+    unsafe { arch::system_call(libc::SYS_nanosleep, arguments) };
 }
 
 pub fn yield_now() {

@@ -9,6 +9,9 @@ mod table;
 mod values;
 
 use core::ffi::c_int;
+use core::fmt;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 pub use self::parse::Kind;
 pub(crate) use self::table::Key;
@@ -18,15 +21,31 @@ use crate::os::line;
 use crate::os::process::{self, Environment};
 
 static VALUES: Values = Values::unset();
-static LOADED: spin::Once = spin::Once::new();
+static IS_LOADED: AtomicBool = AtomicBool::new(false);
 
 /// Reads `environment`, unless one has been read already.
+///
+/// It waits for nobody: a wrapper of a function that it calls may come back here, and a child may
+/// be forked halfway. Calls that overlap all store the same values, and only the first complains.
 pub(crate) fn load(environment: Environment) {
-    LOADED.call_once(|| {
-        if !process::is_secure() {
-            environment.for_each(|entry| VALUES.read_entry(entry.to_bytes(), &mut line::report));
-        }
-    });
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+    if IS_LOADED.load(Acquire) {
+        return;
+    }
+    if !process::is_secure() {
+        // libc has no environment yet in `.preinit_array`. If none is found, a constructor brings it.
+        let Some(environment) = environment.or_initial() else {
+            return;
+        };
+        let is_first = !HAS_BEGUN.swap(true, Relaxed);
+        let complain = &mut |message: fmt::Arguments<'_>| {
+            if is_first {
+                line::report(message);
+            }
+        };
+        environment.for_each(|entry| VALUES.read_entry(entry.to_bytes(), complain));
+    }
+    IS_LOADED.store(true, Release);
 }
 
 /// Applies a call of `mallopt`.

@@ -5,13 +5,14 @@
 
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::{self, NonNull};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::tap::{self, Caller};
-use super::watch::Watch;
+use super::watch::{self, Watch};
 use super::{affinity, direct, draw, fork, release, report, shard, sweep};
 use crate::config::{self, Key};
 use crate::os::process::{self, Environment};
-use crate::os::{errno, object, time};
+use crate::os::{errno, line, object, time};
 use crate::sync::Lock;
 use crate::thread::{self, Cache, Registry};
 
@@ -35,6 +36,11 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
     config::load(unsafe { Environment::from_raw(environment) });
     start();
+    if Key::Check.is_on() && !watch::is_checking() {
+        line::report(format_args!(
+            "TAPMALLOC_CHECK is ignored: a block was allocated before it could be read"
+        ));
+    }
     fork::register();
     object::pin();
 }
@@ -46,10 +52,21 @@ extern "C" fn at_exit() {
 }
 
 /// Reads the settings, the first time.
+///
+/// Any function of libc's that this calls may have a wrapper that allocates. Such a call finds the
+/// thread barred, and is served without a cache.
 fn start() -> Option<libc::pthread_key_t> {
-    *STARTED.call_once(|| {
+    static HAS_SERVED_A_WRAPPER: AtomicBool = AtomicBool::new(false);
+    if let Some(key) = STARTED.get() {
+        return *key;
+    }
+    if thread::bar(true) {
+        HAS_SERVED_A_WRAPPER.store(true, Relaxed);
+        return None;
+    }
+    let key = *STARTED.call_once(|| {
         config::load(Environment::current());
-        Watch::CHECK.set(Key::Check.is_on());
+        Watch::CHECK.set(Key::Check.is_on() && !HAS_SERVED_A_WRAPPER.load(Relaxed));
         Watch::PERTURB.set(Key::Perturb.is_on());
         time::bind();
         if Key::PerfCounter.is_on() {
@@ -60,7 +77,9 @@ fn start() -> Option<libc::pthread_key_t> {
         // SAFETY: `key` is writable, and this object is never unloaded.
         (unsafe { libc::pthread_key_create(&raw mut key, Some(at_thread_exit)) } == 0)
             .then_some(key)
-    })
+    });
+    thread::bar(false);
+    key
 }
 
 /// Applies a call of `mallopt`.

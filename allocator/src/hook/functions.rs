@@ -106,7 +106,7 @@ static DLCLOSE: Function = Function {
 unsafe fn invoke(target: *const (), [a, b, c, d, e, f]: Arguments) -> isize {
     // Variadic, as `mremap` is. The others find their arguments in the same registers.
     type Any = unsafe extern "C" fn(usize, ...) -> isize;
-    // SAFETY: the caller's promise.
+    // SAFETY: `target` takes these integers, and ignores any that it has no use for.
     unsafe { mem::transmute::<*const (), Any>(target)(a, b, c, d, e, f) }
 }
 

@@ -3,8 +3,8 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use tapmalloc_reloc::{Error, Hook, is_bypassed};
 
@@ -59,15 +59,26 @@ pub(super) fn clear() {
 }
 
 /// A step of installing. The words for its first failure are kept for good.
-pub(super) struct Step(spin::Once<Text<256>>);
+///
+/// Only one thread writes them, and no other waits for it: a forked child might wait for ever.
+pub(super) struct Step {
+    is_claimed: AtomicBool,
+    words: spin::Once<Text<256>>,
+}
 
 impl Step {
     pub(super) const fn new() -> Self {
-        Self(spin::Once::new())
+        Self {
+            is_claimed: AtomicBool::new(false),
+            words: spin::Once::new(),
+        }
     }
 
     pub(super) fn fail(&'static self, outcome: &str, error: impl fmt::Display) {
-        let text = self.0.call_once(|| {
+        if self.is_claimed.swap(true, Relaxed) && !self.words.is_completed() {
+            return set(c"a step of installing the hooks failed, on two threads at once");
+        }
+        let text = self.words.call_once(|| {
             let mut text = Text::ending_in(0);
             // Writing to a `Text` cannot fail.
             let _ = write!(text, "{outcome}: {error}");

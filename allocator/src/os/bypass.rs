@@ -50,7 +50,7 @@ pub(crate) unsafe fn is_untouched(function: *const (), number: c_long) -> bool {
     if cfg!(not(target_arch = "x86_64")) {
         return false;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: eight bytes at `function` are readable.
     let code = unsafe { function.cast::<u64>().read_unaligned() };
     let load = MOV_TO_EAX | number.cast_unsigned() << 8;
     code << 24 == load << 24 || code == ENDBR64 | load << 32

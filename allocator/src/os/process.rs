@@ -1,13 +1,17 @@
 //! Facts about the running process.
 
 use core::ffi::{CStr, c_char, c_ulong};
-use core::mem;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::{ptr, slice};
 
-use super::errno;
+use tapmalloc_reloc::find_object;
+
+use super::{bypass, errno};
 
 unsafe extern "C" {
     safe static __libc_single_threaded: AtomicU8;
+    /// `getauxval`, under a name that nobody wraps: `malloc` needs it to map its first page.
+    safe fn __getauxval(key: c_ulong) -> c_ulong;
     static mut environ: *const *const c_char;
 }
 
@@ -26,8 +30,7 @@ pub(crate) fn thread_identity() -> usize {
 
 /// An entry of the auxiliary vector, or 0.
 pub(crate) fn auxiliary(key: c_ulong) -> usize {
-    // SAFETY: `getauxval` takes any key.
-    errno::preserve(|| unsafe { libc::getauxval(key) as usize })
+    errno::preserve(|| __getauxval(key) as usize)
 }
 
 /// True in set-user-id programs and the like, whose environment is not to be trusted.
@@ -44,16 +47,28 @@ pub(crate) fn coarse_milliseconds() -> u64 {
 
 /// How many processors this thread may run on, if the kernel says.
 pub(crate) fn processors() -> Option<usize> {
-    // SAFETY: zeros are an empty set, and the call writes no more than the size it is given.
-    errno::preserve(|| unsafe {
-        let mut set: libc::cpu_set_t = mem::zeroed();
-        let known = libc::sched_getaffinity(0, size_of_val(&set), &raw mut set) == 0;
-        known.then(|| libc::CPU_COUNT(&set) as usize)
-    })
+    let mut set = [0_u64; 16];
+    let arguments = [0, size_of_val(&set), set.as_mut_ptr().expose_provenance()];
+    // SAFETY: the kernel writes no more than the size it is given. libc's call may be wrapped.
+    let is_known = unsafe { bypass::system_call(libc::SYS_sched_getaffinity, arguments) } > 0;
+    is_known.then(|| set.iter().map(|word| word.count_ones() as usize).sum())
 }
 
 /// The entries of an environment, each `NAME=value`.
 pub(crate) struct Environment(*const *const c_char);
+
+/// Where the environment lies in `stack`, if that begins as the kernel leaves it to a new program:
+/// a count, the arguments, the environment, and an auxiliary vector that holds `known_entry`.
+fn environment_in(stack: &[usize], known_entry: [usize; 2]) -> Option<&[usize]> {
+    let (&count, rest) = stack.split_first()?;
+    let [0, environment @ ..] = rest.get(count..)? else {
+        return None;
+    };
+    let end = environment.iter().position(|&word| word == 0)?;
+    let (vector, _) = environment.get(end + 1..)?.as_chunks::<2>();
+    let mut entries = vector.iter().take_while(|[key, _]| *key != 0);
+    entries.any(|&it| it == known_entry).then_some(environment)
+}
 
 impl Environment {
     /// The process's environment. It is empty until libc's constructor has run.
@@ -62,12 +77,45 @@ impl Environment {
         Self(unsafe { environ })
     }
 
+    /// This environment, or if there is none yet, the one that the program was started with.
+    /// `None` if that cannot be found.
+    pub(crate) fn or_initial(self) -> Option<Self> {
+        if self.0.is_null() {
+            Self::initial()
+        } else {
+            Some(self)
+        }
+    }
+
+    #[cold]
+    fn initial() -> Option<Self> {
+        let variable = find_object(|object| object.symbol(c"__libc_stack_end"))?;
+        // SAFETY: the loader's variable is a pointer, set before any other code runs.
+        let start = unsafe { variable.cast::<*const usize>().read() };
+        // The kernel puts these bytes above the three lists.
+        let random = auxiliary(libc::AT_RANDOM);
+        let length = random.checked_sub(start.addr())? / size_of::<usize>();
+        if start.is_null() || !start.is_aligned() {
+            return None;
+        }
+        // SAFETY: both ends lie in the first thread's stack, above all its frames.
+        let stack = unsafe { slice::from_raw_parts(start, length) };
+        let entries = environment_in(stack, [libc::AT_RANDOM as usize, random])?;
+        Some(Self(entries.as_ptr().cast()))
+    }
+
     /// The environment that the loader passes to a constructor.
     ///
     /// # Safety
     /// `entries` is null, or a null-terminated array of C strings that are never freed.
     pub(crate) unsafe fn from_raw(entries: *const *const c_char) -> Self {
-        Self(entries)
+        const EMPTY: &[*const c_char; 1] = &[ptr::null()];
+        // After `clearenv`, a constructor is given null.
+        Self(if entries.is_null() {
+            EMPTY.as_ptr()
+        } else {
+            entries
+        })
     }
 }
 
@@ -80,6 +128,22 @@ impl Iterator for Environment {
             let entry = *self.0.as_ref().filter(|entry| !entry.is_null())?;
             self.0 = self.0.add(1);
             Some(CStr::from_ptr(entry))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_stack_as_the_kernel_lays_it_out_has_an_environment() {
+        let stack = [2, 101, 102, 0, 201, 202, 0, 6, 4096, 25, 777, 0, 0];
+        assert_eq!(environment_in(&stack, [25, 777]), Some(&stack[4..]));
+        assert_eq!(environment_in(&stack, [25, 778]), None);
+        for skipped in 1..stack.len() {
+            let found = environment_in(&stack[skipped..], [25, 777]);
+            assert_eq!(found, None, "{skipped}");
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What the environment asks for at load. With nothing asked, this only reads the settings.
+//! What the environment asks for at load. With nothing asked, this only reads the settings and
+//! registers fork handlers.
 
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::Ordering::Release;
@@ -7,8 +8,8 @@ use crate::config::{self, Key};
 use crate::event::log;
 use crate::hook;
 use crate::hub::{self, Mode};
-use crate::os::line;
 use crate::os::process::Environment;
+use crate::os::{line, schedule};
 
 type Strings = *const *const c_char;
 
@@ -19,6 +20,9 @@ static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
 unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
     // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
     config::load(unsafe { Environment::from_raw(environment) });
+    // After the heap's handlers, so that a fork waits for the loader's list before it locks the heap.
+    let [prepare, parent, child] = tapmalloc_reloc::FORK_HANDLERS;
+    schedule::at_fork(prepare, parent, child);
     super::OWN.is_loaded.store(true, Release);
     #[cfg(not(feature = "record"))]
     report_missing_profiler();

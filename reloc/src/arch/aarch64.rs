@@ -64,13 +64,21 @@ pub unsafe fn call_resolver(resolver: usize) -> usize {
     }
 }
 
+/// A value, never zero, that no other live thread has.
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: this reads a register.
+    unsafe { core::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem)) };
+    pointer
+}
+
 /// Makes a system call; a failure is a negative errno.
 ///
 /// # Safety
 /// That of the call.
 pub unsafe fn system_call(number: i64, arguments: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the kernel changes only x0; the rest is the caller's promise.
+    // SAFETY: the kernel changes only x0; the caller vouches for what the call does.
     unsafe {
         core::arch::asm!(
             "svc 0",

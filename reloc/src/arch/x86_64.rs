@@ -43,13 +43,21 @@ pub unsafe fn call_resolver(resolver: usize) -> usize {
     unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(resolver)() }
 }
 
+/// A value, never zero, that no other live thread has.
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: by the ABI, the first word of a thread's control block is its own address.
+    unsafe { core::arch::asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, readonly)) };
+    pointer
+}
+
 /// Makes a system call; a failure is a negative errno.
 ///
 /// # Safety
 /// That of the call.
 pub unsafe fn system_call(number: i64, arguments: [usize; 6]) -> isize {
     let result;
-    // SAFETY: the kernel changes only rax, rcx and r11; the rest is the caller's promise.
+    // SAFETY: the kernel changes only rax, rcx and r11; the caller vouches for what the call does.
     unsafe {
         core::arch::asm!(
             "syscall",

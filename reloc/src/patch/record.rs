@@ -77,7 +77,7 @@ impl Edit {
     /// # Safety
     /// The bytes are mapped.
     pub unsafe fn read(self) -> u64 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the edit's bytes are mapped.
         pack(unsafe { core::slice::from_raw_parts(self.address as *const u8, self.length) })
     }
 }

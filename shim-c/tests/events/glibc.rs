@@ -230,3 +230,11 @@ fn blocks_of_an_unknown_layout_go_back_with_one_message() {
     assert_eq!(outcome.stderr.lines().count(), 1, "{outcome}");
     assert!(outcome.stderr.contains("in an unknown way"), "{outcome}");
 }
+
+#[test]
+fn a_child_finds_nothing_of_the_hooks_half_done() {
+    let library = Build::shared_object(source("other_malloc.c")).compile();
+    for arrival in [Preloaded, Opened] {
+        arrival.passes("installing.c", "", library.to_str().unwrap());
+    }
+}

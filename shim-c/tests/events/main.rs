@@ -7,6 +7,7 @@ mod handlers;
 mod header;
 mod modes;
 mod routes;
+mod start_up;
 
 use std::path::PathBuf;
 

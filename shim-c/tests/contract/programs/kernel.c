@@ -6,8 +6,18 @@
 #include <sys/syscall.h>
 
 extern char **__libc_stack_end;
-unsigned long __getauxval(unsigned long);
 long __sysconf(int);
+
+/* The auxiliary vector lies on the first stack, after the arguments and the environment. */
+static unsigned long from_the_kernel(unsigned long type) {
+    unsigned long *word = (unsigned long *)__libc_stack_end;
+    for (word += *word + 2; *word;)
+        word++;
+    for (word++; *word; word += 2)
+        if (*word == type)
+            return word[1];
+    return 0;
+}
 
 enum kind { MAP, UNMAP, REMAP, ADVISE, KINDS };
 
@@ -19,14 +29,16 @@ static volatile long calls, calls_by_kind[KINDS], first_failure, last_failure = 
 static size_t page_size(void) {
     char **argv = __libc_stack_end + 1;
     bool pretend = argv[1] != NULL && strcmp(argv[1], "larger_pages") == 0;
-    return pretend ? (size_t)atol(argv[2]) : __getauxval(AT_PAGESZ);
+    return pretend ? (size_t)atol(argv[2]) : from_the_kernel(AT_PAGESZ);
 }
 
 int getpagesize(void) { return (int)page_size(); }
 long sysconf(int name) { return name == _SC_PAGESIZE ? (long)page_size() : __sysconf(name); }
 unsigned long getauxval(unsigned long type) {
-    return type == AT_PAGESZ ? page_size() : __getauxval(type);
+    return type == AT_PAGESZ ? page_size() : from_the_kernel(type);
 }
+
+unsigned long __getauxval(unsigned long type) { return getauxval(type); }
 
 static size_t whole_pages(size_t size) { return (size + page_size() - 1) & -page_size(); }
 
@@ -51,7 +63,7 @@ void *mmap(void *address, size_t size, int protection, int flags, int file, off_
     if (fails(MAP, address))
         return MAP_FAILED;
     size = whole_pages(size);
-    if (address == NULL && page_size() != __getauxval(AT_PAGESZ))
+    if (address == NULL && page_size() != from_the_kernel(AT_PAGESZ))
         address = find_room(size);
     long start = syscall(SYS_mmap, address, size, protection, flags, file, offset);
     if (start != -1 && !(flags & MAP_FIXED))
@@ -80,7 +92,7 @@ void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
     va_end(rest);
     /* A fixed target was mapped before, and so is counted already. */
     long growth = (target != NULL ? 0 : (long)size) - (long)old_size;
-    if (flags == MREMAP_MAYMOVE && page_size() != __getauxval(AT_PAGESZ))
+    if (flags == MREMAP_MAYMOVE && page_size() != from_the_kernel(AT_PAGESZ))
         target = find_room(size), flags |= MREMAP_FIXED;
     long start = syscall(SYS_mremap, address, old_size, size, flags, target);
     if (start != -1)
