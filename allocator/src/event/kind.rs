@@ -1,157 +1,257 @@
 //! The kinds of event and the flags that qualify one. Their bits are part of the C ABI.
+//!
+//! The public types wrap those of `bitflags`, so that its many methods are not our promises.
 
-use core::fmt;
+use core::fmt::{self, Write};
 use core::ops::BitOr;
 
-/// Declares a set of named bits.
-macro_rules! bit_set {
-    ($(#[$about:meta])* $set:ident { $($(#[$doc:meta])* $name:ident = $bit:literal,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-        #[repr(transparent)]
-        pub struct $set(u32);
-
-        impl $set {
-            $($(#[$doc])* pub const $name: Self = Self(1 << $bit);)*
-
-            /// The empty set.
-            pub const NONE: Self = Self(0);
-
-            /// The set with these bits, known or not.
-            pub const fn from_bits(bits: u32) -> Self {
-                Self(bits)
-            }
-
-            /// The bits, as the C API has them.
-            pub const fn bits(self) -> u32 {
-                self.0
-            }
-
-            /// `self | other`, for constants.
-            #[must_use]
-            pub const fn union(self, other: Self) -> Self {
-                Self(self.0 | other.0)
-            }
-
-            /// Whether all of `other` is in the set.
-            pub const fn contains(self, other: Self) -> bool {
-                self.0 & other.0 == other.0
-            }
-
-            /// Whether any of `other` is in the set.
-            pub const fn intersects(self, other: Self) -> bool {
-                self.0 & other.0 != 0
-            }
-        }
-
-        impl BitOr for $set {
-            type Output = Self;
-
-            fn bitor(self, other: Self) -> Self {
-                self.union(other)
-            }
-        }
-
-        impl fmt::Debug for $set {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write_names(out, self.0, &[$((1 << $bit, stringify!($name))),*])
-            }
-        }
-    };
-}
-
-fn write_names(out: &mut fmt::Formatter<'_>, mut bits: u32, names: &[(u32, &str)]) -> fmt::Result {
-    let mut separator = "";
-    for &(bit, name) in names {
-        if bits & bit != 0 {
-            write!(out, "{separator}{name}")?;
-            (bits, separator) = (bits & !bit, "|");
-        }
+bitflags::bitflags! {
+    #[derive(Default)]
+    #[repr(transparent)]
+    struct KindBits: u32 {
+        const MMAP = 1 << 0;
+        const MUNMAP = 1 << 1;
+        const MREMAP = 1 << 2;
+        const SHMAT = 1 << 3;
+        const SHMDT = 1 << 4;
+        const SBRK = 1 << 5;
+        const MADVISE = 1 << 6;
+        const BRK = 1 << 7;
+        const VM_MAPPED = 1 << 8;
+        const VM_UNMAPPED = 1 << 9;
+        const ALLOC = 1 << 10;
+        const FREE = 1 << 11;
+        const REALLOC = 1 << 12;
+        const MEM_TYPE_ALLOC = 1 << 13;
+        const MEM_TYPE_FREE = 1 << 14;
     }
-    match (bits, separator) {
-        (0, "") => out.write_str("NONE"),
-        (0, _) => Ok(()),
-        _ => write!(out, "{separator}{bits:#x}"),
+
+    #[derive(Default)]
+    #[repr(transparent)]
+    struct FlagsBits: u32 {
+        const HEAP = 1 << 0;
+        const EXISTING = 1 << 1;
+        const EXTERNAL = 1 << 2;
+        const TENTATIVE = 1 << 3;
+        const OVERFLOW = 1 << 4;
+        const DONE = 1 << 5;
+        const ZEROED = 1 << 6;
+        const MALLOC_LOCKED = 1 << 7;
+        const LATE = 1 << 8;
     }
 }
 
-bit_set! {
-    /// A kind of event, or with `|` a set of them.
-    Kind {
-        /// A call to `mmap`.
-        MMAP = 0,
-        /// A call to `munmap`.
-        MUNMAP = 1,
-        /// A call to `mremap`.
-        MREMAP = 2,
-        /// A call to `shmat`.
-        SHMAT = 3,
-        /// A call to `shmdt`.
-        SHMDT = 4,
-        /// A call to `sbrk`.
-        SBRK = 5,
-        /// A call to `madvise`.
-        MADVISE = 6,
-        /// A call to `brk`.
-        BRK = 7,
-        /// A range of pages has been mapped.
-        VM_MAPPED = 8,
-        /// A range is about to lose its pages. It may cover too much, never too little.
-        VM_UNMAPPED = 9,
-        /// The heap has handed out a block.
-        ALLOC = 10,
-        /// The heap is about to take a block back.
-        FREE = 11,
-        /// The heap has resized or moved a block.
-        REALLOC = 12,
-        /// Memory that the CPU may not be able to touch has been allocated.
-        MEM_TYPE_ALLOC = 13,
-        /// Memory that the CPU may not be able to touch is about to be freed.
-        MEM_TYPE_FREE = 14,
+/// A kind of event, or with `|` a set of them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Kind(KindBits);
+
+impl Kind {
+    /// A call to `mmap`.
+    pub const MMAP: Self = Self(KindBits::MMAP);
+    /// A call to `munmap`.
+    pub const MUNMAP: Self = Self(KindBits::MUNMAP);
+    /// A call to `mremap`.
+    pub const MREMAP: Self = Self(KindBits::MREMAP);
+    /// A call to `shmat`.
+    pub const SHMAT: Self = Self(KindBits::SHMAT);
+    /// A call to `shmdt`.
+    pub const SHMDT: Self = Self(KindBits::SHMDT);
+    /// A call to `sbrk`.
+    pub const SBRK: Self = Self(KindBits::SBRK);
+    /// A call to `madvise`.
+    pub const MADVISE: Self = Self(KindBits::MADVISE);
+    /// A call to `brk`.
+    pub const BRK: Self = Self(KindBits::BRK);
+    /// A range of pages has been mapped.
+    pub const VM_MAPPED: Self = Self(KindBits::VM_MAPPED);
+    /// A range is about to lose its pages. It may cover too much, never too little.
+    pub const VM_UNMAPPED: Self = Self(KindBits::VM_UNMAPPED);
+    /// The heap has handed out a block.
+    pub const ALLOC: Self = Self(KindBits::ALLOC);
+    /// The heap is about to take a block back.
+    pub const FREE: Self = Self(KindBits::FREE);
+    /// The heap has resized or moved a block.
+    pub const REALLOC: Self = Self(KindBits::REALLOC);
+    /// Memory that the CPU may not be able to touch has been allocated.
+    pub const MEM_TYPE_ALLOC: Self = Self(KindBits::MEM_TYPE_ALLOC);
+    /// Memory that the CPU may not be able to touch is about to be freed.
+    pub const MEM_TYPE_FREE: Self = Self(KindBits::MEM_TYPE_FREE);
+
+    /// The empty set.
+    pub const NONE: Self = Self(KindBits::empty());
+
+    /// The set with these bits, known or not.
+    #[inline]
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(KindBits { bits })
+    }
+
+    /// The bits, as the C API has them.
+    #[inline]
+    pub const fn bits(self) -> u32 {
+        self.0.bits()
+    }
+
+    /// `self | other`, for constants.
+    #[inline]
+    #[must_use]
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0.union(other.0))
+    }
+
+    /// Whether all of `other` is in the set.
+    #[inline]
+    pub const fn contains(self, other: Self) -> bool {
+        self.0.contains(other.0)
+    }
+
+    /// Whether any of `other` is in the set.
+    #[inline]
+    pub const fn intersects(self, other: Self) -> bool {
+        self.0.intersects(other.0)
+    }
+}
+
+impl BitOr for Kind {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        self.union(other)
+    }
+}
+
+impl fmt::Debug for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_names(out, self.bits(), &self.0)
     }
 }
 
 impl Kind {
-    pub(crate) const COUNT: u32 = 15;
-    pub(crate) const KNOWN: Self = Self((1 << Self::COUNT) - 1);
-    pub(crate) const CALLS: Self = Self((Self::BRK.0 << 1) - 1);
+    pub(crate) const KNOWN: Self = Self(KindBits::all());
+    pub(crate) const CALLS: Self = Self::from_bits((Self::BRK.bits() << 1) - 1);
     pub(crate) const PAGES: Self = Self::VM_MAPPED.union(Self::VM_UNMAPPED);
     pub(crate) const BLOCKS: Self = Self::ALLOC.union(Self::FREE).union(Self::REALLOC);
     /// What other code's calls raise, and so what needs the hooks.
     pub(crate) const HOOKED: Self = Self::CALLS.union(Self::PAGES);
 
     pub(crate) const fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
+        Self(self.0.difference(other.0))
     }
 
-    /// Each known kind in the set.
+    /// Each kind in the set.
     pub(crate) fn each(self) -> impl Iterator<Item = Self> {
-        let kinds = (0..Self::COUNT).map(|bit| Self(1 << bit));
+        let kinds = (0..u32::BITS).map(|bit| Self::from_bits(1 << bit));
         kinds.filter(move |&kind| self.contains(kind))
     }
 }
 
-bit_set! {
-    /// What else there is to know about an event.
-    Flags {
-        /// The pages are the heap's own.
-        HEAP = 0,
-        /// The mapping was there before the subscription.
-        EXISTING = 1,
-        /// The program emitted the event itself.
-        EXTERNAL = 2,
-        /// The range may well keep its pages: only the call itself will tell.
-        TENTATIVE = 3,
-        /// A queue was full, so the event covers every address.
-        OVERFLOW = 4,
-        /// The call has been made or answered: `result` and `error` hold its outcome.
-        DONE = 5,
-        /// The block was asked for filled with zeros.
-        ZEROED = 6,
-        /// Another `malloc` may be holding its lock on this thread. If it is glibc's, the
-        /// handler's calls of it are diverted; otherwise only tapmalloc's heap may be used.
-        MALLOC_LOCKED = 7,
-        /// The backstop reports it, so the pages have gone already.
-        LATE = 8,
+/// What else there is to know about an event.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Flags(FlagsBits);
+
+impl Flags {
+    /// The pages are the heap's own.
+    pub const HEAP: Self = Self(FlagsBits::HEAP);
+    /// The mapping was there before the subscription.
+    pub const EXISTING: Self = Self(FlagsBits::EXISTING);
+    /// The program emitted the event itself.
+    pub const EXTERNAL: Self = Self(FlagsBits::EXTERNAL);
+    /// The range may well keep its pages: only the call itself will tell.
+    pub const TENTATIVE: Self = Self(FlagsBits::TENTATIVE);
+    /// A queue was full, so the event covers every address.
+    pub const OVERFLOW: Self = Self(FlagsBits::OVERFLOW);
+    /// The call has been made or answered: `result` and `error` hold its outcome.
+    pub const DONE: Self = Self(FlagsBits::DONE);
+    /// The block was asked for filled with zeros.
+    pub const ZEROED: Self = Self(FlagsBits::ZEROED);
+    /// Another `malloc` may be holding its lock on this thread. If it is glibc's, the
+    /// handler's calls of it are diverted; otherwise only tapmalloc's heap may be used.
+    pub const MALLOC_LOCKED: Self = Self(FlagsBits::MALLOC_LOCKED);
+    /// The backstop reports it, so the pages have gone already.
+    pub const LATE: Self = Self(FlagsBits::LATE);
+
+    /// The empty set.
+    pub const NONE: Self = Self(FlagsBits::empty());
+
+    /// The set with these bits, known or not.
+    #[inline]
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(FlagsBits { bits })
+    }
+
+    /// The bits, as the C API has them.
+    #[inline]
+    pub const fn bits(self) -> u32 {
+        self.0.bits()
+    }
+
+    /// `self | other`, for constants.
+    #[inline]
+    #[must_use]
+    pub const fn union(self, other: Self) -> Self {
+        Self(self.0.union(other.0))
+    }
+
+    /// Whether all of `other` is in the set.
+    #[inline]
+    pub const fn contains(self, other: Self) -> bool {
+        self.0.contains(other.0)
+    }
+
+    /// Whether any of `other` is in the set.
+    #[inline]
+    pub const fn intersects(self, other: Self) -> bool {
+        self.0.intersects(other.0)
+    }
+}
+
+impl BitOr for Flags {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        self.union(other)
+    }
+}
+
+impl fmt::Debug for Flags {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_names(out, self.bits(), &self.0)
+    }
+}
+
+/// Writes `A|B` without spaces, so that a set is one word of a log line.
+fn write_names(out: &mut fmt::Formatter<'_>, bits: u32, names: &dyn fmt::Debug) -> fmt::Result {
+    struct WithoutSpaces<'a>(&'a mut dyn Write);
+
+    impl Write for WithoutSpaces<'_> {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.write_str(text.trim_ascii())
+        }
+    }
+
+    match bits {
+        0 => out.write_str("NONE"),
+        _ => write!(WithoutSpaces(out), "{names:?}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::format;
+
+    use super::*;
+
+    #[test]
+    fn a_set_prints_as_one_word() {
+        let unknown = Kind::from_bits(3 << 30);
+        let kinds = [Kind::NONE, Kind::PAGES, unknown, Kind::FREE | unknown];
+        assert_eq!(
+            format!("{kinds:?} {:?}", Flags::HEAP | Flags::LATE),
+            "[NONE, VM_MAPPED|VM_UNMAPPED, 0xc0000000, FREE|0xc0000000] HEAP|LATE"
+        );
     }
 }
