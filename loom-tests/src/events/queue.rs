@@ -49,6 +49,29 @@ fn a_stalled_push_hides_no_later_one() {
 }
 
 #[test]
+fn a_push_that_is_abandoned_starts_again() {
+    model(|| {
+        let (queue, mut seen) = (Arc::new(Queue::default()), Vec::new());
+        let other = push_elsewhere(&queue, &[1]);
+        queue.push(2);
+        // If the other push has a cell, this one overflows, and the drain stops waiting.
+        queue.push(3);
+        let mut overflowed = queue.drain(&mut seen);
+        other.join().unwrap();
+        overflowed |= queue.drain(&mut seen);
+        assert_eq!(overflowed, seen.len() < 3);
+        // Within a lap, the cell that it gave back is in use again.
+        for address in 5..=6 {
+            queue.push(address);
+            assert!(!queue.drain(&mut seen));
+        }
+        queue.push(7);
+        queue.push(8);
+        assert!(!queue.drain(&mut seen) && seen.ends_with(&[5, 6, 7, 8]));
+    });
+}
+
+#[test]
 fn what_does_not_fit_is_an_overflow() {
     model(|| {
         let (queue, mut seen) = (Arc::new(Queue::default()), Vec::new());

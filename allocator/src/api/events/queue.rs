@@ -13,7 +13,8 @@ use crate::os::c_heap::{self, free};
 /// Collects releases, for code that cannot take a handler's call at any moment: say, because it
 /// frees memory under the lock that the handler would need.
 ///
-/// [Drain](Self::drain) it before each use of what the releases would invalidate.
+/// [Drain](Self::drain) it before each use of what the releases would invalidate. Releases
+/// may be made in signal handlers, and the child of a `fork` may go on using its copy.
 pub struct Queue {
     shared: NonNull<Shared>,
     /// Its end frees `shared`.
@@ -79,7 +80,8 @@ impl fmt::Debug for Queue {
 }
 
 fn allocate(capacity: usize) -> Option<NonNull<Shared>> {
-    let capacity = capacity.checked_next_power_of_two()?;
+    // A ring of one cell would have none left if a fork cut a push short.
+    let capacity = capacity.max(2).checked_next_power_of_two()?;
     let size = size_of::<Cell>().checked_mul(capacity)?;
     let size = size.checked_add(size_of::<Shared>())?;
     let mut shared = NonNull::new(c_heap::allocate_zeroed(size).cast::<Shared>())?;
@@ -94,6 +96,7 @@ fn allocate(capacity: usize) -> Option<NonNull<Shared>> {
 unsafe fn parts<'a>(shared: *const Shared) -> (&'a Ring, &'a [Cell]) {
     // SAFETY: the cells follow the header, and need no more alignment than it has.
     unsafe {
+        debug_assert!((*shared).capacity.is_power_of_two());
         let cells = slice::from_raw_parts(shared.add(1).cast(), (*shared).capacity);
         (&(*shared).ring, cells)
     }
