@@ -51,7 +51,7 @@ impl Status {
     }
 
     pub(crate) fn shortfall(&self) -> Option<&'static CStr> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: `new` was given null or a string in an object that is never unloaded.
         (!self.shortfall.is_null()).then(|| unsafe { CStr::from_ptr(self.shortfall) })
     }
 }

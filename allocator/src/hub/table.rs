@@ -6,7 +6,7 @@
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 use core::{mem, ptr};
 
-use super::profiler::Profiler;
+use super::profiler_table::Profiler;
 use super::{Known, Status};
 use crate::devices::{Devices, Outcome, Vendor};
 use crate::event::heaps::Heap;
@@ -27,9 +27,11 @@ pub struct Hub {
     pub(crate) finish: extern "C" fn(Release),
     pub(crate) in_flight: extern "C" fn(usize, usize) -> bool,
     pub(crate) in_handler: extern "C" fn() -> bool,
-    /// As `in_handler`, and if so, has each heap catch up once the handler has returned.
+    /// As `in_handler`, and if so, has each heap make its deferred releases once the handler has
+    /// returned.
     pub(crate) puts_off: extern "C" fn() -> bool,
-    /// Returns the id, or 0 if there are too many subscribers.
+    /// Returns the id, or 0 if there are too many subscribers. The caller keeps the handler
+    /// callable with its argument, on any thread, until the destructor runs.
     pub(crate) subscribe: unsafe extern "C" fn(&Request) -> u32,
     pub(crate) unsubscribe: extern "C" fn(u32) -> bool,
     pub(crate) attach: extern "C" fn(&'static Heap),
