@@ -188,7 +188,8 @@
 #define TAPMALLOC_VENDOR_HIP 2
 
 /**
- * Collects releases, for code that cannot take a handler's call at any moment.
+ * Collects releases, for code that cannot take a handler's call at any moment. Releases may be
+ * made in signal handlers, and the child of a `fork` may go on using its copy.
  */
 typedef struct tapmalloc_queue tapmalloc_queue;
 
@@ -274,6 +275,9 @@ typedef struct tapmalloc_event {
 /**
  * Takes an event, which is valid during the call, and the `arg` that was given with it.
  * It must return: no `longjmp`, exception or cancellation may leave it.
+ *
+ * It may allocate and free, unless the event's call was made in a signal handler. It then runs in
+ * that handler, which may have interrupted `malloc`, and must be async-signal-safe. A queue is.
  */
 typedef void (*tapmalloc_handler)(struct tapmalloc_event *event, void *arg);
 

@@ -5,8 +5,11 @@
 #![allow(unsafe_code)]
 
 use core::cell::Cell;
+use core::ffi::c_void;
+use core::ptr;
+use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
-use super::events::{self, Event, Kind, Subscription};
+use super::events::{self, Event, Kind, Subscriber, Subscription};
 use crate::heap;
 use crate::os::tls::thread_area;
 use crate::sync::Turn;
@@ -66,20 +69,28 @@ struct Scope<'a> {
     outer: *const Cell<Allocations>,
 }
 
-/// How many scopes are open, and their subscription.
-static OPEN: spin::Mutex<(usize, Option<Subscription>)> = spin::Mutex::new((0, None));
-/// Taken first, so that waiting threads sleep.
+/// Guards the three below. The child of a fork takes it over from a thread that it does not have,
+/// so they are valid after each single step.
 static TURN: Turn = Turn::new();
+/// How many scopes are open.
+static SCOPES: AtomicUsize = AtomicUsize::new(0);
+/// The id of their subscription, or 0.
+static SUBSCRIPTION: AtomicI32 = AtomicI32::new(0);
+/// Numbers the subscriptions. Only the latest counts, since a child may be left with an earlier one
+/// whose id it does not know.
+static LATEST: AtomicUsize = AtomicUsize::new(0);
 
 impl<'a> Scope<'a> {
     #[track_caller]
     fn open(counts: &'a Cell<Allocations>) -> Self {
         let joined = TURN.take(|| {
-            let (scopes, subscription) = &mut *OPEN.lock();
-            if *scopes == 0 {
-                *subscription = Some(events::subscribe(Kind::BLOCKS, count)?);
+            if SUBSCRIPTION.load(SeqCst) == 0 {
+                let number = ptr::without_provenance_mut(LATEST.fetch_add(1, SeqCst) + 1);
+                // SAFETY: `count` changes no event, and takes its argument for a number.
+                let subscription = unsafe { Subscriber::new(Kind::BLOCKS).raw(count, number) }?;
+                SUBSCRIPTION.store(subscription.into_id(), SeqCst);
             }
-            *scopes += 1;
+            SCOPES.fetch_add(1, SeqCst);
             Ok::<_, events::Error>(())
         });
         if let Err(error) = joined {
@@ -95,14 +106,19 @@ impl Drop for Scope<'_> {
         innermost::with(|innermost| innermost.set(self.outer));
         add(self.counts.get());
         TURN.take(|| {
-            let (scopes, subscription) = &mut *OPEN.lock();
-            *scopes -= 1;
-            subscription.take_if(|_| *scopes == 0);
+            if SCOPES.fetch_sub(1, SeqCst) == 1 {
+                Subscription::end_by_id(SUBSCRIPTION.swap(0, SeqCst));
+            }
         });
     }
 }
 
-fn count(event: &Event) {
+unsafe extern "C" fn count(event: *mut Event, number: *mut c_void) {
+    if number.addr() != LATEST.load(SeqCst) {
+        return;
+    }
+    // SAFETY: a handler is given an event that is valid during its call.
+    let event = unsafe { &*event };
     let is_new = event.kind != Kind::FREE;
     add(Allocations {
         blocks: is_new.into(),

@@ -7,10 +7,13 @@ use core::ffi::c_void;
 use core::mem;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-use super::registry::{Entry, Subscriber};
-use super::seats::{Span, Ticket};
+use super::readers::{Claim, Span};
+use super::registry::{Entry, REGISTRY, Subscriber};
 use super::thread::{Thread, current};
-use super::{Event, Handler, Kind, REGISTRY};
+use super::{Event, Kind};
+
+/// Takes an event, and the argument that was given with the handler.
+pub type Handler = unsafe extern "C" fn(*mut Event, *mut c_void);
 
 /// A handler that is on the stack already is not called from this many deliveries deep. The
 /// others still are, so one runaway handler does not cost them their events.
@@ -32,6 +35,12 @@ pub(crate) enum Phase {
 #[inline(always)]
 pub(crate) fn wanted(kinds: Kind) -> bool {
     REGISTRY.listeners(kinds.bits()) != 0
+}
+
+/// How many subscribers want any of `kinds`.
+#[cfg(feature = "record")]
+pub(crate) fn subscribers(kinds: Kind) -> u32 {
+    REGISTRY.listeners(kinds.bits()).count_ones()
 }
 
 /// Sends an event of `kind` to each of its subscribers, except a block event that a handler
@@ -60,14 +69,16 @@ pub(super) fn send_to(subscriber: Subscriber, event: &Event) {
     }
 }
 
-/// Does nothing, and returns `None`, outside the usual case. `slots` is not 0.
+/// The fast path: one subscriber, no handler on the stack, and the thread's last reader slot free.
+/// Otherwise it does nothing, and returns `None`. `slots` is not 0.
 #[inline(always)]
 pub(super) fn send_to_sole(
     slots: u64,
     kind: Kind,
     span: Span,
     make: impl Fn() -> Event,
-) -> Option<Ticket> {
+) -> Option<Claim> {
+    debug_assert_ne!(slots, 0);
     current::with(
         #[inline(always)]
         |thread| {
@@ -75,15 +86,15 @@ pub(super) fn send_to_sole(
                 return None;
             }
             thread.nest(1, slots);
-            let ticket = REGISTRY.try_call(
+            let claim = REGISTRY.try_call(
                 slots.trailing_zeros() as usize,
-                thread.seat(),
+                thread.reader_slot(),
                 span,
                 #[inline(always)]
                 |entry| call(thread, entry, kind, &mut make()),
             );
             thread.unnest(0);
-            ticket
+            claim
         },
     )
 }
@@ -113,10 +124,10 @@ pub(super) fn deliver(mut slots: u64, event: &mut Event, phase: Phase) {
             let mut copy = *event;
             thread.nest(depth + 1, inside | 1 << next.slot);
             let run = |entry| call(thread, entry, kind, &mut copy);
-            let ticket = REGISTRY.call(next, thread.seat(), Span::NONE, run);
+            let claim = REGISTRY.call(next, thread.reader_slot(), Span::NONE, run);
             thread.inside.set(inside);
             thread.unnest(depth);
-            thread.remember(ticket);
+            thread.remember(claim);
             if phase == Phase::BeforeCall {
                 *event = Event { kind, ..copy };
             }
@@ -139,7 +150,7 @@ fn call(thread: &Thread, entry: Entry, kind: Kind, event: &mut Event) {
 impl Thread {
     /// Whether no handler is on the stack, and none is cut off.
     #[inline(always)]
-    fn is_at_rest(&self) -> bool {
+    pub(super) fn is_at_rest(&self) -> bool {
         u64::from(self.depth.get()) | self.cut_off.get() == 0
     }
 

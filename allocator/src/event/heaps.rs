@@ -13,7 +13,7 @@ use crate::sync::Turn;
 /// Takes the start and end of a mapping, and the context that came with it.
 pub(crate) type Visit = unsafe extern "C" fn(usize, usize, *mut c_void);
 
-/// A heap's side of the bargain.
+/// The calls that events need from a heap.
 #[repr(C)]
 pub(crate) struct Heap {
     /// Null until [`attach`].
@@ -22,7 +22,7 @@ pub(crate) struct Heap {
     pub(crate) report_blocks: extern "C" fn(bool),
     /// Visits each of its mappings, with no lock held.
     pub(crate) each_mapping: unsafe extern "C" fn(Visit, *mut c_void),
-    /// Makes the releases that the calling thread had to put off.
+    /// Makes the releases that the calling thread had to defer.
     pub(crate) catch_up: extern "C" fn(),
 }
 

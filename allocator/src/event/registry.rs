@@ -9,17 +9,18 @@
 //!                              RETIRED              removed, but a call may still be under way
 //! ```
 //!
-//! A caller takes a seat for the slot and then reads the key again; a remover changes the key and
-//! then looks for such a seat. All four steps are sequentially consistent, so either the caller
+//! A caller names the subscriber in a reader slot and then reads the key again; a remover changes
+//! the key and then scans the reader slots.
+//! All four steps are sequentially consistent, so either the caller
 //! backs off or the remover sees it. A slot is emptied only when nobody is seen, so a handler and
 //! its argument stay valid for the whole of each call.
 //!
-//! Calls only `seats` and `sync`; loom compiles this file.
+//! Calls only `readers` and `sync`; loom compiles this file.
 
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use super::seats::{HANDLERS, Seats, Span, Ticket};
+use super::readers::{Claim, HANDLERS, Readers, Span};
 use crate::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 const KINDS: usize = if cfg!(loom) { 2 } else { 16 };
@@ -58,6 +59,10 @@ pub struct Subscriber {
 #[must_use]
 pub struct Removed(usize);
 
+/// This copy's subscribers.
+#[cfg(not(loom))]
+pub static REGISTRY: Registry = Registry::new();
+
 #[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 pub struct Registry {
@@ -65,12 +70,12 @@ pub struct Registry {
     listeners: [AtomicU64; KINDS],
     slots: [Slot; HANDLERS],
     last_id: AtomicU32,
-    pub seats: Seats,
+    pub readers: Readers,
 }
 
 impl Registry {
     #[cfg(not(loom))]
-    pub const fn new() -> Self {
+    const fn new() -> Self {
         Self {
             listeners: [const { AtomicU64::new(0) }; KINDS],
             slots: [const {
@@ -83,7 +88,7 @@ impl Registry {
                 }
             }; HANDLERS],
             last_id: AtomicU32::new(0),
-            seats: Seats::new(),
+            readers: Readers::new(),
         }
     }
 
@@ -147,7 +152,7 @@ impl Registry {
     }
 
     /// Runs `call` unless `subscriber` has gone. A release of `span` is in flight from before the
-    /// call until the caller leaves with the ticket; without a span, the ticket holds nothing.
+    /// call until the caller leaves with the claim; without a span, the claim holds nothing.
     #[inline(always)]
     pub fn call(
         &self,
@@ -155,16 +160,17 @@ impl Registry {
         hint: usize,
         span: Span,
         call: impl FnOnce(Entry),
-    ) -> Ticket {
+    ) -> Claim {
         let slot = &self.slots[subscriber.slot % HANDLERS];
-        let ticket = self.seats.enter(hint, Some(subscriber.slot), span);
+        let claim = self.readers.enter(hint, Some(subscriber.slot), span);
         if slot.key.load(SeqCst) == subscriber.key {
             call(slot.entry());
         }
-        self.seats.end_call(ticket, span)
+        self.readers.end_call(claim, span)
     }
 
-    /// As [`call`](Self::call), for whoever is in `slot`. Does nothing if the seat `hint` is taken.
+    /// As [`call`](Self::call), for whoever is in `slot`. Does nothing if reader slot `hint`
+    /// is taken.
     #[inline(always)]
     pub fn try_call(
         &self,
@@ -172,13 +178,13 @@ impl Registry {
         hint: usize,
         span: Span,
         call: impl FnOnce(Entry),
-    ) -> Option<Ticket> {
-        let ticket = self.seats.try_enter(hint, Some(slot), span)?;
+    ) -> Option<Claim> {
+        let claim = self.readers.try_enter(hint, Some(slot), span)?;
         let slot = &self.slots[slot % HANDLERS];
         if slot.key.load(SeqCst) as u32 != 0 {
             call(slot.entry());
         }
-        Some(self.seats.end_call(ticket, span))
+        Some(self.readers.end_call(claim, span))
     }
 
     /// Takes the subscriber `id` out of service: no call to it starts after this.
@@ -188,18 +194,41 @@ impl Registry {
         if !slot.hold(subscriber.key) {
             return None;
         }
-        for kind in bits(slot.kinds.load(Relaxed).into()) {
-            self.listeners[kind % KINDS].fetch_and(!(1 << subscriber.slot), SeqCst);
-        }
+        self.stop_listening(subscriber.slot);
         Some(Removed(subscriber.slot))
+    }
+
+    /// The kinds that it had subscribed to.
+    #[cfg(not(loom))]
+    pub fn kinds_of(&self, removed: &Removed) -> u32 {
+        self.slots[removed.0 % HANDLERS].kinds.load(Relaxed)
+    }
+
+    fn stop_listening(&self, index: usize) {
+        for kind in bits(self.slots[index % HANDLERS].kinds.load(Relaxed).into()) {
+            self.listeners[kind % KINDS].fetch_and(!(1 << index), SeqCst);
+        }
+    }
+
+    /// Frees the slots that were being filled or emptied, in the child of a fork, where nobody will
+    /// finish that. What they held may be half written, so it is not disposed of.
+    #[cfg(not(loom))]
+    pub fn free_held_slots(&self) {
+        for (index, slot) in self.slots.iter().enumerate() {
+            if slot.key.load(Relaxed) == HELD {
+                self.stop_listening(index);
+                slot.key.store(FREE, Release);
+            }
+        }
     }
 
     /// Frees the slot and hands back what it held, unless a call is still under way.
     pub fn empty(&self, removed: Removed) -> Result<Entry, Removed> {
-        if self.seats.is_calling(removed.0) {
+        if self.readers.is_calling(removed.0) {
             return Err(removed);
         }
         let slot = &self.slots[removed.0 % HANDLERS];
+        debug_assert_eq!(slot.key.load(Relaxed), HELD);
         let entry = slot.entry();
         slot.key.store(FREE, Release);
         Ok(entry)
@@ -211,8 +240,10 @@ impl Registry {
     }
 
     /// Empties each retired slot whose calls have ended, and passes `dispose` what it held.
-    pub fn sweep(&self, mut dispose: impl FnMut(Entry)) {
-        for index in (0..HANDLERS).filter(|&index| self.slots[index].hold(RETIRED)) {
+    /// `in_use` has a bit for each slot that the caller knows to be in a call.
+    pub fn sweep(&self, in_use: u64, mut dispose: impl FnMut(Entry)) {
+        let others = (0..HANDLERS).filter(|&index| in_use >> index & 1 == 0);
+        for index in others.filter(|&index| self.slots[index].hold(RETIRED)) {
             match self.empty(Removed(index)) {
                 Ok(entry) => dispose(entry),
                 Err(removed) => self.retire(removed),
@@ -236,6 +267,14 @@ impl Slot {
             argument: self.argument.load(Relaxed),
             destructor: self.destructor.load(Relaxed),
         }
+    }
+}
+
+impl Removed {
+    /// Whether its bit is set in `slots`.
+    #[cfg(not(loom))]
+    pub fn is_among(&self, slots: u64) -> bool {
+        slots >> self.0 & 1 != 0
     }
 }
 

@@ -3,28 +3,29 @@
 use core::ops::Range;
 
 use super::deliver::{Phase, deliver, send_to_sole, unusual};
-use super::seats::{Span, Ticket};
+use super::readers::{Claim, Span};
+use super::registry::REGISTRY;
 use super::thread::current;
-use super::{Event, Kind, REGISTRY, fork, put_off};
+use super::{Event, Kind, deferred, fork};
 
 /// Marks a release as in flight, from before its event until after its system call.
 #[must_use]
 #[repr(transparent)]
-pub(crate) struct Release(Ticket);
+pub(crate) struct Release(Claim);
 
 impl Release {
     /// One that nobody has to hear of.
-    pub(crate) const NONE: Self = Self(Ticket::NONE);
+    pub(crate) const NONE: Self = Self(Claim::NONE);
 
     /// Marks `range`, whose events the caller sends next.
     #[inline(never)]
     pub(crate) fn begin(range: Range<usize>) -> Self {
         current::with(|thread| {
-            let ticket = REGISTRY
-                .seats
-                .enter(thread.seat(), None, Span::covering(range));
-            thread.remember(ticket);
-            Self(ticket)
+            let claim = REGISTRY
+                .readers
+                .enter(thread.reader_slot(), None, Span::covering(range));
+            thread.remember(claim);
+            Self(claim)
         })
     }
 
@@ -39,8 +40,8 @@ impl Release {
         if slots == 0 {
             return Self::NONE;
         }
-        if let Some(ticket) = send_to_sole(slots, kind, Span::covering(range.clone()), make) {
-            return Self(ticket);
+        if let Some(claim) = send_to_sole(slots, kind, Span::covering(range.clone()), make) {
+            return Self(claim);
         }
         unusual();
         let release = Self::begin(range);
@@ -48,8 +49,8 @@ impl Release {
         release
     }
 
-    /// Announces a `VM_UNMAPPED` for a result of [`covering_low`](super::pages::covering_low), in
-    /// the usual case alone.
+    /// Announces a `VM_UNMAPPED` for a result of [`covering_low`](super::pages::covering_low), if
+    /// the fast path applies. It is the start of a hooked call, as for [`deferred::begin_call`].
     #[inline(always)]
     pub(crate) fn try_announce(
         start: usize,
@@ -58,6 +59,7 @@ impl Release {
     ) -> Option<Self> {
         let kind = Kind::VM_UNMAPPED;
         let slots = Some(REGISTRY.listeners_of(kind.bits())).filter(|&slots| slots != 0)?;
+        current::with(|thread| thread.is_at_rest().then(|| thread.may_catch_up.set(false)))?;
         send_to_sole(slots, kind, Span::new(start, length - 1), make).map(Self)
     }
 
@@ -70,14 +72,14 @@ impl Release {
     #[inline(always)]
     pub(crate) fn end(self) {
         if self.is_announced() {
-            REGISTRY.seats.leave(self.0);
-            put_off::catch_up();
+            REGISTRY.readers.leave(self.0);
+            deferred::end_call();
         }
     }
 }
 
 /// Whether a release that may touch `range` has been announced and has not finished.
 pub(crate) fn in_flight(range: Range<usize>) -> bool {
-    fork::settle();
-    !range.is_empty() && REGISTRY.seats.is_releasing(range)
+    let is_releasing = || !range.is_empty() && REGISTRY.readers.is_releasing(range.clone());
+    is_releasing() && (!fork::recover() || is_releasing())
 }

@@ -1,14 +1,14 @@
 //! Starting and ending a subscription. The request has been checked already.
 
 use core::ffi::c_void;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use core::{mem, ptr};
 
-use super::registry::{Entry, Subscriber};
-use super::{Event, Flags, Kind, REGISTRY, deliver, fork, heaps, in_handler};
+use super::registry::{Entry, REGISTRY, Removed, Subscriber};
+use super::thread::{current, handlers_on_stack};
+use super::{Event, Flags, Handler, Kind, deliver, fork, heaps, in_handler};
 use crate::os::{errno, maps, schedule};
 
-/// Takes an event, and the argument that was given with the handler.
-pub type Handler = unsafe extern "C" fn(*mut Event, *mut c_void);
 /// Disposes of a handler's argument after its last call.
 pub(crate) type Destructor = unsafe extern "C" fn(*mut c_void);
 
@@ -29,15 +29,15 @@ pub(crate) struct Request {
 /// The handler may be called with its argument, on any thread, until the destructor is.
 pub(crate) unsafe fn subscribe(request: &Request) -> Option<u32> {
     fork::watch();
-    fork::settle();
-    REGISTRY.sweep(dispose);
+    fork::recover();
+    sweep();
     let entry = Entry {
         kinds: request.kinds.bits(),
         handler: request.handler as *mut c_void,
         argument: request.argument,
         destructor: request.destructor.map_or(ptr::null_mut(), |it| it as _),
     };
-    let subscriber = REGISTRY.add(entry, request.priority)?;
+    let subscriber = changing_registry(|| REGISTRY.add(entry, request.priority))?;
     if request.kinds.intersects(Kind::BLOCKS) {
         heaps::refresh();
     }
@@ -59,27 +59,63 @@ fn tell_existing(subscriber: Subscriber) {
 }
 
 /// Ends the subscription `id`. False if there is none.
+///
+/// A handler that ends its own may be in a signal handler. So that uses the heap only if the
+/// subscription was to blocks.
 pub(crate) fn unsubscribe(id: u32) -> bool {
-    fork::settle();
-    let had_blocks = super::wanted(Kind::BLOCKS);
-    let Some(mut removed) = REGISTRY.remove(id) else {
+    fork::recover();
+    let Some(emptied) = changing_registry(|| {
+        let removed = REGISTRY.remove(id)?;
+        if Kind::from_bits(REGISTRY.kinds_of(&removed)).intersects(Kind::BLOCKS) {
+            heaps::refresh();
+        }
+        Some(empty_or_retire(removed))
+    }) else {
         return false;
     };
-    if had_blocks {
-        heaps::refresh();
+    emptied.into_iter().for_each(dispose);
+    if !in_handler() {
+        sweep();
     }
+    true
+}
+
+/// Waits for the calls under way and returns what the slot held; or, in a handler, does not wait.
+fn empty_or_retire(mut removed: Removed) -> Option<Entry> {
+    // After a fork in a handler, the reader slots no longer show this thread's own calls.
+    let is_own = removed.is_among(handlers_on_stack());
     let mut round = 0;
     loop {
-        match REGISTRY.empty(removed) {
-            Ok(entry) => break dispose(entry),
-            // The call may be this thread's own, or one that is waiting for this thread's.
-            Err(busy) if in_handler() => break REGISTRY.retire(busy),
-            Err(busy) => removed = busy,
+        if !is_own {
+            match REGISTRY.empty(removed) {
+                Ok(entry) => return Some(entry),
+                Err(busy) => removed = busy,
+            }
+        }
+        // The call may be this thread's own, or one that is waiting for this thread's.
+        if in_handler() {
+            REGISTRY.retire(removed);
+            return None;
         }
         schedule::pause(&mut round);
     }
-    REGISTRY.sweep(dispose);
-    true
+}
+
+/// Disposes of the retired subscribers whose last calls have ended.
+fn sweep() {
+    changing_registry(|| REGISTRY.sweep(handlers_on_stack(), dispose));
+}
+
+/// Runs `work` so that, if a signal handler forks meanwhile, the child lets it finish.
+fn changing_registry<T>(work: impl FnOnce() -> T) -> T {
+    current::with(|thread| {
+        let outer = thread.is_changing_registry.replace(true);
+        compiler_fence(SeqCst);
+        let result = work();
+        compiler_fence(SeqCst);
+        thread.is_changing_registry.set(outer);
+        result
+    })
 }
 
 fn dispose(entry: Entry) {

@@ -4,7 +4,7 @@ use core::cell::Cell;
 use core::ffi::c_int;
 
 use super::Flags;
-use super::seats::Ticket;
+use super::readers::Claim;
 use crate::os::errno;
 use crate::os::tls::thread_area;
 
@@ -14,17 +14,21 @@ pub(super) struct Thread {
     pub(super) inside: Cell<u64>,
     /// A bit for each subscriber that has been cut off while the thread catches up.
     pub(super) cut_off: Cell<u64>,
-    /// A bit for each subscriber whose frees have left releases to catch up on.
-    pub(super) owing: Cell<u64>,
+    /// A bit for each subscriber whose frees have left deferred releases.
+    pub(super) deferred_by: Cell<u64>,
     /// Null, or where its `errno` is: asking libc each time is a tenth of a hook's cost.
     errno: Cell<*mut c_int>,
-    /// The seat that was free last time.
-    seat: Cell<u8>,
+    /// The reader slot that was free last time.
+    reader_slot: Cell<u8>,
     /// How many deliveries are on this thread's stack.
     pub(super) depth: Cell<u8>,
     pub(super) is_catching_up: Cell<bool>,
-    /// While the thread forks, the id of the process that does; otherwise 0.
-    pub(super) forking: Cell<u32>,
+    /// Whether the release under way on this thread may end by making the deferred ones.
+    pub(super) may_catch_up: Cell<bool>,
+    /// Whether the thread is filling or emptying a subscriber's slot.
+    pub(super) is_changing_registry: Cell<bool>,
+    /// True from our fork handler before a fork until ours after it.
+    pub(super) is_forking: Cell<bool>,
     /// What every event on this thread gets added for now.
     pub(super) flags: Cell<Flags>,
 }
@@ -33,15 +37,15 @@ thread_area!(pub(super) mod current: Thread);
 
 impl Thread {
     #[inline(always)]
-    pub(super) fn seat(&self) -> usize {
-        self.seat.get().into()
+    pub(super) fn reader_slot(&self) -> usize {
+        self.reader_slot.get().into()
     }
 
-    /// A nested event finds the thread's own seat taken, which is no reason to move.
+    /// A nested event finds the thread's own reader slot taken, which is no reason to move.
     #[inline]
-    pub(super) fn remember(&self, ticket: Ticket) {
+    pub(super) fn remember(&self, claim: Claim) {
         if self.depth.get() == 0 {
-            self.seat.set(ticket.seat as u8);
+            self.reader_slot.set(claim.slot as u8);
         }
     }
 
@@ -75,6 +79,14 @@ pub(crate) fn with_flags<T>(flags: Flags, work: impl FnOnce() -> T) -> T {
 #[inline]
 pub(crate) fn thread_flags() -> Flags {
     current::with(|thread| thread.flags.get())
+}
+
+/// A bit for each subscriber whose handler is on the calling thread's stack.
+pub(super) fn handlers_on_stack() -> u64 {
+    current::with(|thread| match thread.depth.get() {
+        0 => 0,
+        _ => thread.inside.get(),
+    })
 }
 
 /// Whether the calling thread is inside a handler.

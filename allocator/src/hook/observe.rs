@@ -13,7 +13,7 @@ use super::call::{self, Arguments};
 use super::chain::{Function, is_known};
 use super::effects::{self, Releases};
 use crate::config::Key;
-use crate::event::{self, Event, Flags, Kind, Phase, Release, pages, put_off};
+use crate::event::{self, Event, Flags, Kind, Phase, Release, deferred, pages};
 use crate::hub::Known;
 use crate::hub::profiler::Call;
 use crate::os::{errno, others};
@@ -35,6 +35,7 @@ pub(super) fn observe(
         event::unusual();
         return observe_fully(function, kind, call::encode(kind, &call), &invoke);
     }
+    deferred::begin_call();
     let release = announce(kind, &call, 0);
     call.result = invoke(function.hook.previous(), call::encode(kind, &call));
     release.end();
@@ -57,6 +58,7 @@ fn observe_fully(
     let is_break = (Kind::BRK | Kind::SBRK).contains(kind);
     let old_break = if is_break { others::kernel_break() } else { 0 };
 
+    deferred::begin_call();
     let release = announce_any(&call, old_break);
     event::send_call(&mut call, Phase::BeforeCall);
     let changed = call::encode(kind, &call);
@@ -79,7 +81,7 @@ fn observe_fully(
     report_mapped(kind, &call, old_break);
     event::send_call(&mut call, Phase::AfterCall);
     if may_release {
-        put_off::catch_up();
+        deferred::end_call();
     }
     call.result
 }

@@ -9,7 +9,7 @@ use super::call::Arguments;
 use super::chain::{Function, is_known};
 use super::effects::discards;
 use super::observe::send_released;
-use crate::event::{self, Flags, Kind, Release, pages};
+use crate::event::{self, Flags, Kind, Release, deferred, pages};
 use crate::hub::Known;
 use crate::os::others;
 
@@ -24,6 +24,7 @@ pub(super) fn observe(
     let known = Known::new(Kind::MADVISE, array, count);
     let mut release = Release::NONE;
     if discards(advice as i32) && event::wanted(Kind::VM_UNMAPPED) && !is_known(known) {
+        deferred::begin_call();
         let mut all = 0..0;
         each_range(array, count, |range| all = pages::hull(all.clone(), range));
         release = Release::begin(all);

@@ -25,6 +25,7 @@ pub(crate) mod process;
 pub(crate) mod schedule;
 #[cfg(feature = "record")]
 pub(crate) mod task;
+pub(crate) mod threads;
 pub(crate) mod time;
 pub(crate) mod tls;
 #[cfg(feature = "record")]

@@ -11,7 +11,7 @@ use core::sync::atomic::AtomicBool;
 
 use crate::devices::{self, Vendor};
 use crate::event::heaps::{self, Heap};
-use crate::event::{self, Event, Kind, Release, Request, put_off};
+use crate::event::{self, Event, Flags, Kind, Release, Request, deferred};
 use crate::hook;
 use crate::hub::{Callback, Hub, Known, Status};
 use crate::interpose::guest;
@@ -46,18 +46,45 @@ extern "C" fn wanted(kinds: Kind) -> bool {
 }
 
 extern "C" fn send(event: &Event) {
+    begin(event);
     event::send(event.kind, || *event);
-    // The other kinds may come from inside `malloc`.
+    // The other kinds may come from inside `malloc`, which must release nothing that is heard.
     if (Kind::FREE | Kind::REALLOC).contains(event.kind) || !event::wanted(Kind::VM_UNMAPPED) {
-        put_off::catch_up();
+        catch_up_after(event);
     }
 }
 
 extern "C" fn announce(event: &Event) -> Release {
     let start = event.address.addr();
-    Release::announce(event.kind, start..start.saturating_add(event.size), || {
-        *event
-    })
+    let range = start..start.saturating_add(event.size);
+    begin(event);
+    let release = Release::announce(event.kind, range, || *event);
+    if release.is_announced() {
+        catch_up_after(event);
+    }
+    release
+}
+
+/// Whether a heap raised `event`. It does so only where it may be called again.
+#[inline(always)]
+fn is_from_heap(event: &Event) -> bool {
+    !event.flags.contains(Flags::EXTERNAL)
+        && (event.kind.intersects(Kind::BLOCKS) || event.flags.contains(Flags::HEAP))
+}
+
+#[inline(always)]
+fn begin(event: &Event) {
+    if !is_from_heap(event) {
+        deferred::begin_call();
+    }
+}
+
+#[inline(always)]
+fn catch_up_after(event: &Event) {
+    match is_from_heap(event) {
+        true => deferred::catch_up(),
+        false => deferred::end_call(),
+    }
 }
 
 extern "C" fn finish(release: Release) {
@@ -73,7 +100,7 @@ extern "C" fn in_handler() -> bool {
 }
 
 extern "C" fn puts_off() -> bool {
-    put_off::puts_off()
+    deferred::must_defer()
 }
 
 unsafe extern "C" fn subscribe(request: &Request) -> u32 {
@@ -88,7 +115,8 @@ unsafe extern "C" fn subscribe(request: &Request) -> u32 {
         vendor::install(Vendor::Cuda, false);
         vendor::install(Vendor::Hip, false);
     }
-    // SAFETY: the caller makes the same promise.
+    // SAFETY: whoever calls a hub's `subscribe` keeps the handler callable with its argument, on
+    // any thread, until the destructor runs.
     unsafe { event::subscribe(request) }.unwrap_or(0)
 }
 

@@ -123,7 +123,7 @@ fn a_closure_that_ends_its_own_subscription_outlives_the_call() {
 }
 
 #[test]
-fn more_threads_than_seats_can_be_in_a_handler_at_once() {
+fn more_threads_than_reader_slots_can_be_in_a_handler_at_once() {
     const THREADS: usize = 300;
     let (_turn, calls) = (turn(), Arc::new(AtomicUsize::new(0)));
     let (all_inside, counted) = (Barrier::new(THREADS), Arc::clone(&calls));

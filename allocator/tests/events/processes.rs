@@ -6,6 +6,7 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::ffi::{CStr, c_int, c_void};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 use std::{env, mem, ptr, thread};
 
 use tapmalloc::Tapmalloc;
@@ -97,6 +98,67 @@ fn the_crates_heap_reports_with_hooks_off() {
         },
     );
     outcome.inspect(passed);
+}
+
+/// Forks, and returns whether `check` held in the child.
+fn holds_in_a_fork(check: impl FnOnce() -> bool) -> bool {
+    let mut status = -1;
+    // SAFETY: the child runs `check` alone, and `status` is writable.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit((!check()).into()),
+            child => libc::waitpid(child, &raw mut status, 0),
+        };
+    }
+    status == 0
+}
+
+#[test]
+fn a_child_counts_allocations_though_another_thread_was_starting_to() {
+    let counts_one = || {
+        let allocate = || {
+            let layout = Layout::new::<u64>();
+            // SAFETY: the block is freed once, with its layout.
+            unsafe { Tapmalloc.dealloc(black_box(Tapmalloc.alloc(layout)), layout) };
+        };
+        tapmalloc::count_allocations(allocate).1.blocks == 1
+    };
+    let test = || {
+        static SCOPES: AtomicUsize = AtomicUsize::new(0);
+        use_the_crates_heap();
+        thread::spawn(move || {
+            while counts_one() {
+                SCOPES.fetch_add(1, SeqCst);
+            }
+        });
+        while SCOPES.load(SeqCst) == 0 {
+            thread::yield_now();
+        }
+        assert!((0..100).all(|_| holds_in_a_fork(counts_one)));
+    };
+    in_child(|run| run, test).inspect(passed);
+}
+
+#[test]
+fn a_closure_that_forks_and_ends_its_subscription_outlives_the_call() {
+    let test = || {
+        let own = Arc::new(Mutex::new(None));
+        let (held, verdict) = (Arc::clone(&own), Arc::new(AtomicU32::new(0)));
+        let passes = Arc::clone(&verdict);
+        let subscription = events::subscribe(QUIET, move |_| {
+            let own = Arc::clone(&held);
+            let is_kept = holds_in_a_fork(|| {
+                drop(own.lock().unwrap().take());
+                drop(events::subscribe(QUIET, |_| ()));
+                Arc::strong_count(&own) == 3
+            });
+            passes.fetch_add(is_kept.into(), SeqCst);
+        });
+        *own.lock().unwrap() = Some(subscription);
+        emit(PAGE);
+        assert_eq!(verdict.load(SeqCst), 1);
+    };
+    in_child(|run| run, test).inspect(passed);
 }
 
 /// Subscribes through the preloaded library's C API.

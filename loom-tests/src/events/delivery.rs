@@ -9,8 +9,8 @@ use loom::cell::UnsafeCell;
 use loom::thread;
 
 use super::model;
+use super::readers::Span;
 use super::registry::{Entry, Registry};
-use super::seats::Span;
 
 const KIND: u32 = 1;
 
@@ -130,11 +130,11 @@ fn a_reused_slot_is_never_taken_for_its_last_holder() {
 }
 
 #[test]
-fn a_thread_without_a_seat_is_waited_for_too() {
+fn a_thread_without_a_reader_slot_is_waited_for_too() {
     model(|| {
         let world = Arc::new(World::default());
         let id = world.subscribe(0, 0);
-        let _taken = [(); 2].map(|()| world.registry.seats.enter(0, Some(1), Span::NONE));
+        let _taken = [(); 2].map(|()| world.registry.readers.enter(0, Some(1), Span::NONE));
         let caller = deliver_elsewhere(&world);
         world.unsubscribe_and_wait(id);
         caller.join().unwrap();
@@ -147,7 +147,7 @@ fn a_handler_that_removes_itself_is_disposed_of_once_after_the_last_call() {
         let world = Arc::new(World::default());
         let id = world.subscribe(0, 0);
         let caller = deliver_elsewhere(&world);
-        let sweep = || world.registry.sweep(|entry| world.dispose(entry));
+        let sweep = || world.registry.sweep(0, |entry| world.dispose(entry));
         world.deliver(|| {
             let removed = world.registry.remove(id).expect("a subscriber");
             world.registry.retire(removed);

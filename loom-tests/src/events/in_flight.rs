@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::thread;
 
 use super::model;
-use super::seats::{Seats, Span};
+use super::readers::{Readers, Span};
 use crate::sync::atomic::AtomicBool;
 
-/// The flags are relaxed, so that the seats must supply all the order.
+/// The flags are relaxed, so that the reader slots must supply all the order.
 #[derive(Default)]
 struct World {
-    seats: Seats,
+    readers: Readers,
     entered: AtomicBool,
     replaced: AtomicBool,
 }
@@ -23,28 +23,28 @@ fn page(number: usize) -> Range<usize> {
     number << 12..(number + 1) << 12
 }
 
-fn race_a_release(seats_taken: usize) {
+fn race_a_release(slots_taken: usize) {
     model(move || {
         let world = Arc::new(World::default());
-        for _ in 0..seats_taken {
-            let _elsewhere = world.seats.enter(0, None, Span::covering(page(9)));
+        for _ in 0..slots_taken {
+            let _elsewhere = world.readers.enter(0, None, Span::covering(page(9)));
         }
         let releaser = thread::spawn({
             let world = Arc::clone(&world);
             move || {
-                let seats = &world.seats;
-                let ticket = seats.enter(0, Some(0), Span::covering(page(1)));
+                let readers = &world.readers;
+                let claim = readers.enter(0, Some(0), Span::covering(page(1)));
                 let invalidated = world.entered.load(Relaxed);
-                let ticket = seats.end_call(ticket, Span::covering(page(1)));
+                let claim = readers.end_call(claim, Span::covering(page(1)));
                 world.replaced.store(true, Relaxed);
-                seats.leave(ticket);
-                // The seat's next use must not hide this one's end.
-                seats.leave(seats.enter(0, None, Span::covering(page(5))));
+                readers.leave(claim);
+                // The slot's next use must not hide this one's end.
+                readers.leave(readers.enter(0, None, Span::covering(page(5))));
                 invalidated
             }
         });
         world.entered.store(true, Relaxed);
-        let in_flight = world.seats.is_releasing(page(1));
+        let in_flight = world.readers.is_releasing(page(1));
         let pinned_the_new_page = world.replaced.load(Relaxed);
         let invalidated = releaser.join().unwrap();
         assert!(
@@ -60,6 +60,6 @@ fn a_registration_between_event_and_system_call_is_not_cached() {
 }
 
 #[test]
-fn nor_is_it_when_the_releaser_has_no_seat() {
+fn nor_is_it_when_the_releaser_has_no_reader_slot() {
     race_a_release(2);
 }

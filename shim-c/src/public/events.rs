@@ -8,6 +8,9 @@ use super::negative;
 
 /// Takes an event, which is valid during the call, and the `arg` that was given with it.
 /// It must return: no `longjmp`, exception or cancellation may leave it.
+///
+/// It may allocate and free, unless the event's call was made in a signal handler. It then runs in
+/// that handler, which may have interrupted `malloc`, and must be async-signal-safe. A queue is.
 pub type Handler = Option<unsafe extern "C" fn(event: *mut Event, arg: *mut c_void)>;
 
 /// Has `handler` called for each event of `events`, an OR of kinds, on the thread that raised it.
@@ -26,7 +29,7 @@ pub unsafe extern "C" fn tapmalloc_subscribe(
     arg: *mut c_void,
 ) -> c_int {
     let subscriber = Subscriber::new(Kind::from_bits(events)).priority(priority);
-    // SAFETY: the caller answers for the handler and its argument.
+    // SAFETY: the C caller keeps `handler` callable with `arg` until it unsubscribes.
     unsafe { start(subscriber, handler, arg) }
 }
 
@@ -40,7 +43,7 @@ pub unsafe extern "C" fn tapmalloc_subscribe_existing(
     arg: *mut c_void,
 ) -> c_int {
     let subscriber = Subscriber::new(Kind::from_bits(events)).priority(priority);
-    // SAFETY: the caller answers for the handler and its argument.
+    // SAFETY: the C caller keeps `handler` callable with `arg` until it unsubscribes.
     unsafe { start(subscriber.existing(), handler, arg) }
 }
 
@@ -50,7 +53,7 @@ unsafe fn start(subscriber: Subscriber, handler: Handler, arg: *mut c_void) -> c
     let Some(handler) = handler else {
         return -libc::EINVAL;
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps `handler` callable with `arg`, on any thread, until it unsubscribes.
     unsafe { subscriber.raw(handler, arg) }.map_or_else(negative, Subscription::into_id)
 }
 
@@ -88,7 +91,7 @@ pub unsafe extern "C" fn tapmalloc_emit(
     let event = Event::new(Kind::from_bits(kind), address, size);
     events::emit(event).map_or_else(negative, |_in_flight| {
         if let Some(release) = release {
-            // SAFETY: the caller answers for the function and its argument.
+            // SAFETY: the C caller gave `release` to be called with `arg` here.
             unsafe { release(arg) };
         }
         0

@@ -55,7 +55,7 @@ pub unsafe extern "C" fn tapmalloc_health_check(
     };
     hooks::check().map_or_else(negative, |health| {
         for (name, reason) in health.routes().iter().map(hooks::Route::c_strings) {
-            // SAFETY: the caller answers for the function and its argument.
+            // SAFETY: the C caller gave `report` to be called with `arg`; the strings are static.
             unsafe { report(name.as_ptr(), reason.map_or(ptr::null(), CStr::as_ptr), arg) };
         }
         0

@@ -8,7 +8,8 @@ use tapmalloc::internal::c_heap;
 use super::events::Handler;
 use super::negative;
 
-/// Collects releases, for code that cannot take a handler's call at any moment.
+/// Collects releases, for code that cannot take a handler's call at any moment. Releases may be
+/// made in signal handlers, and the child of a `fork` may go on using its copy.
 pub struct Queue(events::Queue);
 
 /// Sets `*queue` to a queue with room for at least `capacity` events of `events`, which are among
@@ -49,7 +50,7 @@ pub unsafe extern "C" fn tapmalloc_queue_drain(
     let (Some(Queue(queue)), Some(handler)) = (unsafe { queue.as_mut() }, handler) else {
         return -libc::EINVAL;
     };
-    // SAFETY: the caller answers for the handler and its argument.
+    // SAFETY: the C caller gave `handler` to be called with `arg` here, and the event is a copy.
     queue.drain(|event| unsafe { handler(&mut { *event }, arg) });
     0
 }

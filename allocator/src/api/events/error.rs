@@ -45,3 +45,13 @@ impl fmt::Display for Error {
 }
 
 impl core::error::Error for Error {}
+
+/// `kinds` must be some of `allowed`.
+pub(in crate::api) fn check(kinds: Kind, allowed: Kind) -> Result<(), Error> {
+    match (kinds.without(Kind::KNOWN), kinds.without(allowed)) {
+        _ if kinds == Kind::NONE => Err(Error::NoKinds),
+        (_, Kind::NONE) => Ok(()),
+        (Kind::NONE, unsuitable) => Err(Error::UnsuitableKinds(unsuitable)),
+        (unknown, _) => Err(Error::UnknownKinds(unknown)),
+    }
+}

@@ -18,6 +18,14 @@
 //! A handler runs on the thread that raised the event, inside its call. It may allocate, free,
 //! unmap, subscribe and unsubscribe. It may not call `fork`, `dlopen` or stdio, or start a thread,
 //! since libc releases pages under its own locks. A panic in a handler aborts the process.
+//!
+//! # Signals
+//!
+//! If a signal handler calls `munmap` or another hooked function, the event's handlers run inside
+//! it. The signal may have interrupted the allocator, so there they may do only what is
+//! async-signal-safe: no allocating, freeing, locking or subscribing. Delivery itself is
+//! async-signal-safe, and so is filling a [`Queue`]. A library that cannot know its program's
+//! signal handlers should use a queue, or keep to atomics.
 
 mod error;
 mod queue;
@@ -27,6 +35,7 @@ use core::ffi::c_void;
 use core::fmt;
 
 pub use self::error::Error;
+pub(super) use self::error::check;
 pub use self::queue::Queue;
 pub use self::subscriber::{Subscriber, Subscription};
 use crate::event::pages;
@@ -85,15 +94,5 @@ pub struct Emitted {
 impl fmt::Debug for Emitted {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Emitted").finish_non_exhaustive()
-    }
-}
-
-/// `kinds` must be some of `allowed`.
-pub(super) fn check(kinds: Kind, allowed: Kind) -> Result<(), Error> {
-    match (kinds.without(Kind::KNOWN), kinds.without(allowed)) {
-        _ if kinds == Kind::NONE => Err(Error::NoKinds),
-        (_, Kind::NONE) => Ok(()),
-        (Kind::NONE, unsuitable) => Err(Error::UnsuitableKinds(unsuitable)),
-        (unknown, _) => Err(Error::UnknownKinds(unknown)),
     }
 }

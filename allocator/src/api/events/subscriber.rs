@@ -83,7 +83,8 @@ impl Subscriber {
         handler: unsafe extern "C" fn(*mut Event, *mut c_void),
         argument: *mut c_void,
     ) -> Result<Subscription, Error> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps `handler` callable with `argument` until its last call has
+        // returned, and there is no destructor.
         unsafe { self.start(handler, argument, None) }
     }
 
@@ -107,7 +108,7 @@ impl Subscriber {
             argument,
             destructor,
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller lets any thread call `handler` with `argument` until `destructor` runs.
         match unsafe { (hub::get().subscribe)(&request) } {
             0 => Err(Error::TooManySubscribers),
             id => Ok(Subscription(id)),
@@ -119,7 +120,7 @@ impl Subscriber {
 ///
 /// No call starts after the drop. Outside a handler, the drop waits for the calls under way and
 /// then drops the closure. Inside one it cannot wait, so a closure that is in use is dropped when
-/// some subscription next starts or ends.
+/// some subscription next starts, or ends outside a handler.
 #[derive(Debug)]
 #[must_use = "the subscription ends when this drops"]
 pub struct Subscription(u32);
