@@ -144,7 +144,7 @@ unsafe extern "C" fn advise_process<const AT_ENTRY: bool>(
 unsafe extern "C" fn close_library<const AT_ENTRY: bool>(handle: *mut c_void) -> c_int {
     let known = Known::new(Kind::NONE, handle.expose_provenance(), 0);
     let release = match event::wanted(Kind::VM_UNMAPPED) && !is_known(known) {
-        true => dlclose::announce(),
+        true => dlclose::announce(handle.addr()),
         false => Release::NONE,
     };
     // SAFETY: the target is this function, and the caller answers for the handle.

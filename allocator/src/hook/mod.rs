@@ -5,7 +5,7 @@
 //!
 //! Only the copy of the crate that owns the events installs hooks. It stands on `hub` and the
 //! `reloc` crate. Each file uses only those before it:
-//! `call`, `chain`, `host`, `shortfall` → `effects`, `later_patcher` → `observe`, `usual` →
+//! `call`, `chain`, `host`, `link_map`, `shortfall` → `effects`, `later_patcher` → `observe`, `usual` →
 //! `dlclose`, `process_madvise` → `syscall`, `functions` → `install`.
 
 #![allow(unsafe_code)]
@@ -18,6 +18,7 @@ mod functions;
 pub(crate) mod host;
 mod install;
 mod later_patcher;
+mod link_map;
 mod observe;
 mod process_madvise;
 mod shortfall;

@@ -5,6 +5,7 @@ mod examples;
 mod glibc;
 mod handlers;
 mod header;
+mod interruptions;
 mod modes;
 mod routes;
 mod start_up;

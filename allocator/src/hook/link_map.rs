@@ -1,0 +1,118 @@
+//! Walks the loader's list of objects without taking its lock.
+//!
+//! `fork` does not reset the lock behind `dl_iterate_phdr`. If the `dlclose` hook took it, a child
+//! could inherit it held, and hang in a `dlclose` that glibc alone would have finished.
+//!
+//! So another thread may unload an object during the walk. Every read goes through the kernel,
+//! which refuses a bad address, and every link is checked against the link back. Only what
+//! `<link.h>` and the ELF format declare is read. At any surprise the walk gives up.
+
+use core::ops::Range;
+use core::{mem, slice};
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use crate::os::others;
+
+/// A list that seems longer than this has changed under the walk.
+const MOST_OBJECTS: usize = 1 << 16;
+/// Linkers write about a dozen.
+const MOST_PROGRAM_HEADERS: usize = 32;
+
+/// The public head of `struct link_map`.
+#[derive(Clone, Copy)]
+struct Link {
+    address: usize,
+    /// What the loader added to the addresses in the file.
+    bias: usize,
+    dynamic: usize,
+    next: usize,
+    previous: usize,
+}
+
+/// Visits the addresses of each object that closing `handle` could unload. `None` if it gave up,
+/// perhaps after some visits.
+pub(super) fn each_unloadable(handle: usize, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
+    let mut link = Link::at(handle)?.first()?;
+    // The loader was in the program's list before any `dlopen`, so it and all before it stay.
+    let mut loader = link.loader_bias();
+    for _ in 0..MOST_OBJECTS {
+        match loader {
+            Some(bias) => loader = loader.filter(|_| link.bias != bias),
+            None => visit(link.span()?),
+        }
+        if link.next == 0 {
+            return loader.is_none().then_some(());
+        }
+        link = Link::at(link.next).filter(|next| next.previous == link.address)?;
+    }
+    None
+}
+
+impl Link {
+    fn at(address: usize) -> Option<Self> {
+        let [bias, _name, dynamic, next, previous] = words_at(address)?;
+        Some(Self {
+            address,
+            bias,
+            dynamic,
+            next,
+            previous,
+        })
+    }
+
+    /// The first object of its namespace.
+    fn first(mut self) -> Option<Self> {
+        for _ in 0..MOST_OBJECTS {
+            if self.previous == 0 {
+                return Some(self);
+            }
+            self = Self::at(self.previous).filter(|it| it.next == self.address)?;
+        }
+        None
+    }
+
+    /// If this is the program, where the loader is: its `DT_DEBUG` entry leads to `struct r_debug`.
+    fn loader_bias(self) -> Option<usize> {
+        const DT_NULL: usize = 0;
+        const DT_DEBUG: usize = 21;
+        let addresses = (self.dynamic..usize::MAX).step_by(size_of::<[usize; 2]>());
+        let mut entries = addresses.map_while(words_at::<2>);
+        let [_, debug] = entries.find(|&[tag, _]| tag == DT_NULL || tag == DT_DEBUG)?;
+        let [_version, first, _breakpoint, _state, bias] = words_at(debug)?;
+        (first == self.address).then_some(bias)
+    }
+
+    /// From the start of its first segment to the end of its last. A shared object is linked at
+    /// address 0 and starts with its ELF header; the place of the dynamic section confirms that.
+    fn span(self) -> Option<Range<usize>> {
+        // SAFETY: an ELF header is eight words of integers, for which any bits are valid.
+        let header = unsafe { mem::transmute::<[usize; 8], Elf64_Ehdr>(words_at(self.bias)?) };
+        if !header.e_ident.starts_with(b"\x7fELF") {
+            return None;
+        }
+        let mut room = [[0; 7]; MOST_PROGRAM_HEADERS];
+        let room = room.get_mut(..header.e_phnum.into())?;
+        let table = self.bias.wrapping_add(header.e_phoff as usize);
+        others::read_words(table, room.as_flattened_mut()).ok()?;
+        static_assertions::assert_eq_size!(Elf64_Phdr, [usize; 7]);
+        // SAFETY: a program header is seven words of integers, for which any bits are valid.
+        let segments: &[Elf64_Phdr] =
+            unsafe { slice::from_raw_parts(room.as_ptr().cast(), room.len()) };
+        let ranges_of = |kind| {
+            let chosen = segments.iter().filter(move |it| it.p_type == kind);
+            chosen.map(|segment| {
+                let start = self.bias.wrapping_add(segment.p_vaddr as usize);
+                start..start.saturating_add(segment.p_memsz as usize)
+            })
+        };
+        let span = ranges_of(libc::PT_LOAD).reduce(|first, last| first.start..last.end);
+        span.filter(|_| ranges_of(libc::PT_DYNAMIC).any(|it| it.start == self.dynamic))
+    }
+}
+
+fn words_at<const COUNT: usize>(address: usize) -> Option<[usize; COUNT]> {
+    let mut words = [0; COUNT];
+    others::read_words(address, &mut words).ok()?;
+    Some(words)
+}
