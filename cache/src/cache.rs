@@ -16,10 +16,9 @@ use tapmalloc::events::{self, Kind, Subscription};
 use tapmalloc::{backstop, hooks};
 
 use crate::entry::Entry;
-use crate::fork::Process;
 use crate::hints::Hints;
 use crate::index::Index;
-use crate::shared::Shared;
+use crate::store::Store;
 use crate::{Error, Invalidation, Options, Registrar, Registration, SetupError};
 
 /// Keeps registrations for reuse until their pages go, or their room is needed.
@@ -27,11 +26,9 @@ use crate::{Error, Invalidation, Options, Registrar, Registration, SetupError};
 /// Any number of threads may share one. It may not be used from an event handler, except for
 /// [`invalidate`](Self::invalidate). The child of a `fork` must make a new one.
 pub struct RegistrationCache<R: Registrar> {
-    registrar: R,
+    store: Store<R>,
     options: Options,
-    shared: Arc<Shared<R::Key>>,
     hints: Hints<R::Key>,
-    home: Process,
     page_size: usize,
     misses: AtomicU64,
     evictions: AtomicU64,
@@ -66,9 +63,9 @@ impl<R: Registrar> RegistrationCache<R> {
         if options.invalidation == Invalidation::Backstop {
             backstop::start().map_err(SetupError::Backstop)?;
         }
-        let shared = Arc::new(Shared::new());
+        let store = Store::new(registrar, options.invalidation);
         let subscription = (options.invalidation != Invalidation::Manual).then(|| {
-            let shared = Arc::clone(&shared);
+            let shared = Arc::clone(&store.shared);
             events::subscribe(Kind::VM_UNMAPPED | Kind::MEM_TYPE_FREE, move |event| {
                 let start = event.address.addr();
                 shared.invalidate(start..start.saturating_add(event.size));
@@ -76,11 +73,9 @@ impl<R: Registrar> RegistrationCache<R> {
         });
         Ok(Self {
             subscription: subscription.transpose().map_err(SetupError::Events)?,
-            registrar,
+            store,
             options,
-            shared,
             hints: Hints::new(),
-            home: Process::current(),
             // SAFETY: `sysconf` has no preconditions.
             page_size: unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
             misses: AtomicU64::new(0),
@@ -99,14 +94,13 @@ impl<R: Registrar> RegistrationCache<R> {
         let start = address.expose_provenance();
         // A range that wraps comes out empty.
         let range = start..start.wrapping_add(size);
-        if self.options.invalidation == Invalidation::Backstop {
-            backstop::barrier();
-        }
+        self.store.hear_backstop();
         if !range.is_empty()
-            && self.shared.is_settled()
-            && self.is_at_home()
+            && self.store.shared.is_settled()
+            && self.store.is_at_home()
             && let Some(entry) = self.hints.guess(&range)
-            && let Some(found) = self.hold(entry)
+            // SAFETY: the hints have only this cache's entries.
+            && let Some(found) = unsafe { self.hold(entry) }
             && entry.covers(&range)
         {
             return Ok(found);
@@ -114,44 +108,52 @@ impl<R: Registrar> RegistrationCache<R> {
         self.search(range)
     }
 
+    /// # Safety
+    /// `entry` is one of this cache's.
     #[inline]
-    fn hold(&self, entry: &Entry<R::Key>) -> Option<Registration<'_, R>> {
-        entry.try_hold().then(|| self.adopt(entry))
+    unsafe fn hold(&self, entry: &Entry<R::Key>) -> Option<Registration<'_, R>> {
+        // SAFETY: it is this cache's, and only a filled entry gains a holder.
+        entry.try_hold().then(|| unsafe { self.adopt(entry) })
     }
 
-    /// Takes over the caller's hold on one of this cache's entries.
+    /// Takes over the caller's hold on `entry`.
+    ///
+    /// # Safety
+    /// The entry is one of this cache's, and is filled before the result is used.
     #[inline]
-    fn adopt(&self, entry: &Entry<R::Key>) -> Registration<'_, R> {
-        // SAFETY: entries live as long as the cache. Only `make` adopts one that is not filled.
-        unsafe { Registration::new(self, &*ptr::from_ref(entry)) }
+    unsafe fn adopt(&self, entry: &Entry<R::Key>) -> Registration<'_, R> {
+        // SAFETY: the cache's entries live as long as it does, and the caller fills this one.
+        unsafe { Registration::new(&self.store, &*ptr::from_ref(entry)) }
     }
 
     #[inline(never)]
     fn search(&self, range: Range<usize>) -> Result<Registration<'_, R>, Error<R::Error>> {
-        if !self.is_at_home() {
+        if !self.store.is_at_home() {
             return Err(Error::Forked);
         }
         let end = range.end.checked_next_multiple_of(self.page_size);
         let end = end.filter(|_| !range.is_empty()).ok_or(Error::BadRange)?;
-        self.tidy();
-        let index = self.shared.read();
+        self.store.deregister_dead();
+        let index = self.store.shared.read();
         let near = index.overlapping(range.start..range.start + 1);
         let found = near
             .filter(|entry| entry.covers(&range))
-            .find_map(|entry| self.hold(entry));
+            // SAFETY: the index has only this cache's entries.
+            .find_map(|entry| unsafe { self.hold(entry) });
         drop(index);
         let found = match found {
             Some(found) => found,
             None => self.make(range.start & !(self.page_size - 1)..end)?,
         };
-        self.hints.note(range.start, found.entry);
+        // SAFETY: the entry came from this cache's index.
+        unsafe { self.hints.note(range.start, found.entry) };
         Ok(found)
     }
 
     #[cold]
     fn make(&self, pages: Range<usize>) -> Result<Registration<'_, R>, Error<R::Error>> {
         self.misses.fetch_add(1, Relaxed);
-        let mut index = self.shared.write();
+        let mut index = self.store.shared.write();
         let has_room = self.make_room(&mut index, &pages);
         let entry = index.open(&pages);
         if has_room {
@@ -159,8 +161,9 @@ impl<R: Registrar> RegistrationCache<R> {
         }
         drop(index);
         // From here a failure or a panic drops the hold, and so gives the entry back.
-        let (made, unfinished) = (self.adopt(&entry), Unfinished(&*entry));
-        self.tidy();
+        // SAFETY: this cache's index opened it, and it is filled before `made` is returned.
+        let (made, unfinished) = (unsafe { self.adopt(&entry) }, Unfinished(&*entry));
+        self.store.deregister_dead();
         let (address, size) = (ptr::without_provenance(pages.start), pages.len());
         let is_heard = || {
             self.options.invalidation != Invalidation::Backstop
@@ -168,7 +171,11 @@ impl<R: Registrar> RegistrationCache<R> {
                 || is_on_device(&pages)
         };
         let may_stay = has_room && !events::release_in_flight(address, size) && is_heard();
-        let key = self.registrar.register(pages).map_err(Error::Refused)?;
+        let key = self
+            .store
+            .registrar
+            .register(pages)
+            .map_err(Error::Refused)?;
         match may_stay {
             true => mem::forget(unfinished),
             false => drop(unfinished),
@@ -186,7 +193,8 @@ impl<R: Registrar> RegistrationCache<R> {
         let is_inside = |it: Range<usize>| pages.start <= it.start && it.end <= pages.end;
         let evicted = |entry: &Entry<R::Key>| {
             self.evictions.fetch_add(1, Relaxed);
-            self.shared.graveyard.bury(entry);
+            // SAFETY: it is this cache's, and this thread's `try_evict` left it dead.
+            unsafe { self.store.shared.dead.push(entry) };
         };
         let near = index.overlapping(pages.clone());
         let redundant = near.filter(|entry| is_inside(entry.pages()) && entry.try_evict(false));
@@ -207,69 +215,41 @@ impl<R: Registrar> RegistrationCache<R> {
     /// it is for releases that raise none. It never waits, and may be called from a handler.
     pub fn invalidate<T>(&self, address: *const T, size: usize) {
         let start = address.addr();
-        self.shared.invalidate(start..start.saturating_add(size));
+        self.store
+            .shared
+            .invalidate(start..start.saturating_add(size));
     }
 
     /// Deregisters the idle registrations whose pages have gone, which any look-up also does.
     /// Until then the device keeps those pages pinned.
     pub fn collect(&self) {
-        if self.options.invalidation == Invalidation::Backstop {
-            backstop::barrier();
-        }
-        self.tidy();
+        self.store.collect();
     }
 
     /// Deregisters every idle registration, and the others as their last holders drop.
     pub fn clear(&self) {
-        self.shared.invalidate(0..usize::MAX);
-        self.tidy();
-    }
-
-    fn tidy(&self) {
-        if self.shared.is_settled() || !self.is_at_home() {
-            return;
-        }
-        drop(self.shared.write());
-        for entry in self.shared.graveyard.exhume() {
-            // SAFETY: this thread exhumed it.
-            let (pages, key) = (entry.pages(), unsafe { entry.take() });
-            self.shared.write().vacate(entry);
-            if let Some(key) = key {
-                self.registrar.deregister(key, pages);
-            }
-        }
-    }
-
-    /// For the last holder of a stale entry.
-    #[cold]
-    pub(crate) fn dispose(&self, entry: &Entry<R::Key>) {
-        self.shared.graveyard.bury(entry);
-        self.tidy();
-    }
-
-    #[inline]
-    pub(crate) fn is_at_home(&self) -> bool {
-        self.home.is_current()
+        self.store.shared.invalidate(0..usize::MAX);
+        self.store.deregister_dead();
     }
 
     /// The registrar that the cache was made with.
     pub fn registrar(&self) -> &R {
-        &self.registrar
+        &self.store.registrar
     }
 
     /// The figures, after a [`collect`](Self::collect). All zero in the child of a `fork`.
     pub fn stats(&self) -> Stats {
-        if !self.is_at_home() {
+        if !self.store.is_at_home() {
             return Stats::default();
         }
         self.collect();
-        let index = self.shared.read();
+        let index = self.store.shared.read();
         Stats {
             count: index.count(),
             bytes: index.bytes(),
             misses: self.misses.load(Relaxed),
             evictions: self.evictions.load(Relaxed),
-            invalidations: self.shared.invalidations.load(Relaxed),
+            invalidations: self.store.shared.invalidations.load(Relaxed),
         }
     }
 }
@@ -293,13 +273,13 @@ impl<R: Registrar> Drop for RegistrationCache<R> {
     fn drop(&mut self) {
         self.subscription = None;
         // In a child the registrations are the parent's, and not even their keys may be dropped.
-        if !self.is_at_home() {
-            return mem::forget(Arc::clone(&self.shared));
+        if !self.store.is_at_home() {
+            return mem::forget(Arc::clone(&self.store.shared));
         }
-        for entry in self.shared.read().all() {
+        for entry in self.store.shared.read().all() {
             // SAFETY: no registration outlives the cache, and a handler never touches a key.
             if let Some(key) = unsafe { entry.take() } {
-                self.registrar.deregister(key, entry.pages());
+                self.store.registrar.deregister(key, entry.pages());
             }
         }
     }

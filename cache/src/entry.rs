@@ -6,8 +6,9 @@
 //! ```
 //!
 //! Invariant: an entry gains a holder only while it is `READY` and not `STALE`, or from another
-//! holder. So exactly one step leaves it stale with no holder, and whoever makes that step buries
-//! it. Entries are reused but not freed while their cache lives, so an old pointer to one is safe
+//! holder. So exactly one step leaves it stale with no holder, and whoever makes that step puts it
+//! on the dead list.
+//! Entries are reused but not freed while their cache lives, so an old pointer to one is safe
 //! to follow, and its range is checked again once it is held.
 
 #![allow(unsafe_code)]
@@ -30,14 +31,15 @@ pub(crate) struct Entry<K> {
     state: AtomicU64,
     start: AtomicUsize,
     end: AtomicUsize,
-    /// The next in the graveyard.
+    /// The next in the dead list.
     next: AtomicPtr<Self>,
     /// Its place in the index.
     pub(crate) number: usize,
     key: UnsafeCell<Option<K>>,
 }
 
-// SAFETY: the key is written only by the entry's maker, before `READY`, and by whoever exhumes it.
+// SAFETY: the key is written only by the entry's maker, before `READY`, and by whoever takes it
+// off the dead list.
 unsafe impl<K: Send + Sync> Sync for Entry<K> {}
 
 impl<K> Entry<K> {
@@ -65,6 +67,7 @@ impl<K> Entry<K> {
 
     /// Makes the caller the one holder of a vacant entry.
     pub(crate) fn open(&self, pages: &Range<usize>) {
+        debug_assert!(self.is_dead());
         self.start.store(pages.start, Relaxed);
         self.end.store(pages.end, Relaxed);
         self.state.store(HOLDER, Release);
@@ -73,6 +76,7 @@ impl<K> Entry<K> {
     /// # Safety
     /// The caller opened the entry, and has not filled or released it since.
     pub(crate) unsafe fn fill(&self, key: K) {
+        debug_assert_eq!(self.state.load(Relaxed) & !(STALE | USED), HOLDER);
         // SAFETY: nobody else can hold an entry that is not `READY`.
         unsafe { *self.key.get() = Some(key) };
         self.state.fetch_or(READY, AcqRel);
@@ -82,12 +86,13 @@ impl<K> Entry<K> {
     /// The caller holds the entry, which is filled, for as long as it uses the result.
     #[inline]
     pub(crate) unsafe fn key(&self) -> &K {
+        debug_assert!(self.state.load(Relaxed) >= HOLDER);
         // SAFETY: the key stays while there is a holder.
         unsafe { (*self.key.get()).as_ref().unwrap_unchecked() }
     }
 
     /// # Safety
-    /// The caller exhumed the entry, or owns the whole cache.
+    /// The caller took the entry off the dead list, or owns the whole cache.
     pub(crate) unsafe fn take(&self) -> Option<K> {
         // SAFETY: it has no holder, and can gain none.
         unsafe { (*self.key.get()).take() }
@@ -106,25 +111,30 @@ impl<K> Entry<K> {
         self.state.fetch_add(HOLDER, Relaxed);
     }
 
-    /// Stops being a holder. True if the caller must bury the entry.
+    /// Stops being a holder. True if that leaves it dead.
     #[inline]
     #[must_use]
     pub(crate) fn release(&self) -> bool {
         self.state.fetch_sub(HOLDER, AcqRel) & !(READY | USED) == HOLDER | STALE
     }
 
-    /// Rules out further hits. `None` if they were already, and true if the caller must bury it.
+    /// Rules out further hits. `None` if they were already, and true if that leaves it dead.
     #[must_use]
     pub(crate) fn spoil(&self) -> Option<bool> {
         let state = self.state.fetch_or(STALE, AcqRel);
         (state & STALE == 0).then_some(state < HOLDER)
     }
 
+    /// Whether it is stale and has no holder, as a vacant one is too.
+    fn is_dead(&self) -> bool {
+        self.state.load(Relaxed) & !(READY | USED) == STALE
+    }
+
     pub(crate) fn is_stale(&self) -> bool {
         self.state.load(Acquire) & STALE != 0
     }
 
-    /// Spoils it if it is idle and has had no hit since the last try. Then the caller must bury it.
+    /// Spoils it if it is idle and has had no hit since the last try. Then it is dead.
     #[must_use]
     pub(crate) fn try_evict(&self, spare_used: bool) -> bool {
         let used = self.state.fetch_and(!USED, Relaxed) & USED != 0;
@@ -134,9 +144,9 @@ impl<K> Entry<K> {
 }
 
 /// Dead entries, which wait for a thread that may call the registrar. It takes no lock.
-pub(crate) struct Graveyard<K>(AtomicPtr<Entry<K>>);
+pub(crate) struct DeadList<K>(AtomicPtr<Entry<K>>);
 
-impl<K> Graveyard<K> {
+impl<K> DeadList<K> {
     pub(crate) fn new() -> Self {
         Self(AtomicPtr::default())
     }
@@ -146,16 +156,17 @@ impl<K> Graveyard<K> {
         self.0.load(Relaxed).is_null()
     }
 
-    /// `entry` belongs to the same cache, and the caller was told to bury it.
-    pub(crate) fn bury(&self, entry: &Entry<K>) {
+    /// # Safety
+    /// `entry` belongs to the same cache, and the caller made the one step that left it dead.
+    pub(crate) unsafe fn push(&self, entry: &Entry<K>) {
+        debug_assert!(entry.is_dead());
         let _ = self.0.fetch_update(Release, Relaxed, |first| {
             entry.next.store(first, Relaxed);
             Some(ptr::from_ref(entry).cast_mut())
         });
     }
 
-    /// Takes them all.
-    pub(crate) fn exhume(&self) -> impl Iterator<Item = &Entry<K>> {
+    pub(crate) fn take_all(&self) -> impl Iterator<Item = &Entry<K>> {
         let mut next = self.0.swap(ptr::null_mut(), Acquire);
         std::iter::from_fn(move || {
             // SAFETY: entries live as long as their cache. The link is read before the entry can

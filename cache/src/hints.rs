@@ -56,8 +56,9 @@ impl<K> Hints<K> {
         fine.or_else(|| self.coarse.guess(range.start >> COARSE, range))
     }
 
-    /// `entry` belongs to the same cache.
-    pub(crate) fn note(&self, address: usize, entry: &Entry<K>) {
+    /// # Safety
+    /// `entry` belongs to the same cache, and so lives as long as the hints do.
+    pub(crate) unsafe fn note(&self, address: usize, entry: &Entry<K>) {
         let entry = ptr::from_ref(entry).cast_mut();
         self.fine.place(address >> FINE).store(entry, Release);
         self.coarse.place(address >> COARSE).store(entry, Release);

@@ -106,13 +106,13 @@ impl<K> Index<K> {
         entry
     }
 
-    /// Takes back an entry that was exhumed and emptied.
+    /// Takes back an entry that has left the dead list and given up its key.
     pub(crate) fn vacate(&mut self, entry: &Entry<K>) {
         self.unlist(entry);
         self.vacant.push(entry.number);
     }
 
-    /// Unlists an idle entry, which the caller must bury. Those with a recent hit go last.
+    /// Unlists an idle entry, which is then dead. Those with a recent hit go last.
     pub(crate) fn evict(&mut self) -> Option<Arc<Entry<K>>> {
         let count = self.entries.len();
         for step in 0..2 * count {

@@ -30,7 +30,8 @@
 //! ```
 
 // Each layer uses only those before it:
-// error, options, fork, deferred → entry → hints, index → shared → registration, cache.
+// error, options, registrar, fork, deferred → entry → hints, index → shared → store →
+// registration → cache.
 
 mod cache;
 mod deferred;
@@ -40,29 +41,13 @@ mod fork;
 mod hints;
 mod index;
 mod options;
+mod registrar;
 mod registration;
 mod shared;
-
-use std::ops::Range;
+mod store;
 
 pub use cache::{RegistrationCache, Stats};
 pub use error::{Error, SetupError};
 pub use options::{Invalidation, Options};
+pub use registrar::Registrar;
 pub use registration::Registration;
-
-/// A pair of calls that pin and unpin pages.
-///
-/// The cache makes them on the threads that use it, never in an event handler and never under a
-/// lock. So they may allocate, free, block and use the cache.
-pub trait Registrar {
-    /// What names a registration to the device.
-    type Key: Send + Sync + 'static;
-    /// Why one was refused.
-    type Error;
-
-    /// Registers `pages`, which may overlap those of other registrations.
-    fn register(&self, pages: Range<usize>) -> Result<Self::Key, Self::Error>;
-
-    /// Undoes one `register`. The pages may have been unmapped since.
-    fn deregister(&self, key: Self::Key, pages: Range<usize>);
-}

@@ -5,26 +5,27 @@
 use std::fmt;
 use std::ops::Range;
 
+use crate::Registrar;
 use crate::entry::Entry;
-use crate::{Registrar, RegistrationCache};
+use crate::store::Store;
 
 /// Keeps a registration from being deregistered. Hold it until the device has finished.
 ///
 /// It does not keep the memory mapped.
 #[must_use = "the registration may end as soon as this drops"]
 pub struct Registration<'a, R: Registrar> {
-    cache: &'a RegistrationCache<R>,
+    store: &'a Store<R>,
     /// Held by this, and filled before this leaves the crate.
     pub(crate) entry: &'a Entry<R::Key>,
 }
 
 impl<'a, R: Registrar> Registration<'a, R> {
     /// # Safety
-    /// The caller gives up one hold on `entry`, which is one of `cache`'s, and fills it before it
+    /// The caller gives up one hold on `entry`, which is one of `store`'s, and fills it before it
     /// asks for the key or passes the result on.
     #[inline]
-    pub(crate) unsafe fn new(cache: &'a RegistrationCache<R>, entry: &'a Entry<R::Key>) -> Self {
-        Self { cache, entry }
+    pub(crate) unsafe fn new(store: &'a Store<R>, entry: &'a Entry<R::Key>) -> Self {
+        Self { store, entry }
     }
 
     /// What the registrar returned.
@@ -42,8 +43,8 @@ impl<'a, R: Registrar> Registration<'a, R> {
 
     /// Whether the cache will hand this registration out again.
     pub fn is_cached(&self) -> bool {
-        self.cache.collect();
-        !self.entry.is_stale() && self.cache.is_at_home()
+        self.store.collect();
+        !self.entry.is_stale() && self.store.is_at_home()
     }
 }
 
@@ -59,7 +60,8 @@ impl<R: Registrar> Drop for Registration<'_, R> {
     #[inline]
     fn drop(&mut self) {
         if self.entry.release() {
-            self.cache.dispose(self.entry);
+            // SAFETY: the entry is the store's, and this was its last holder.
+            unsafe { self.store.dispose(self.entry) };
         }
     }
 }

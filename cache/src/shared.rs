@@ -7,18 +7,20 @@
 //! Invariant: once the handler has returned, each listed entry in its range is stale, or else
 //! [`Shared::is_settled`] is false. No hit is served while it is false.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::deferred::Deferred;
-use crate::entry::Graveyard;
+use crate::entry::DeadList;
 use crate::index::Index;
 
 pub(crate) struct Shared<K> {
     index: Apart<RwLock<Index<K>>>,
     deferred: Deferred,
-    pub(crate) graveyard: Graveyard<K>,
+    pub(crate) dead: DeadList<K>,
     pub(crate) invalidations: AtomicU64,
 }
 
@@ -31,7 +33,7 @@ impl<K> Shared<K> {
         Self {
             index: Apart(RwLock::new(Index::new())),
             deferred: Deferred::new(),
-            graveyard: Graveyard::new(),
+            dead: DeadList::new(),
             invalidations: AtomicU64::new(0),
         }
     }
@@ -39,7 +41,7 @@ impl<K> Shared<K> {
     /// Whether every release has been applied, and every dead entry deregistered.
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
-        self.deferred.is_empty() && self.graveyard.is_empty()
+        self.deferred.is_empty() && self.dead.is_empty()
     }
 
     /// Rules out further hits on whatever overlaps `range`.
@@ -58,7 +60,8 @@ impl<K> Shared<K> {
             if let Some(is_dead) = entry.spoil() {
                 self.invalidations.fetch_add(1, Relaxed);
                 if is_dead {
-                    self.graveyard.bury(entry);
+                    // SAFETY: the entry is in this cache's index, and this `spoil` left it dead.
+                    unsafe { self.dead.push(entry) };
                 }
             }
         }

@@ -22,12 +22,12 @@ const PANICS: usize = 1001;
 
 /// The number of registrations so far, and the live ones.
 #[derive(Clone, Default)]
-struct Books(Arc<Mutex<(usize, Live)>>);
+pub(crate) struct Books(Arc<Mutex<(usize, Live)>>);
 
 type Live = BTreeMap<usize, Range<usize>>;
 
 impl Books {
-    fn live(&self) -> Live {
+    pub(crate) fn live(&self) -> Live {
         self.0.lock().unwrap().1.clone()
     }
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod books;
+mod interruptions;
 mod proof;
 mod races;
 #[path = "../../examples/io_uring/ring.rs"]
