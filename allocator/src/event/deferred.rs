@@ -25,7 +25,7 @@ pub(crate) fn must_defer() -> bool {
     })
 }
 
-/// A call from outside the heap is about to raise its events.
+/// A call is about to raise its events.
 #[inline(always)]
 pub(crate) fn begin_call() {
     current::with(|thread| {
@@ -46,9 +46,13 @@ pub(crate) fn end_call() {
 /// Makes the deferred releases, unless a handler is still on the stack. For a heap's own calls.
 #[inline(always)]
 pub(crate) fn catch_up() {
-    if current::with(|thread| thread.deferred_by.get()) != 0 {
-        current::with(release_in_rounds);
-    }
+    current::with(release_in_rounds);
+}
+
+/// Whether the calling thread has deferred releases.
+#[inline(always)]
+pub(crate) fn is_pending() -> bool {
+    current::with(|thread| thread.deferred_by.get()) != 0
 }
 
 #[cold]

@@ -48,7 +48,7 @@ pub(crate) fn subscribers(kinds: Kind) -> u32 {
 #[inline(always)]
 pub(crate) fn send(kind: Kind, make: impl Fn() -> Event + Copy) {
     let slots = REGISTRY.listeners_of(kind.bits());
-    if slots != 0 && send_to_sole(slots, kind, Span::NONE, make).is_none() {
+    if slots != 0 && send_to_sole::<false>(slots, kind, Span::NONE, make).is_none() {
         deliver(slots, &mut make(), Phase::Both);
     }
 }
@@ -71,8 +71,10 @@ pub(super) fn send_to(subscriber: Subscriber, event: &Event) {
 
 /// The fast path: one subscriber, no handler on the stack, and the thread's last reader slot free.
 /// Otherwise it does nothing, and returns `None`. `slots` is not 0.
+///
+/// `BEGINS_CALL` does the work of `deferred::begin_call`, which here is one store.
 #[inline(always)]
-pub(super) fn send_to_sole(
+pub(super) fn send_to_sole<const BEGINS_CALL: bool>(
     slots: u64,
     kind: Kind,
     span: Span,
@@ -84,6 +86,9 @@ pub(super) fn send_to_sole(
         |thread| {
             if slots & slots.wrapping_sub(1) != 0 || !thread.is_at_rest() {
                 return None;
+            }
+            if BEGINS_CALL {
+                thread.may_catch_up.set(false);
             }
             thread.nest(1, slots);
             let claim = REGISTRY.try_call(
@@ -150,7 +155,7 @@ fn call(thread: &Thread, entry: Entry, kind: Kind, event: &mut Event) {
 impl Thread {
     /// Whether no handler is on the stack, and none is cut off.
     #[inline(always)]
-    pub(super) fn is_at_rest(&self) -> bool {
+    fn is_at_rest(&self) -> bool {
         u64::from(self.depth.get()) | self.cut_off.get() == 0
     }
 

@@ -40,7 +40,8 @@ impl Release {
         if slots == 0 {
             return Self::NONE;
         }
-        if let Some(claim) = send_to_sole(slots, kind, Span::covering(range.clone()), make) {
+        if let Some(claim) = send_to_sole::<false>(slots, kind, Span::covering(range.clone()), make)
+        {
             return Self(claim);
         }
         unusual();
@@ -59,8 +60,7 @@ impl Release {
     ) -> Option<Self> {
         let kind = Kind::VM_UNMAPPED;
         let slots = Some(REGISTRY.listeners_of(kind.bits())).filter(|&slots| slots != 0)?;
-        current::with(|thread| thread.is_at_rest().then(|| thread.may_catch_up.set(false)))?;
-        send_to_sole(slots, kind, Span::new(start, length - 1), make).map(Self)
+        send_to_sole::<true>(slots, kind, Span::new(start, length - 1), make).map(Self)
     }
 
     #[inline(always)]

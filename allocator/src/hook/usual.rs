@@ -1,7 +1,7 @@
 //! The usual release: a `munmap` or `madvise` with one subscriber, who wants only `VM_UNMAPPED`.
 //!
 //! It has no branch but those that leave for [`observe`](super::observe), which does the same and
-//! all else. Its budget is 125 instructions and one atomic operation above the call itself.
+//! all else. It takes about 130 instructions, of which one is atomic.
 //!
 //! Where libc's function is untouched, the system call is made here instead. A kernel that guards
 //! against speculation makes each return after it a misprediction, which is half of a hook's cost.

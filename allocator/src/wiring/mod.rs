@@ -46,7 +46,7 @@ extern "C" fn wanted(kinds: Kind) -> bool {
 }
 
 extern "C" fn send(event: &Event) {
-    begin(event);
+    deferred::begin_call();
     event::send(event.kind, || *event);
     // The other kinds may come from inside `malloc`, which must release nothing that is heard.
     if (Kind::FREE | Kind::REALLOC).contains(event.kind) || !event::wanted(Kind::VM_UNMAPPED) {
@@ -57,7 +57,7 @@ extern "C" fn send(event: &Event) {
 extern "C" fn announce(event: &Event) -> Release {
     let start = event.address.addr();
     let range = start..start.saturating_add(event.size);
-    begin(event);
+    deferred::begin_call();
     let release = Release::announce(event.kind, range, || *event);
     if release.is_announced() {
         catch_up_after(event);
@@ -73,17 +73,13 @@ fn is_from_heap(event: &Event) -> bool {
 }
 
 #[inline(always)]
-fn begin(event: &Event) {
-    if !is_from_heap(event) {
-        deferred::begin_call();
-    }
-}
-
-#[inline(always)]
 fn catch_up_after(event: &Event) {
-    match is_from_heap(event) {
-        true => deferred::catch_up(),
-        false => deferred::end_call(),
+    if deferred::is_pending() {
+        event::unusual();
+        match is_from_heap(event) {
+            true => deferred::catch_up(),
+            false => deferred::end_call(),
+        }
     }
 }
 
