@@ -18,14 +18,14 @@ const FIRST_REGISTERED: u32 = 32;
 const REGISTERED: usize = 32;
 
 /// A C string in place, which unlike a pointer to one needs no relocation.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct Name([u8; 32]);
+pub(crate) struct Name<const SIZE: usize = 32>([u8; SIZE]);
 
-impl Name {
-    /// `None` if `text` is empty or has more than 31 bytes.
+impl<const SIZE: usize> Name<SIZE> {
+    /// `None` if `text` is empty, or leaves no room for its final zero.
     pub(crate) const fn new(text: &CStr) -> Option<Self> {
-        let (mut name, text) = ([0; 32], text.to_bytes());
+        let (mut name, text) = ([0; SIZE], text.to_bytes());
         if text.is_empty() || text.len() >= name.len() {
             return None;
         }

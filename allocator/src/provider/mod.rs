@@ -5,10 +5,16 @@
 //!
 //! It stands on `hub`, which holds the process's one table. All of its state starts as zeros, and
 //! none of its constants holds a pointer, so a process that does not use it pays nothing at load.
+//!
+//! Each file uses only those before it: this one, `functions`, `hooks`, `query`, `wrap`, `vendor`,
+//! `late_loads`.
 
 #![allow(unsafe_code)]
 
 mod functions;
+mod hooks;
+pub(crate) mod late_loads;
+mod query;
 pub(crate) mod vendor;
 mod wrap;
 

@@ -1,14 +1,14 @@
 //! What stands in for the vendors' functions.
 //!
 //! A runtime calls its driver, and both are hooked, so only the outermost call on a thread raises
-//! events. Its handlers run outside the call, and may use the vendor's library themselves.
+//! events. Its handlers run outside that call.
 
 use core::cell::Cell;
 use core::ffi::{CStr, c_int};
 use core::{mem, ptr};
 
-use super::functions::{Api, Effect, FUNCTIONS, Function};
-use super::{each, shared, vendor};
+use super::functions::{Api, COUNT, Effect, FUNCTIONS, Function};
+use super::{each, hooks, query, shared};
 use crate::devices::table::Record;
 use crate::event::{Flags, Kind};
 use crate::hub;
@@ -19,10 +19,13 @@ use crate::os::tls::thread_area;
 type Arguments = [usize; 5];
 type Target = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> c_int;
 
+/// `cuGetProcAddress`'s flags.
+const LEGACY_STREAM: usize = 1;
 const PER_THREAD_STREAM: usize = 2;
 
 // A bit for each function that this thread is inside.
 thread_area!(mod inside: Cell<u64>);
+const _: () = assert!(COUNT <= u64::BITS as usize);
 
 /// # Safety
 /// As for the function at `INDEX`, whose hook is in.
@@ -33,14 +36,14 @@ pub(super) unsafe extern "C" fn replacement<const INDEX: usize>(
     d: usize,
     e: usize,
 ) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the program passed these arguments to the function that this one stands in for.
     unsafe { observe(INDEX, &FUNCTIONS[INDEX], [a, b, c, d, e]) }
 }
 
 /// # Safety
 /// The hook at `index` is in, and its function may be called with these arguments.
 unsafe fn pass_on(index: usize, [a, b, c, d, e]: Arguments) -> c_int {
-    let Some(hook) = vendor::hook(index) else {
+    let Some(hook) = hooks::get(index) else {
         return -1;
     };
     inside::with(|inside| {
@@ -50,7 +53,8 @@ unsafe fn pass_on(index: usize, [a, b, c, d, e]: Arguments) -> c_int {
             0 => hook.previous(),
             _ => hook.original(),
         };
-        // SAFETY: the caller's promise.
+        debug_assert!(!target.is_null());
+        // SAFETY: a hook that is in has both targets, and either takes the function's arguments.
         let result = unsafe { mem::transmute::<*const (), Target>(target)(a, b, c, d, e) };
         inside.set(outer);
         result
@@ -63,7 +67,7 @@ unsafe fn pass_on(index: usize, [a, b, c, d, e]: Arguments) -> c_int {
 unsafe fn observe(index: usize, function: &Function, arguments: Arguments) -> c_int {
     let result = Cell::new(0);
     let call = || {
-        // SAFETY: the caller's promise.
+        // SAFETY: the hook is in, and these are the arguments that its function was called with.
         result.set(unsafe { pass_on(index, arguments) });
         result.get() == 0
     };
@@ -73,7 +77,7 @@ unsafe fn observe(index: usize, function: &Function, arguments: Arguments) -> c_
     let [plain, managed] = api.memory_types();
     match function.effect {
         // SAFETY: the call succeeded with these arguments.
-        Effect::LookUp => _ = call().then(|| unsafe { divert(index, arguments) }),
+        Effect::LookUp => _ = call().then(|| unsafe { divert(first, second) }),
         _ if inside::with(Cell::get) != 0 => _ = call(),
         Effect::Allocate => _ = call().then(|| enter(api, plain, output(first), second)),
         Effect::AllocateManaged => _ = call().then(|| enter(api, managed, output(first), second)),
@@ -90,7 +94,7 @@ unsafe fn observe(index: usize, function: &Function, arguments: Arguments) -> c_
 }
 
 fn enter(api: Api, memory_type: u32, address: usize, size: usize) {
-    let device = vendor::current_device(api);
+    let device = query::current_device(api);
     // One that finds no room is still announced when it is freed, as one from before the hooks is.
     if let Some(record) = Record::new(memory_type, device, address, size).filter(|_| address != 0) {
         super::allocated(record);
@@ -109,7 +113,7 @@ fn free(api: Api, address: usize, call: impl Fn() -> bool) {
         call();
     } else if shared().table.find(address).map(|it| it.start) == Some(address) {
         super::free(address..address + 1, |_| true, call);
-    } else if let Some(size) = vendor::size_of_allocation(api, address) {
+    } else if let Some(size) = query::size_of_allocation(api, address) {
         announce_unknown(api, address, size, Flags::NONE, call);
     } else {
         announce_unknown(api, address, usize::MAX - address, Flags::TENTATIVE, call);
@@ -133,7 +137,7 @@ fn end_context(api: Api, call: impl Fn() -> bool) {
     // Allocations from before the hooks may be anywhere.
     announce_unknown(api, 1, usize::MAX - 1, Flags::TENTATIVE, || {
         let is_ended = call();
-        let is_gone = |it: &Record| it.version <= version && vendor::has_forgotten(api, it.start);
+        let is_gone = |it: &Record| it.version <= version && query::is_gone(api, it);
         if is_ended {
             for gone in each(0..usize::MAX, |it| is_ours(it) && is_gone(it)) {
                 super::free(gone.start..gone.end, |it| *it == gone, || true);
@@ -150,26 +154,32 @@ fn end_context(api: Api, call: impl Fn() -> bool) {
 /// form of the function that a later CUDA brings is left alone.
 ///
 /// # Safety
-/// The look-up function at `index` has just succeeded with these arguments.
-unsafe fn divert(index: usize, [name, answer, _, flags, _]: Arguments) {
+/// `name` is the address of a C string, and `answer` that of the function pointer found for it.
+unsafe fn divert(name: usize, answer: usize) {
     let answer = ptr::with_exposed_provenance_mut::<usize>(answer);
-    // SAFETY: the driver has read the name and written the answer.
+    // SAFETY: the look-up has just read the name and written the answer.
     let (asked, found) = unsafe { (CStr::from_ptr(name as _).to_bytes(), answer.read()) };
-    for (candidate, function) in FUNCTIONS.iter().enumerate() {
-        let suffix = function.name.text().to_bytes().strip_prefix(asked);
-        let stream = match suffix {
-            Some(b"" | b"_v2") => 1,
+    let driver = || {
+        let all = FUNCTIONS.iter().enumerate();
+        all.filter(|(index, it)| it.api == Api::CudaDriver && hooks::replacement(*index).is_some())
+    };
+    // The newest form. The older one ignores the fifth argument.
+    let Some((look_up, _)) = driver().rfind(|(_, it)| it.effect == Effect::LookUp) else {
+        return;
+    };
+    for (candidate, function) in driver().filter(|_| found != 0) {
+        let stream = match function.name.text().to_bytes().strip_prefix(asked) {
+            Some(b"" | b"_v2") => LEGACY_STREAM,
             Some(b"_ptsz") => PER_THREAD_STREAM,
             _ => continue,
         };
         let (mut known, mut status) = (0_usize, 0_usize);
         let (known_at, status_at) = (&raw mut known as usize, &raw mut status as usize);
-        let flags = flags & !3 | stream;
-        let question = [name, known_at, function.since as usize, flags, status_at];
-        // SAFETY: the name is the caller's, and the outputs outlive the call.
-        let is_same = found != 0 && unsafe { pass_on(index, question) } == 0 && known == found;
-        if is_same && let Some(replacement) = vendor::replacement(candidate) {
-            // SAFETY: as above.
+        let question = [name, known_at, function.since as usize, stream, status_at];
+        // SAFETY: the look-up's hook is in, the name is a C string, and the outputs outlive the call.
+        let is_same = unsafe { pass_on(look_up, question) } == 0 && known == found;
+        if is_same && let Some(replacement) = hooks::replacement(candidate) {
+            // SAFETY: the look-up has just written a function pointer there.
             return unsafe { answer.write(replacement.addr()) };
         }
     }

@@ -9,13 +9,13 @@ mod start;
 
 use core::sync::atomic::AtomicBool;
 
-use crate::devices::{self, Vendor};
+use crate::devices;
 use crate::event::heaps::{self, Heap};
 use crate::event::{self, Event, Flags, Kind, Release, Request, deferred};
 use crate::hook;
 use crate::hub::{Callback, Hub, Known, Status};
 use crate::interpose::guest;
-use crate::provider::vendor;
+use crate::provider::{late_loads, vendor};
 
 /// This copy's hub.
 pub static OWN: Hub = Hub {
@@ -108,8 +108,7 @@ unsafe extern "C" fn subscribe(request: &Request) -> u32 {
         .kinds
         .intersects(Kind::MEM_TYPE_ALLOC | Kind::MEM_TYPE_FREE)
     {
-        vendor::install(Vendor::Cuda, false);
-        vendor::install(Vendor::Hip, false);
+        late_loads::hook_now_and_later();
     }
     // SAFETY: whoever calls a hub's `subscribe` keeps the handler callable with its argument, on
     // any thread, until the destructor runs.

@@ -74,7 +74,7 @@ pub unsafe extern "C" fn tapmalloc_memory_find(
     /// `place` is null or writable.
     unsafe fn put<T>(place: *mut T, value: T) {
         if !place.is_null() {
-            // SAFETY: the caller's promise.
+            // SAFETY: it is not null, and so writable.
             unsafe { place.write(value) };
         }
     }
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn tapmalloc_device_free(
     release: Option<unsafe extern "C" fn(address: *mut c_void, arg: *mut c_void) -> c_int>,
     arg: *mut c_void,
 ) -> c_int {
-    // SAFETY: the caller answers for the function and its argument.
+    // SAFETY: the C caller passes a `release` that may be called with `address` and `arg`.
     let release = || release.is_none_or(|release| unsafe { release(address, arg) } == 0);
     match device::free(address, release) {
         Ok(true) => 0,

@@ -41,7 +41,8 @@ pub unsafe extern "C" fn tapmalloc_software_copy(
     let is_host = |at: *const c_void| {
         !at.is_null() && size <= isize::MAX as usize && device::allocation(at).is_none()
     };
-    // SAFETY: the buffer is not dropped here, and the caller answers for the host's range.
+    // SAFETY: the buffer is not dropped here, and the C caller passes `size` bytes of host memory
+    // that are readable at `from`, or writable at `to`.
     status(unsafe {
         match (SoftwareBuffer::holding(to), SoftwareBuffer::holding(from)) {
             (Some(mut buffer), None) if is_host(from) => {

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use tapmalloc_harness::{Build, Run};
+use tapmalloc_harness::Build;
 
-use crate::{MODE, each_case, program, source};
+use crate::{MODE, double, each_case, each_case_of, finding, program, source};
 
 fn driver() -> PathBuf {
-    let build = Build::shared_object(source("cuda_driver.c"));
-    build.name("libcuda.so.1").compile()
+    double("cuda_driver.c", "libcuda.so.1").compile()
+}
+
+fn hip() -> PathBuf {
+    double("hip.c", "libamdhip64.so").compile()
 }
 
 #[test]
@@ -18,17 +21,41 @@ fn providers_and_the_software_device() {
 
 #[test]
 fn every_function_of_cuda_and_hip() {
-    let runtime = Build::shared_object(source("cuda_runtime.c")).flag(driver());
-    let hip = Build::shared_object(source("hip.c"));
-    let build = program("vendors.c").flags([runtime.compile(), driver(), hip.compile()]);
-    each_case(&build, "");
-    each_case(&build.flags(["-fno-plt", "-Wl,-z,now"]), "reloc");
+    let runtime = double("cuda_runtime.c", "libcudart.so").compile();
+    let libraries = [runtime, driver(), hip()];
+    let build = program("vendors.c").flags(&libraries);
+    each_case_of(&finding(&libraries, &build));
+    let build = build.flags(["-fno-plt", "-Wl,-z,now"]);
+    each_case_of(&finding(&libraries, &build).env(MODE, "reloc"));
+}
+
+#[test]
+fn libraries_that_are_loaded_after_the_subscription() {
+    let plugin = |name| double("vendor_plugin.c", name);
+    let cuda_plugin = plugin("libcuda_plugin.so").flag("-DALLOCATE=cuMemAlloc_v2");
+    let hip_plugin = plugin("libhip_plugin.so").flag("-DALLOCATE=hipMalloc");
+    let libraries = [
+        driver(),
+        hip(),
+        plugin("libplain_plugin.so")
+            .flags(["-Wl,--no-as-needed", "-lc"])
+            .compile(),
+        cuda_plugin.flag(driver()).compile(),
+        hip_plugin.flag(hip()).compile(),
+    ];
+    let build = program("late_loads.c").source(source("cuda_runtime.c"));
+    let run = finding(&libraries, &build);
+    each_case_of(&run);
+    each_case_of(&run.clone().env(MODE, "patch"));
+    let wrapped = run.preload(Build::shared_object(source("dlsym_wrapper.c")).compile());
+    for case in ["dlsym_is_as_it_was", "the_runtime_opens_the_driver"] {
+        wrapped.clone().args([case, "wrapped"]).succeeds();
+    }
 }
 
 #[test]
 fn a_driver_that_is_not_loaded_yet() {
-    let run = Run::new(program("late_driver.c").compile())
-        .env("LD_LIBRARY_PATH", driver().parent().unwrap());
+    let run = finding(&[driver()], &program("late_driver.c"));
     run.clone().arg("found").succeeds();
     run.clone().arg("missing").succeeds();
     run.arg("switched_off").env(MODE, "none").succeeds();

@@ -137,7 +137,8 @@ pub fn free(address: *mut c_void, release: impl FnOnce() -> bool) -> Result<bool
 /// Hooks a vendor's allocation calls, after loading its driver if that is not loaded yet. Call it
 /// before the program's first use of the GPU, and not from a handler.
 ///
-/// Subscribing to `MEM_TYPE_ALLOC` or `MEM_TYPE_FREE` hooks only what is loaded by then.
+/// Subscribing to `MEM_TYPE_ALLOC` or `MEM_TYPE_FREE` loads nothing. It hooks the libraries that are
+/// loaded by then, and later ones at the first `dlsym` that can reach them.
 pub fn hook(vendor: Vendor) -> Result<(), Error> {
     match (hub::get().hook_vendor)(vendor, true) {
         Outcome::Hooked => Ok(()),

@@ -23,7 +23,7 @@ pub struct SoftwareBuffer {
 
 // SAFETY: it owns its mapping, and only `&mut self` writes to it.
 unsafe impl Send for SoftwareBuffer {}
-// SAFETY: as above.
+// SAFETY: `&self` only reads the mapping.
 unsafe impl Sync for SoftwareBuffer {}
 
 impl SoftwareBuffer {
@@ -73,7 +73,7 @@ impl SoftwareBuffer {
     /// Copies from the host to `offset` in the buffer.
     pub fn write(&mut self, offset: usize, from: &[u8]) -> Result<(), Error> {
         let to = self.bytes(offset, from.len())?;
-        // SAFETY: as in `read`.
+        // SAFETY: the range lies in the buffer's second half, which no reference points into.
         unsafe { to.copy_from_nonoverlapping(from.as_ptr(), from.len()) };
         Ok(())
     }
@@ -91,7 +91,8 @@ impl SoftwareBuffer {
     /// For the C API: the buffer that holds `address`.
     ///
     /// # Safety
-    /// The result is dropped only by the buffer's owner, and not used once the owner has.
+    /// Only [`Self::new`] has told of memory of type `SOFTWARE` at `address`. The result is dropped
+    /// only by the buffer's owner, and not used once the owner has.
     #[doc(hidden)]
     pub unsafe fn holding(address: *const c_void) -> Option<ManuallyDrop<Self>> {
         let found = super::allocation(address)?;
@@ -103,10 +104,10 @@ impl SoftwareBuffer {
 
 impl Drop for SoftwareBuffer {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this buffer's.
-        let unmap = || errno::preserve(|| unsafe { orig::munmap(self.address, 2 * self.half()) });
-        if super::free(self.address, || unmap() == 0).is_err() {
-            unmap();
-        }
+        // The record goes first. Neither another thread nor the child of a `fork` may find it once
+        // the kernel can give these addresses to host memory.
+        _ = super::free(self.address, || true);
+        // SAFETY: the mapping is this buffer's, and nothing borrows from it.
+        errno::preserve(|| unsafe { orig::munmap(self.address, 2 * self.half()) });
     }
 }

@@ -51,4 +51,8 @@ static int give_all(void) {
 }
 
 /* Checks an argument that only passes through, and is then 0. */
+#ifdef ANY_ARGUMENTS
+#define IS(argument, expected) ((void)(argument), 0)
+#else
 #define IS(argument, expected) (CHECK((argument) == (expected)), 0)
+#endif

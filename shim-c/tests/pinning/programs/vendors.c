@@ -107,6 +107,11 @@ static void contexts_end(void) {
     ENDS_ALL(CUDA, cudaMalloc, cudaDeviceReset());
     ENDS_ALL(CUDA, cudaMalloc, cuCtxDestroy_v2(HANDLE));
     ENDS_ALL(CUDA, cudaMalloc, cuDevicePrimaryCtxReset_v2(DEVICE));
+    ENDS_ALL(CUDA, cudaMalloc, cudaThreadExit());
+    ENDS_ALL(CUDA, cudaMalloc, cuCtxDetach(HANDLE));
+    ENDS_ALL(CUDA, cudaMalloc, cuCtxDestroy(HANDLE));
+    ENDS_ALL(CUDA, cudaMalloc, cuDevicePrimaryCtxReset(DEVICE));
+    ENDS_ALL(CUDA, cudaMalloc, cuDevicePrimaryCtxRelease(DEVICE));
     ENDS_ALL(ROCM, hipMalloc, hipDeviceReset());
     CHECK(cudaMalloc(&p, 100) == 0 && cuDevicePrimaryCtxRelease_v2(DEVICE) == 0);
     EXPECT(ALLOC, CUDA, DEVICE, p, 100);
@@ -136,5 +141,71 @@ static void looked_up(void) {
     EXPECT_NO_MORE();
 }
 
+static void old_forms_are_looked_up(void) {
+    listen();
+    int (*reset)(int), (*release)(int), (*destroy)(void *);
+    CHECK(cuGetProcAddress("cuDevicePrimaryCtxReset", (void **)&reset, 7000, 0) == 0);
+    CHECK(cuGetProcAddress("cuDevicePrimaryCtxRelease", (void **)&release, 7000, 0) == 0);
+    CHECK(cuGetProcAddress("cuCtxDestroy", (void **)&destroy, 2000, 0) == 0);
+    ENDS_ALL(CUDA, cudaMalloc, reset(DEVICE));
+    ENDS_ALL(CUDA, cudaMalloc, release(DEVICE));
+    ENDS_ALL(CUDA, cudaMalloc, destroy(HANDLE));
+}
+
+/* It has the driver's own look-up function by then. */
+static void a_runtime_that_has_started_gives_hooked_functions(void) {
+    CHECK(cudaFree(NULL) == 0);
+    listen();
+    __typeof__(cuMemUnmap) *unmap[4];
+    __typeof__(cuMemFreeAsync) *per_thread;
+    CHECK(!cudaGetDriverEntryPoint("cuMemUnmap", (void **)&unmap[0], 0, NULL));
+    CHECK(!cudaGetDriverEntryPoint_ptsz("cuMemUnmap", (void **)&unmap[1], 0, NULL));
+    CHECK(!cudaGetDriverEntryPointByVersion("cuMemUnmap", (void **)&unmap[2], 12000, 0, NULL));
+    CHECK(!cudaGetDriverEntryPointByVersion_ptsz("cuMemUnmap", (void **)&unmap[3], 12000, 0, NULL));
+    CHECK(!cudaGetDriverEntryPoint_ptsz("cuMemFreeAsync", (void **)&per_thread, 0, NULL));
+    a = 1 << 20;
+    for (int i = 0; i < 4; i++)
+        PAIR(CUDA, 4096, a, cuMemMap(a, 4096, 0, TOKEN, TOKEN), unmap[i](a, 4096));
+    PAIR(CUDA, 8, a, cuMemAlloc_v2(&a, 8), per_thread(a, NULL));
+}
+
+/* The doubles take any allocation for one that another process has shared. */
+static void memory_of_another_process_is_closed(void) {
+    address_t second;
+    CHECK(!cuMemAlloc_v2(&a, 100) && !cuMemAlloc_v2(&second, 200) && !hipMalloc(&p, 300));
+    listen();
+    CHECK(!cuIpcCloseMemHandle(a) && !cudaIpcCloseMemHandle((void *)second));
+    CHECK(!hipIpcCloseMemHandle(p));
+    EXPECT(FREE, CUDA, -1, a, 100);
+    EXPECT(FREE, CUDA, -1, second, 200);
+    EXPECT(FREE, ROCM, -1, p, 300);
+    EXPECT_NO_MORE();
+}
+
+extern int hip_keeps_errors;
+int hipExtGetLastError(void);
+
+static void hip_has_no_error_of_ours(void) {
+    listen();
+    for (hip_keeps_errors = 0; hip_keeps_errors < 2; hip_keeps_errors++) {
+        ENDS_ALL(ROCM, hipMalloc, hipDeviceReset());
+        CHECK(hipExtGetLastError() == 0 && hipGetLastError() == 0);
+    }
+}
+
+static void hip_keeps_the_error_of_the_program(void) {
+    void *early;
+    hip_keeps_errors = 1;
+    CHECK(hipMalloc(&early, 100) == 0);
+    listen();
+    CHECK(hipMalloc(&p, (size_t)1 << 40) == OUT_OF_MEMORY && hipFree(early) == 0);
+    EXPECT_TENTATIVE(early, 100);
+    ENDS_ALL(ROCM, hipMalloc, hipDeviceReset());
+    CHECK(hipExtGetLastError() == 0 && hipGetLastError() == OUT_OF_MEMORY);
+}
+
 MAIN(CASE(driver), CASE(runtime), CASE(hip), CASE(failed_calls), CASE(allocated_before_the_hooks),
-     CASE(one_unmap_for_two_maps), CASE(contexts_end), CASE(looked_up))
+     CASE(one_unmap_for_two_maps), CASE(contexts_end), CASE(looked_up),
+     CASE(old_forms_are_looked_up), CASE(a_runtime_that_has_started_gives_hooked_functions),
+     CASE(memory_of_another_process_is_closed), CASE(hip_has_no_error_of_ours),
+     CASE(hip_keeps_the_error_of_the_program))
