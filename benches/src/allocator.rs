@@ -9,7 +9,9 @@ use clap::Args;
 
 use crate::cache::{Cache, output};
 use crate::launch::{Kind, Launch};
-use crate::{check_names, peers};
+use crate::names::check_names;
+use crate::peers;
+use crate::results::Entry;
 
 pub const OURS: &str = "tapmalloc";
 /// Ends the name of an allocator's second entry.
@@ -179,8 +181,26 @@ impl Allocator {
         path.is_ok_and(|path| path == self.library)
     }
 
+    /// The caller adds the command.
+    pub fn launch(&self, kind: Kind) -> Launch {
+        Launch {
+            allocator: self.name.clone(),
+            kind,
+            variables: self.variables(),
+            command: Vec::new(),
+            limit_seconds: 60,
+        }
+    }
+
+    pub fn entry(&self) -> Entry {
+        Entry {
+            name: self.name.clone(),
+            origin: self.origin.clone(),
+        }
+    }
+
     fn prove(&self, cache: &Cache, for_valgrind: bool) -> Result<()> {
-        let mut probe = Launch::new(self, Kind::Workload);
+        let mut probe = self.launch(Kind::Workload);
         probe.command.push(cache.program("tools/probe.c")?.into());
         if for_valgrind {
             probe.under_valgrind(&["--tool=none"]);

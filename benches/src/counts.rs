@@ -11,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::allocator::{Allocator, OURS};
 use crate::cache::Cache;
-use crate::check_names;
 use crate::launch::{Kind, Launch};
+use crate::names::check_names;
 use crate::race::Heat;
 use crate::results::{Sample, Series};
 
@@ -37,7 +37,7 @@ pub fn prepare(
     let mut heats = Vec::new();
     if wanted("c") {
         heats.push(Heat::new("c", "count", allocators, |allocator| {
-            let mut launch = Launch::new(allocator, Kind::Workload);
+            let mut launch = allocator.launch(Kind::Workload);
             launch
                 .command
                 .push(cache.program("tools/calls.cpp")?.into());
@@ -49,7 +49,7 @@ pub fn prepare(
         let mut allocators = allocators.to_vec();
         allocators.retain(|allocator| allocator.rust_feature != Some("snmalloc"));
         heats.push(Heat::new("rust", "count", &allocators, |allocator| {
-            let mut launch = Launch::new(allocator, Kind::Workload);
+            let mut launch = allocator.launch(Kind::Workload);
             let (variables, program) = allocator.rust_programs(cache)?;
             (launch.variables, launch.command) = (variables, vec![program, "calls".into()]);
             Ok(launch)

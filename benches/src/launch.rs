@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use crate::allocator::Allocator;
 use crate::cache::{Cache, source};
 use crate::redis;
 use crate::results::Sample;
@@ -37,17 +36,6 @@ pub struct Outcome {
 }
 
 impl Launch {
-    /// The caller adds the command.
-    pub fn new(allocator: &Allocator, kind: Kind) -> Self {
-        Self {
-            allocator: allocator.name.clone(),
-            kind,
-            variables: allocator.variables(),
-            command: Vec::new(),
-            limit_seconds: 60,
-        }
-    }
-
     /// The library goes to the loader as an argument: as a variable, it would be
     /// loaded into valgrind's own start-up programs too.
     pub fn under_valgrind(&mut self, options: &[&str]) {

@@ -10,6 +10,7 @@ mod counts;
 mod estimate;
 mod launch;
 mod measures;
+mod names;
 mod peers;
 mod race;
 mod redis;
@@ -18,11 +19,10 @@ mod results;
 mod simulation;
 mod workload;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 
 use allocator::{Allocator, Field};
@@ -146,7 +146,8 @@ impl Common {
         if self.build_only {
             return Ok(());
         }
-        let mut results = Results::new(self.output.unwrap_or_else(|| cache.results()), allocators)?;
+        let path = self.output.unwrap_or_else(|| cache.results());
+        let mut results = Results::new(path, allocators.iter().map(Allocator::entry).collect())?;
         for heat in heats {
             results.add(run(heat))?;
         }
@@ -238,26 +239,10 @@ fn publish(results: &Results) -> Result<()> {
     eprintln!("samples: {}", results.path.display());
     if let Some(chart) = report::chart(results) {
         let path = results.path.with_extension("svg");
-        write(&path, &chart)?;
+        results::write(&path, &chart)?;
         eprintln!("chart: {}", path.display());
     }
     let failures: usize = results.series.iter().map(|one| one.failures.len()).sum();
     ensure!(failures == 0, "{failures} failed: see Failures above");
-    Ok(())
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Fails unless each of `asked` is among `known`.
-fn check_names(kind: &str, asked: &[String], known: &[&str]) -> Result<()> {
-    for name in asked {
-        ensure!(
-            known.contains(&name.as_str()),
-            "there is no {kind} `{name}`; choose from {}",
-            known.join(", ")
-        );
-    }
     Ok(())
 }

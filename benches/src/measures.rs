@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use crate::allocator::Allocator;
 use crate::cache::Cache;
-use crate::check_names;
 use crate::launch::{Kind, Launch};
+use crate::names::check_names;
 use crate::race::{self, Heat};
 use crate::results::Series;
 
@@ -54,7 +54,7 @@ fn launch(
     arguments: &[&str],
     allocator: &Allocator,
 ) -> Result<Launch> {
-    let mut launch = Launch::new(allocator, Kind::Measure);
+    let mut launch = allocator.launch(Kind::Measure);
     let program = cache.program(&format!("measures/{program}.c"))?;
     launch.command.push(program.into());
     launch.command.extend(arguments.iter().map(From::from));

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::allocator::Allocator;
 use crate::estimate::Estimate;
 
 /// The figures of one run of one program, by name.
@@ -40,20 +39,16 @@ pub struct Series {
 
 impl Results {
     /// Saves at once, so that a bad path is found before the race and not after.
-    pub fn new(path: PathBuf, allocators: &[Allocator]) -> Result<Self> {
+    pub fn new(path: PathBuf, entries: Vec<Entry>) -> Result<Self> {
         let is_chart = path.extension().is_some_and(|extension| extension == "svg");
         anyhow::ensure!(
             !is_chart,
             "the chart would replace the samples: end --output in .json"
         );
-        let entry = |allocator: &Allocator| Entry {
-            name: allocator.name.clone(),
-            origin: allocator.origin.clone(),
-        };
         let results = Self {
             path,
             machine: machine(),
-            entries: allocators.iter().map(entry).collect(),
+            entries,
             series: Vec::new(),
         };
         results.save()?;
@@ -75,7 +70,7 @@ impl Results {
     }
 
     fn save(&self) -> Result<()> {
-        crate::write(&self.path, &serde_json::to_string(self)?)
+        write(&self.path, &serde_json::to_string(self)?)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -134,6 +129,10 @@ impl Series {
                 .over(&self.estimate(other, figure)?),
         )
     }
+}
+
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The hardware, and whatever in the environment bears on the allocators.

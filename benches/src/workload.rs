@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::allocator::Allocator;
 use crate::cache::{Cache, output};
-use crate::check_names;
 use crate::launch::{Kind, Launch};
+use crate::names::check_names;
 
 pub enum Workload {
     /// A file in `synthetic/`.
@@ -83,7 +83,7 @@ impl Workload {
 
     /// Builds or finds the program, and says how to run it on `allocator`.
     pub fn launch(&self, cache: &Cache, allocator: &Allocator) -> Result<Launch> {
-        let mut launch = Launch::new(allocator, Kind::Workload);
+        let mut launch = allocator.launch(Kind::Workload);
         match *self {
             Synthetic(file) => {
                 let program = cache.program(&format!("synthetic/{file}"))?;

@@ -1,6 +1,6 @@
 //! The tables of the measures, the soak and the counts, which give plain figures.
 
-use super::{Table, cell};
+use super::table::{Table, cell};
 use crate::results::Results;
 use crate::simulation;
 

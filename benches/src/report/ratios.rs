@@ -1,6 +1,6 @@
 //! The race's tables: each workload as a ratio to the first allocator.
 
-use super::{Table, cell};
+use super::table::{Table, cell};
 use crate::estimate::Estimate;
 use crate::results::{Results, Series};
 

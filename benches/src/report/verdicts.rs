@@ -1,8 +1,8 @@
 //! tapmalloc's targets, and whether these results meet them. A target is judged only
 //! if the allocators and programs that it speaks of were run, and none of them failed.
 
-use super::Table;
 use super::ratios::{large, mean};
+use super::table::Table;
 use crate::allocator::{CONTROL, OURS};
 use crate::estimate::Estimate;
 use crate::results::{Results, Series};
