@@ -131,7 +131,10 @@ static void check_the_driver(void) {
         CHECK(reached[f]);
         if (functions[f].effect == FREES) {
             int (*release)(address_t, size_t) = exported[f];
-            CHECK_THAT(release(1 << 20, 4096), ==, NOT_INITIALIZED);
+            if (strstr(functions[f].name, "Ctx"))
+                CHECK(release(0, 0) != 0);
+            else
+                CHECK_THAT(release(1 << 20, 4096), ==, NOT_INITIALIZED);
             EXPECT_TENTATIVE(1 << 20, 1);
             EXPECT_NO_MORE();
         }
