@@ -5,7 +5,9 @@
 //! would invalidate. It sends the subscribers of `VM_UNMAPPED` an event for each release since the
 //! last, with [`Flags::LATE`](crate::events::Flags::LATE). A release that a hook saw comes twice.
 //!
-//! This uses `userfaultfd`, which needs Linux 5.11 and no privilege, and starts one thread.
+//! This uses `userfaultfd`, which needs Linux 5.11 (on aarch64, 6.10) and no privilege, and starts
+//! one thread. The kernel does not report `MADV_GUARD_INSTALL`, `shmdt`, `SHM_REMAP`,
+//! `remap_file_pages`, or pages that a file loses.
 
 use core::ffi::{c_int, c_void};
 use core::fmt;
@@ -20,7 +22,8 @@ pub fn start() -> Result<(), Error> {
 }
 
 /// Watches the mappings that hold the `size` bytes at `address`, until they are unmapped. Each
-/// release in them then waits for the backstop's thread. The child of a `fork` inherits no watch.
+/// release in them then waits for the backstop's thread. The child of a `fork` inherits no watch,
+/// and its first [`barrier`] reports every address.
 ///
 /// The first call starts that thread, and so fails in a handler.
 pub fn watch(address: *const c_void, size: usize) -> Result<(), Error> {
@@ -43,7 +46,8 @@ pub fn barrier() {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// The kernel refused `userfaultfd`, with this `errno`.
+    /// The kernel refused `userfaultfd`, with this `errno`: `EOPNOTSUPP` if it has no write
+    /// protection.
     Refused(c_int),
     /// The backstop's thread could not be started, with this `errno`: `EDEADLK` in a handler.
     NoThread(c_int),
@@ -67,6 +71,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Refused(libc::EOPNOTSUPP) => out.write_str(
+                "this kernel's userfaultfd has no write protection; on aarch64 it needs Linux 6.10",
+            ),
             Self::Refused(errno) => write!(
                 out,
                 "the kernel refused userfaultfd (errno {errno}); it needs Linux 5.11, a free \

@@ -13,6 +13,10 @@
 //! The program may close the descriptor and reuse its number. So the monitor keeps a copy in a
 //! table of its own, or it would sleep on the wrong file while the kernel holds a thread for it.
 //!
+//! The child of a `fork` has no monitor thread and no watch, and its descriptor is about its
+//! parent's memory. It treats that monitor as lost. The fork handler sees to this, and so does
+//! whatever would wait for the monitor or watch through it, in case the handler has not run.
+//!
 //! It stands on `hub`. Each copy of the crate has a backstop of its own, all zeros until it starts.
 
 #![allow(unsafe_code)]
@@ -24,7 +28,7 @@ use core::ffi::{c_int, c_void};
 use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use self::kernel::{Activity, Descriptor};
 use crate::event::pages::hull;
@@ -40,9 +44,13 @@ const CAPACITY: usize = 1024;
 struct State {
     /// A [`Monitor`].
     current: AtomicUsize,
+    /// The process that started the latest monitor.
+    process: AtomicU32,
+    /// Stepped before and after each read of messages.
     reading: AtomicUsize,
+    /// Counts the entries of the ring, and losses, until their handlers have returned.
     undelivered: AtomicUsize,
-    /// The descriptor was closed under us, so no watch can be relied on.
+    /// A monitor was lost with all its watches, and the subscribers have yet to hear.
     is_lost: AtomicBool,
     hears_forks: AtomicBool,
     starting: Turn,
@@ -57,8 +65,8 @@ static STATE: State = unsafe { core::mem::zeroed() };
 // Whether this thread is delivering.
 thread_area!(mod delivering: Cell<u64>);
 
-/// In the high half, how many were lost before it. In the low half, one more than its descriptor,
-/// or 0 if it has not started.
+/// One monitor thread, as a word that can be stored at once. The high half counts the monitors that
+/// were lost before it. The low half is one more than its descriptor, or 0 if it has not started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Monitor(usize);
 
@@ -98,19 +106,30 @@ pub(crate) enum Failure {
 
 /// Starts the monitor, unless it runs.
 pub(crate) fn start() -> Result<(), Failure> {
-    if descriptor().is_some() {
-        return Ok(());
+    drop_inherited();
+    let monitor = Monitor::current();
+    match monitor.descriptor() {
+        Some(descriptor) if descriptor.is_userfaultfd() => return Ok(()),
+        Some(_) => lose(monitor),
+        None => {}
     }
     // Starting a thread maps its stack, so this handler may even be running inside `start`.
     if (hub::get().in_handler)() {
         return Err(Failure::Thread(libc::EDEADLK));
     }
     object::pin();
-    if !STATE.hears_forks.swap(true, SeqCst) {
-        schedule::at_fork(nothing, nothing, in_child);
+    // Threads that race may each add the handler, which does no harm.
+    if !STATE.hears_forks.load(SeqCst) {
+        schedule::at_fork(nothing, nothing, drop_inherited);
+        STATE.hears_forks.store(true, SeqCst);
     }
     STATE.starting.take(|| {
         if descriptor().is_none() {
+            let process = schedule::process_id();
+            if STATE.process.swap(process, SeqCst) != process {
+                // The parent's monitor may have been in the middle of a read.
+                STATE.reading.store(0, SeqCst);
+            }
             let opened = Descriptor::open().map_err(Failure::Open)?;
             let Monitor(monitor) = Monitor::current().started(opened);
             let argument = ptr::without_provenance_mut(monitor);
@@ -138,21 +157,18 @@ pub(crate) fn watch(pages: Range<usize>) -> Result<(), Failure> {
 
 extern "C" fn nothing() {}
 
-/// A child inherits no watch and no monitor, and its descriptor is about its parent's memory.
-extern "C" fn in_child() {
-    if let Some(inherited) = descriptor() {
-        STATE.current.store(0, SeqCst);
+/// Gives up a monitor that belongs to an ancestor.
+///
+/// The ring stays as it is, since this thread may have forked from a handler and be draining it.
+/// A drain gets past whatever another thread left half done.
+extern "C" fn drop_inherited() {
+    let monitor = Monitor::current();
+    if let Some(inherited) = monitor.descriptor()
+        && STATE.process.load(SeqCst) != schedule::process_id()
+    {
         // The number may be that of a file of the program's by now.
-        if inherited.activity() != Activity::Closed {
-            inherited.close();
-        }
-        STATE.reading.store(0, SeqCst);
-        // SAFETY: the child has one thread, and atomics may be written through a shared reference.
-        unsafe {
-            ptr::from_ref(&STATE.ring).cast_mut().write_bytes(0, 1);
-            ptr::from_ref(&STATE.cells).cast_mut().write_bytes(0, 1);
-        }
-        STATE.undelivered.store(0, SeqCst);
+        let close = || inherited.is_userfaultfd().then(|| inherited.close());
+        lose_after(monitor, || _ = close());
     }
 }
 
@@ -161,7 +177,9 @@ extern "C" fn run(argument: *mut c_void) -> *mut c_void {
     if let Some(descriptor) = monitor.descriptor() {
         let is_apart = descriptor.keep_apart();
         descriptor.wait();
-        while !monitor.is_lost() && write_down(descriptor) {
+        // In a shared table the number may be a file of the program's, which must not be read.
+        let is_ours = || is_apart || descriptor.is_userfaultfd();
+        while !monitor.is_lost() && is_ours() && write_down(descriptor) {
             descriptor.wait();
         }
         lose(monitor);
@@ -177,6 +195,7 @@ extern "C" fn run(argument: *mut c_void) -> *mut c_void {
 fn write_down(descriptor: Descriptor) -> bool {
     STATE.reading.fetch_add(1, SeqCst);
     let is_open = descriptor.read(|range, cause| {
+        debug_assert!(range.start <= range.end);
         STATE
             .ring
             .push(&STATE.cells, cause.bits(), range.start, range.len());
@@ -188,8 +207,14 @@ fn write_down(descriptor: Descriptor) -> bool {
 
 #[cold]
 fn lose(monitor: Monitor) {
+    lose_after(monitor, || {});
+}
+
+/// Gives `monitor` up after `first`, unless another thread has. The next barrier covers everything.
+fn lose_after(monitor: Monitor, first: impl FnOnce()) {
     STATE.starting.take(|| {
         if !monitor.is_lost() {
+            first();
             STATE.is_lost.store(true, SeqCst);
             STATE.undelivered.fetch_add(1, SeqCst);
             STATE.current.store(monitor.successor().0, SeqCst);
@@ -204,20 +229,27 @@ pub(crate) fn barrier() {
         let mut round = 0;
         loop {
             match descriptor.activity() {
-                Activity::Quiet => break,
-                Activity::Releasing => schedule::pause(&mut round),
+                Activity::Releasing if wait_for(monitor, &mut round) => {}
                 Activity::Closed => break lose(monitor),
+                _ => break,
             }
         }
         let reading = STATE.reading.load(SeqCst);
-        while reading % 2 == 1 && STATE.reading.load(SeqCst) == reading {
-            schedule::pause(&mut round);
-        }
+        let is_reading = || reading % 2 == 1 && STATE.reading.load(SeqCst) == reading;
+        while is_reading() && wait_for(monitor, &mut round) {}
     }
     if STATE.undelivered.load(SeqCst) != 0 && delivering::with(|flag| flag.replace(1)) == 0 {
         errno::preserve(|| STATE.delivering.take(deliver));
         delivering::with(|flag| flag.set(0));
     }
+}
+
+/// Gives `monitor` time to work. False if it is lost, and so not worth waiting for.
+#[cold]
+fn wait_for(monitor: Monitor, round: &mut u32) -> bool {
+    drop_inherited();
+    schedule::pause(round);
+    !monitor.is_lost()
 }
 
 #[cold]

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -22,7 +23,8 @@
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static char *_Atomic expected, *_Atomic unmap_in_handler;
-static atomic_int heard, overflows;
+static atomic_int heard, overflows, fork_in_handler;
+static pid_t forked = -1;
 
 static void on_release(tapmalloc_event *event, void *arg) {
     (void)arg;
@@ -30,6 +32,8 @@ static void on_release(tapmalloc_event *event, void *arg) {
         return;
     overflows += !!(event->flags & TAPMALLOC_FLAG_OVERFLOW);
     heard += (uintptr_t)expected - (uintptr_t)event->address < event->size;
+    if (atomic_exchange(&fork_in_handler, 0))
+        forked = fork();
     char *other = atomic_exchange(&unmap_in_handler, NULL);
     if (other) {
         CHECK(raw_munmap(expected = other, PAGE) == 0);
@@ -74,6 +78,31 @@ static void other_calls(void) {
     CHECK(raw(SYS_mremap, page, PAGE, PAGE, moves, target, 0) == target), was_heard();
     page = (long)watched(MAP_SHARED | MAP_ANONYMOUS);
     CHECK(raw(SYS_madvise, page, PAGE, MADV_REMOVE, 0, 0, 0) == 0), was_heard();
+}
+
+static void dontneed_locked(void) {
+    enum { DONTNEED_LOCKED = 24 };
+    if (raw(SYS_madvise, (long)watched(ANONYMOUS), PAGE, DONTNEED_LOCKED, 0, 0, 0) != 0)
+        SKIP("this kernel lacks MADV_DONTNEED_LOCKED");
+    was_heard();
+}
+
+static void advice_by_process(void) {
+    long range[2] = {(long)watched(ANONYMOUS), PAGE};
+    long self = raw(SYS_pidfd_open, getpid(), 0, 0, 0, 0, 0);
+    if (raw(SYS_process_madvise, self, (long)range, 1, MADV_DONTNEED, 0, 0) != PAGE)
+        SKIP("this kernel lacks process_madvise with MADV_DONTNEED");
+    was_heard();
+}
+
+static void rarer_calls(void) {
+    enum { DONTUNMAP = 4 };
+    long page = (long)watched(ANONYMOUS);
+    CHECK(raw(SYS_mremap, page, PAGE, PAGE, MREMAP_MAYMOVE | DONTUNMAP, 0, 0) > 0), was_heard();
+    long end = (raw(SYS_brk, 0, 0, 0, 0, 0, 0) + PAGE - 1) & -PAGE;
+    CHECK(raw(SYS_brk, end + PAGE, 0, 0, 0, 0, 0) == end + PAGE);
+    CHECK(tapmalloc_backstop_watch(expected = (char *)end, 1) == 0);
+    CHECK(raw(SYS_brk, end, 0, 0, 0, 0, 0) == end), was_heard();
 }
 
 static void unwatched_pages_are_not_reported(void) {
@@ -121,17 +150,40 @@ static void too_many_releases_cover_everything(void) {
     CHECK(overflows == 1);
 }
 
-static void a_child_starts_afresh(void) {
+/* The child hears once that it has lost every watch, and then of its own. */
+static void start_afresh(char *inherited) {
+    CHECK(raw_munmap(inherited, PAGE) == 0);
     char *page = watched(ANONYMOUS);
-    pid_t child = fork();
-    if (child == 0) {
-        CHECK(raw_munmap(page, PAGE) == 0 && raw_munmap(watched(ANONYMOUS), PAGE) == 0);
-        was_heard();
-        _exit(0);
-    }
+    tapmalloc_backstop_barrier();
+    heard = 0;
+    CHECK(overflows == 1 && raw_munmap(page, PAGE) == 0);
+    was_heard();
+    _exit(overflows != 1);
+}
+
+static void check_child_of(pid_t (*start)(void)) {
+    char *page = watched(ANONYMOUS);
+    pid_t child = start();
+    if (child == 0)
+        start_afresh(page);
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0 && raw_munmap(page, PAGE) == 0);
     was_heard();
+}
+
+static void a_child_starts_afresh(void) { check_child_of(fork); }
+
+static void a_child_starts_afresh_without_fork_handlers(void) { check_child_of(_Fork); }
+
+static void a_handler_forks(void) {
+    char *kept = watched(ANONYMOUS);
+    CHECK(raw_munmap(watched(ANONYMOUS), PAGE) == 0);
+    fork_in_handler = 1;
+    tapmalloc_backstop_barrier();
+    if (forked == 0)
+        start_afresh(kept);
+    int status;
+    CHECK(waitpid(forked, &status, 0) == forked && status == 0);
 }
 
 static void the_program_closes_every_descriptor(void) {
@@ -174,6 +226,24 @@ static void a_child_keeps_the_file_that_took_the_descriptor(void) {
         CHECK(fcntl(number, F_GETFD) != -1);
     }
     CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* It answers requests that it does not know as a userfaultfd answers an empty range. */
+static void an_epoll_takes_the_descriptor(void) {
+    watched(ANONYMOUS);
+    CHECK(raw_munmap(expected, PAGE) == 0), was_heard();
+    closefrom(3);
+    for (int number = 3; number < 16; number++)
+        CHECK(epoll_create1(0) == number);
+    int status;
+    pid_t child = fork();
+    for (int number = 3; child == 0; number++)
+        if (number == 16 || fcntl(number, F_GETFD) == -1)
+            _exit(number != 16);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    char *page = watched(ANONYMOUS);
+    was_heard();
+    CHECK(overflows == 1 && raw_munmap(page, PAGE) == 0), was_heard();
 }
 
 static void the_thread_keeps_no_file_of_the_programs_open(void) {
@@ -255,4 +325,6 @@ MAIN(CASE(unmap), CASE(other_calls), CASE(unwatched_pages_are_not_reported),
      CASE(a_handler_may_watch_but_not_start_the_thread),
      CASE(the_thread_takes_no_signal_and_lets_setuid_finish), CASE(it_needs_no_privilege),
      CASE(a_mapping_that_is_watched_in_part_can_still_grow), CASE(bad_ranges),
-     CASE(the_kernel_refuses))
+     CASE(the_kernel_refuses), CASE(rarer_calls), CASE(a_child_starts_afresh_without_fork_handlers),
+     CASE(a_handler_forks), CASE(an_epoll_takes_the_descriptor), CASE(dontneed_locked),
+     CASE(advice_by_process))
