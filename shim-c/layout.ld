@@ -8,11 +8,10 @@
 SECTIONS
 {
   .text.rare : {
-    *(.text.*4heap5watch5Watch10reallocate* .text.*4heap5watch5Watch4free*)
-    *(.text.*4heap5purge* .text.*4heap6direct* .text.*4heap6report* .text.*4heap7foreign*)
-    *(.text.*4heap5check* .text.*4heap8stranded* .text.*4heap5sweep*)
-    *(.text.*4heap7release4trim* .text.*4heap7release14release_* .text.*4heap7release8make_way*)
-    *(.text.*4heap4draw6review* .text.*4heap3tap12each_mapping* .text.*4heap5route11last_resort*)
+    *(.text.*4heap5front10instrument* .text.*4heap5front7foreign* .text.*4heap5front5route11last_resort*)
+    *(.text.*4heap7reclaim5purge* .text.*4heap6direct* .text.*4heap7inspect* .text.*4heap6tcache2gc*)
+    *(.text.*4heap7reclaim5decay*trim* .text.*4heap7reclaim5decay8make_way* .text.*4heap7reclaim5reuse*)
+    *(.text.*4heap7reclaim5decay5decay* .text.*4heap7reclaim5decay13purge_eagerly* .text.*4heap*12each_mapping*)
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
@@ -21,7 +20,7 @@ SECTIONS
     *crt*.o(.text) *libc_nonshared.a:*(.text*)
     *(.text.*malloc .text.*free .text.*calloc .text.*realloc .text.*memalign .text.aligned_alloc)
     *(.text.malloc_usable_size .text._?Z?* .text.*tapmalloc9operators*)
-    *(.text.*9tapmalloc4heap* .text.*9tapmalloc5arena* .text.*9tapmalloc4slab*)
+    *(.text.*9tapmalloc4heap* .text.*9tapmalloc5chunk* .text.*9tapmalloc4slab*)
     *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
     *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
     *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)

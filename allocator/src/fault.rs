@@ -4,6 +4,23 @@ use core::fmt;
 
 use crate::os::line;
 
+/// Takes the place of `core`'s in this crate. A panic would allocate and unwind inside `malloc`,
+/// so this names the broken invariant and aborts.
+macro_rules! debug_assert {
+    ($invariant:expr $(, $($_message:tt)*)?) => {
+        if cfg!(debug_assertions) && !$invariant {
+            $crate::fault::assertion_failed(stringify!($invariant));
+        }
+    };
+}
+
+#[cold]
+#[track_caller]
+pub(crate) fn assertion_failed(invariant: &str) -> ! {
+    let place = core::panic::Location::caller();
+    line::abort(format_args!("assertion failed at {place}: {invariant}"))
+}
+
 /// A misuse of the heap, or the damage that one left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]

@@ -5,8 +5,8 @@
 use core::alloc::{GlobalAlloc, Layout};
 use core::ptr::{self, NonNull};
 
-use crate::arena::chunk::HEADER;
-use crate::heap::{self, Fit};
+use crate::chunk::HEADER;
+use crate::heap::{self, Caller, FreedBy};
 
 /// The allocator.
 ///
@@ -63,7 +63,7 @@ unsafe impl GlobalAlloc for Tapmalloc {
                 NonNull::new_unchecked(block),
                 size,
                 layout.align(),
-                Fit::Exact,
+                FreedBy::Size,
             )
         })
     }
@@ -74,5 +74,5 @@ unsafe impl GlobalAlloc for Tapmalloc {
 /// The heap does this by itself within about a second, as long as the program goes on freeing.
 /// Call it before a long sleep. Other threads keep the blocks in their caches.
 pub fn trim() -> usize {
-    heap::trim(0)
+    heap::trim(Caller::Freeing, 0)
 }

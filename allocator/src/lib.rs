@@ -21,12 +21,15 @@
 #[cfg(test)]
 extern crate std;
 
+// First, since every module uses its `debug_assert!`.
+#[macro_use]
+mod fault;
+
 mod api;
-mod arena;
+mod chunk;
 mod config;
 mod devices;
 mod event;
-mod fault;
 mod glibc;
 mod global;
 mod heap;
@@ -48,8 +51,7 @@ pub mod c;
 
 pub use fault::Corruption;
 pub use global::{Tapmalloc, trim};
-pub use heap::check;
-pub use heap::report::{Stats, stats};
+pub use heap::inspect::{Stats, check, stats};
 
 /// What the project's other crates and macros need. It is no part of the API, and may change.
 #[doc(hidden)]

@@ -26,4 +26,6 @@ pub use build::Build;
 pub use outcome::Outcome;
 pub use run::{Allocator, Run};
 pub use skip::skip;
-pub use workspace::{cargo, profile_folder, root, scratch, shared_library, static_library, target};
+pub use workspace::{
+    asserting_library, cargo, profile_folder, root, scratch, shared_library, static_library, target,
+};

@@ -68,13 +68,28 @@ pub fn static_library() -> PathBuf {
     release_folder().join("libtapmalloc.a")
 }
 
+/// An up-to-date build of `libtapmalloc.so` that asserts its invariants.
+pub fn asserting_library() -> PathBuf {
+    static BUILD: LazyLock<LibraryBuild> = LazyLock::new(|| LibraryBuild::run("asserting"));
+    BUILD.folder().join("libtapmalloc.so")
+}
+
 pub(crate) fn release_folder() -> &'static Path {
-    // Cargo's own lock orders the processes. The outcome is kept so that each test reports it.
-    static BUILD: LazyLock<(crate::Outcome, PathBuf)> = LazyLock::new(|| {
-        let build = cargo().args(["build", "--release", "--package", "tapmalloc-shim"]);
-        (build.output(), profile_folder(target(), "release"))
-    });
-    let (outcome, folder) = &*BUILD;
-    assert!(outcome.status.success(), "the library's build: {outcome}");
-    folder
+    static BUILD: LazyLock<LibraryBuild> = LazyLock::new(|| LibraryBuild::run("release"));
+    BUILD.folder()
+}
+
+/// Cargo's own lock orders the processes. The outcome is kept so that each test reports it.
+struct LibraryBuild(crate::Outcome, PathBuf);
+
+impl LibraryBuild {
+    fn run(profile: &str) -> Self {
+        let build = cargo().args(["build", "--profile", profile, "--package", "tapmalloc-shim"]);
+        Self(build.output(), profile_folder(target(), profile))
+    }
+
+    fn folder(&self) -> &Path {
+        assert!(self.0.status.success(), "the library's build: {}", self.0);
+        &self.1
+    }
 }

@@ -50,7 +50,7 @@ thread_area!(mod innermost: Cell<*const Cell<Allocations>>);
 #[track_caller]
 pub fn count_allocations<T>(work: impl FnOnce() -> T) -> (T, Allocations) {
     assert!(
-        heap::report::stats().mapped != 0,
+        heap::inspect::stats().mapped != 0,
         "allocations cannot be counted: make tapmalloc::Tapmalloc the #[global_allocator]"
     );
     assert!(

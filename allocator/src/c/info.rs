@@ -2,18 +2,18 @@
 
 use core::ffi::{CStr, c_int};
 
-use crate::heap::report::{self, ArenaFigures};
+use crate::heap::inspect::stats::{self, ArenaFigures};
 use crate::os::line;
 
 /// `mallinfo2`. What threads keep at hand counts as glibc's fast bins do.
 pub fn mallinfo2() -> libc::mallinfo2 {
-    let figures = report::figures();
+    let figures = stats::figures();
     libc::mallinfo2 {
         arena: figures.arenas.mapped,
         ordblks: figures.arenas.free_chunks,
         smblks: figures.cached_blocks,
-        hblks: figures.direct_blocks,
-        hblkhd: figures.direct,
+        hblks: figures.direct.count,
+        hblkhd: figures.direct.bytes,
         usmblks: 0,
         fsmblks: figures.cached,
         uordblks: figures.arenas.taken,
@@ -45,21 +45,24 @@ pub fn malloc_stats() {
         line::write(format_args!("system bytes     = {mapped:10}"));
         line::write(format_args!("in use bytes     = {taken:10}"));
     };
-    for (index, arena) in report::arenas().enumerate() {
+    for (index, arena) in stats::arenas().enumerate() {
         line::write(format_args!("Arena {index}:"));
         usage(arena.mapped, arena.taken);
     }
-    let all = report::figures();
+    let all = stats::figures();
     line::write(format_args!("Total (incl. mmap):"));
     usage(
-        all.arenas.mapped + all.direct,
-        all.arenas.taken + all.direct,
+        all.arenas.mapped + all.direct.bytes,
+        all.arenas.taken + all.direct.bytes,
     );
     line::write(format_args!(
         "max mmap regions = {:10}",
-        all.most_direct_blocks
+        all.direct.most_count
     ));
-    line::write(format_args!("max mmap bytes   = {:10}", all.most_direct));
+    line::write(format_args!(
+        "max mmap bytes   = {:10}",
+        all.direct.most_bytes
+    ));
 }
 
 /// `malloc_info`.
@@ -70,7 +73,7 @@ pub unsafe fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int {
     if options != 0 {
         return libc::EINVAL;
     }
-    // SAFETY: the caller's promise, and no format below takes more than two `size_t`.
+    // SAFETY: the stream is open, and no format below takes more than two `size_t`.
     let print = |format: &CStr, first: usize, second: usize| unsafe {
         libc::fprintf(stream, format.as_ptr(), first, second);
     };
@@ -106,18 +109,18 @@ pub unsafe fn malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int {
         );
     };
     print(c"<malloc version=\"1\">\n", 0, 0);
-    for (index, arena) in report::arenas().enumerate() {
+    for (index, arena) in stats::arenas().enumerate() {
         print(c"<heap nr=\"%zu\">\n<sizes>\n</sizes>\n", index, 0);
         totals(arena, 0, 0);
         space(arena);
         print(c"</heap>\n", 0, 0);
     }
-    let all = report::figures();
+    let all = stats::figures();
     totals(all.arenas, all.cached_blocks, all.cached);
     print(
         c"<total type=\"mmap\" count=\"%zu\" size=\"%zu\"/>\n",
-        all.direct_blocks,
-        all.direct,
+        all.direct.count,
+        all.direct.bytes,
     );
     space(all.arenas);
     print(c"</malloc>\n", 0, 0);

@@ -12,8 +12,8 @@ use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
 
 pub use self::info::{mallinfo, mallinfo2, malloc_info, malloc_stats};
-use crate::arena::chunk::HEADER;
-use crate::heap::{self, Fit};
+use crate::chunk::HEADER;
+use crate::heap::{self, Caller, FreedBy};
 use crate::os::errno;
 use crate::os::memory::page_size;
 
@@ -43,10 +43,10 @@ pub fn try_malloc(size: usize) -> *mut c_void {
 /// `free`.
 ///
 /// # Safety
-/// Here and below: `block` is null or live.
+/// `block` is null or live, and is not used again.
 #[inline(always)]
 pub unsafe fn free(block: *mut c_void) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is null or live, and the caller gives it up.
     unsafe { heap::free(block.cast()) }
 }
 
@@ -56,7 +56,7 @@ pub unsafe fn free(block: *mut c_void) {
 /// As for [`free`].
 #[inline(always)]
 pub unsafe fn free_sized(block: *mut c_void, size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is null or live, and the caller gives it up.
     unsafe { heap::free_sized(block.cast(), size) }
 }
 
@@ -66,7 +66,7 @@ pub unsafe fn free_sized(block: *mut c_void, size: usize) {
 /// As for [`free`].
 #[inline(always)]
 pub unsafe fn free_aligned_sized(block: *mut c_void, _align: usize, size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is null or live, and the caller gives it up.
     unsafe { free_sized(block, size) }
 }
 
@@ -82,12 +82,12 @@ pub fn calloc(count: usize, size: usize) -> *mut c_void {
 /// As for [`free`].
 #[inline(always)]
 pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is null or live, and the caller gives it up.
     unsafe {
         match NonNull::new(block.cast()) {
             None => malloc(size),
             Some(block) if size == 0 => free_for_null(block),
-            Some(block) => raw(heap::reallocate(block, size, HEADER, Fit::Loose)),
+            Some(block) => raw(heap::reallocate(block, size, HEADER, FreedBy::Address)),
         }
     }
 }
@@ -98,7 +98,7 @@ pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
 /// As for [`free`].
 #[inline(never)]
 unsafe extern "C" fn free_for_null(block: NonNull<u8>) -> *mut c_void {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is null or live, and the caller gives it up.
     unsafe { heap::free(block.as_ptr()) };
     // The compiler would return a constant from the caller, and so make no tail call.
     core::hint::black_box(ptr::null_mut())
@@ -137,7 +137,7 @@ pub unsafe fn posix_memalign(output: *mut *mut c_void, align: usize, size: usize
     if block.is_null() {
         return libc::ENOMEM;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `output` is writable.
     unsafe { output.write(block) };
     0
 }
@@ -158,10 +158,10 @@ pub fn pvalloc(size: usize) -> *mut c_void {
 /// `malloc_usable_size`.
 ///
 /// # Safety
-/// As for [`free`].
+/// `block` is null or live.
 #[inline]
 pub unsafe fn malloc_usable_size(block: *mut c_void) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the block is live.
     NonNull::new(block.cast()).map_or(0, |block| unsafe { heap::usable_size(block) })
 }
 
@@ -173,7 +173,7 @@ pub fn mallopt(parameter: c_int, value: c_int) -> c_int {
 
 /// `malloc_trim`.
 pub fn malloc_trim(pad: usize) -> c_int {
-    c_int::from(heap::trim(pad) > 0)
+    c_int::from(heap::trim(Caller::Freeing, pad) > 0)
 }
 
 /// True if `address` is in an arena, or is that of a block with a mapping of its own.
@@ -184,7 +184,7 @@ pub fn owns(address: *const c_void) -> bool {
 /// Runs the checker, and reports on standard error what it finds. True if the heap is sound.
 pub fn check() -> bool {
     let report = |corruption| crate::os::line::report(format_args!("{corruption}"));
-    heap::check().map_err(report).is_ok()
+    heap::inspect::check().map_err(report).is_ok()
 }
 
 /// Ends a C++ program whose `new` has failed with no C++ library at hand to throw.

@@ -1,4 +1,4 @@
-//! Huge blocks, each in a mapping of its own.
+//! Direct maps: very large blocks, each in a mapping of its own.
 //!
 //! A header before the block records the mapping, and the page map marks the block's exact
 //! address, so no other pointer leads to a header. A block is at least [`LEAST`] bytes long, which
@@ -8,21 +8,20 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::page_map::{self, Reserve};
-use super::route::Wish;
-use super::tag::Tag;
-use super::tap::{self, Caller};
-use super::{growth, huge_pages, release, stranded};
+use super::base::{Request, Tag};
+use super::central::huge_pages;
+use super::vm::page_map::{self, Reserve};
+use super::vm::pages::{self, Caller};
 use crate::config::Key;
 use crate::fault::Fault;
 use crate::os::memory::{PageRange, page_size};
 use crate::os::process::coarse_milliseconds;
 use crate::os::tls::thread_area;
 use crate::slab::Block;
-use crate::sync::Lock;
+use crate::sync::{Lock, modelled_static};
 
 /// The least block, and so the least threshold.
-pub(super) const LEAST: usize = 64 << 10;
+pub(crate) const LEAST: usize = 64 << 10;
 const FIRST_THRESHOLD: usize = 1 << 20;
 /// Freeing a mapping up to this size raises the threshold past it, as in glibc.
 const ADAPTS_AT_ONCE: usize = 32 << 20;
@@ -37,23 +36,19 @@ const OFFSET: usize = 64;
 /// The threshold, once it has risen.
 static ADAPTED: AtomicUsize = AtomicUsize::new(0);
 
-/// Held while a block's tag changes, so that holding it keeps every tagged header mapped.
-pub(super) static LEDGER: Lock<Ledger> = Lock::new(Ledger {
-    count: 0,
-    bytes: 0,
-    most_count: 0,
-    most_bytes: 0,
-    repeats: 0,
-    last_repeat: 0,
-});
+modelled_static! {
+    /// Held while a block's tag changes, so that holding it keeps every tagged header mapped.
+    // SAFETY: the totals are plain numbers.
+    pub(crate) static TOTALS: Lock<Totals> = Lock::new(unsafe { core::mem::zeroed() });
+}
 
 /// The direct maps that exist, and the most that ever did.
 #[derive(Clone, Copy)]
-pub(super) struct Ledger {
-    pub(super) count: usize,
-    pub(super) bytes: usize,
-    pub(super) most_count: usize,
-    pub(super) most_bytes: usize,
+pub(crate) struct Totals {
+    pub(crate) count: usize,
+    pub(crate) bytes: usize,
+    pub(crate) most_count: usize,
+    pub(crate) most_bytes: usize,
     repeats: u8,
     last_repeat: u64,
 }
@@ -77,35 +72,32 @@ pub(crate) struct Direct(Block);
 
 /// Blocks of this size or more are mapped directly.
 #[inline]
-pub(super) fn threshold() -> usize {
+pub(crate) fn threshold() -> usize {
     let adapted = || ADAPTED.load(Relaxed).max(FIRST_THRESHOLD);
-    Key::MmapThreshold
-        .get()
-        .map_or_else(adapted, |size| size.max(LEAST))
+    (Key::MmapThreshold.get()).map_or_else(adapted, |size| size.max(LEAST))
 }
 
 /// Maps a zeroed block. `None` if the kernel refuses, or if there are too many already.
 #[cold]
-pub(super) fn allocate(wish: Wish) -> Option<Block> {
-    let Wish { size, align, .. } = wish;
-    if LEDGER.lock().count >= Key::MmapMax.get().unwrap_or(MOST_MAPS) {
+pub(crate) fn allocate(request: Request) -> Option<Block> {
+    let Request { size, align, .. } = request;
+    if TOTALS.lock().count >= Key::MmapMax.get().unwrap_or(MOST_MAPS) {
         return None;
     }
     let offset = align.max(OFFSET).min(page_size());
     let length = length_for(offset, size)?;
-    let range = growth::map_aligned(length, align.max(page_size()), offset & !(page_size() - 1))?;
+    let range = pages::map_aligned(length, align.max(page_size()), offset & !(page_size() - 1))?;
     if !page_map::cover(range.address() + offset) {
         // SAFETY: nothing has seen the range.
-        unsafe { stranded::discard(range) };
+        unsafe { pages::discard(range) };
         return None;
     }
     // SAFETY: the range is ours, covered, and longer than `offset`.
-    let block = unsafe { enter(range, offset) };
-    if huge_pages::suit(length) && !wish.zeroed {
+    let block = unsafe { register(range, offset) };
+    if !request.zeroed {
         huge_pages::offer_to_map(range);
     }
-    tap::mapped(range);
-    release::make_way(length);
+    pages::announce_mapped(range);
     Some(block)
 }
 
@@ -117,17 +109,19 @@ fn length_for(offset: usize, size: usize) -> Option<usize> {
 ///
 /// # Safety
 /// The caller owns `range`, and the page map covers the block at `offset` in it.
-unsafe fn enter(range: PageRange, offset: usize) -> Block {
+unsafe fn register(range: PageRange, offset: usize) -> Block {
+    debug_assert!(offset >= size_of::<Header>() && offset + LEAST <= range.length);
+    let (seal, next) = (seal(range), None);
     // SAFETY: `offset` is within the range, with room for a header before it.
     let block = unsafe { range.start.add(offset) };
-    let (seal, next) = (seal(range), None);
-    // SAFETY: as above.
+    // SAFETY: that room is the caller's.
     unsafe { Direct(block).header().write(Header { range, seal, next }) };
-    let mut ledger = LEDGER.lock();
-    page_map::set(block.addr().get(), 1, Tag::direct(block.addr().get()));
-    (ledger.count, ledger.bytes) = (ledger.count + 1, ledger.bytes + range.length);
-    ledger.most_count = ledger.most_count.max(ledger.count);
-    ledger.most_bytes = ledger.most_bytes.max(ledger.bytes);
+    let mut totals = TOTALS.lock();
+    // SAFETY: no other direct map has its block in this granule.
+    unsafe { page_map::set(block.addr().get(), 1, Tag::direct(block.addr().get())) };
+    (totals.count, totals.bytes) = (totals.count + 1, totals.bytes + range.length);
+    totals.most_count = totals.most_count.max(totals.count);
+    totals.most_bytes = totals.most_bytes.max(totals.bytes);
     block
 }
 
@@ -137,10 +131,12 @@ fn seal(range: PageRange) -> usize {
 
 impl Direct {
     /// `block`, if its granule's `tag` says that it is that of a direct map.
+    ///
+    /// # Safety
+    /// `tag` is from the page map, and the block stays mapped while the result is used.
     #[inline]
-    pub(super) fn find(block: Block, tag: Tag) -> Option<Self> {
-        let offset = block.addr().get() % crate::slab::class::GRANULE;
-        (tag.direct_offset() == Some(offset)).then_some(Self(block))
+    pub(crate) unsafe fn find(block: Block, tag: Tag) -> Option<Self> {
+        tag.is_direct_at(block.addr().get()).then_some(Self(block))
     }
 
     fn header(self) -> NonNull<Header> {
@@ -160,33 +156,34 @@ impl Direct {
         (self.checked_range()).unwrap_or_else(|| Fault::DamagedHeader.stop(self.0.addr().get()))
     }
 
-    pub(super) fn usable(self) -> usize {
+    pub(crate) fn usable(self) -> usize {
         self.range().end() - self.0.addr().get()
     }
 
     /// Makes the block unknown, and returns its mapping.
-    fn withdraw(self) -> PageRange {
+    fn unregister(self) -> PageRange {
         let (range, address) = (self.range(), self.0.addr().get());
-        let mut ledger = LEDGER.lock();
+        let mut totals = TOTALS.lock();
         if page_map::tag(address) != Tag::direct(address) {
             Fault::DoubleFree.stop(address);
         }
-        page_map::set(address, 1, Tag::NONE);
-        (ledger.count, ledger.bytes) = (ledger.count - 1, ledger.bytes - range.length);
+        // SAFETY: the tag is this block's, and without one nothing leads to it.
+        unsafe { page_map::set(address, 1, Tag::NONE) };
+        (totals.count, totals.bytes) = (totals.count - 1, totals.bytes - range.length);
         range
     }
 
     /// # Safety
     /// The program has given the block up.
     #[cold]
-    pub(super) unsafe fn free(self) {
-        adapt_to(self.withdraw().length);
+    pub(crate) unsafe fn free(self) {
+        raise_threshold(self.unregister().length);
         deferred::with(|first| {
             // SAFETY: the mapping is ours until it is released.
             unsafe { (*self.header().as_ptr()).next = first.replace(Some(self)) }
         });
-        if tap::may_release(Caller::Freeing) {
-            release_deferred();
+        if pages::may_release(Caller::Freeing) {
+            unmap_deferred();
         }
     }
 
@@ -196,46 +193,41 @@ impl Direct {
     /// # Safety
     /// The caller has the block, and uses only the result if there is one.
     #[cold]
-    pub(super) unsafe fn resize(self, size: usize) -> Option<Block> {
+    pub(crate) unsafe fn resize(self, size: usize) -> Option<Block> {
         let offset = self.0.addr().get() - self.range().address();
         let (length, before) = (length_for(offset, size)?, self.range().length);
         if length == before {
             return Some(self.0);
         }
-        let mut reserve = Reserve::new().filter(|_| tap::may_release(Caller::Freeing))?;
+        let mut reserve = Reserve::new().filter(|_| pages::may_release(Caller::Freeing))?;
         let ample = length_for(offset, before + before / 8);
         let ample = ample.filter(|&ample| before < length && length < ample);
-        let old = self.withdraw();
-        // SAFETY: the mapping is ours, and whichever range results is entered again.
+        let old = self.unregister();
+        // SAFETY: the mapping is ours, and whichever range results is registered again.
         unsafe {
-            let new = (ample.and_then(|ample| tap::remap(old, ample)))
-                .or_else(|| tap::remap(old, length));
+            let new = (ample.and_then(|ample| pages::remap(old, ample)))
+                .or_else(|| pages::remap(old, length));
             let range = new.unwrap_or(old);
             reserve.cover(range.address() + offset);
-            let block = enter(range, offset);
-            if huge_pages::suit(range.length) && before < range.length {
+            let block = register(range, offset);
+            if before < range.length {
                 huge_pages::offer_to_map(range);
+                pages::announce_grown(range);
             }
-            tap::remapped(old, new?);
-            release::make_way(range.length.saturating_sub(before));
-            Some(block)
+            new.map(|_| block)
         }
     }
 }
 
 /// A program that frees a block of `length` will likely want another, and faulting its pages in
 /// again costs more than all else. So such blocks come from the arenas from now on.
-fn adapt_to(length: usize) {
+fn raise_threshold(length: usize) {
     if length > ADAPTS_AT_ONCE {
         let now = coarse_milliseconds();
-        let mut ledger = LEDGER.lock();
-        let is_repeat = now < core::mem::replace(&mut ledger.last_repeat, now) + 1000;
-        ledger.repeats = if is_repeat {
-            ledger.repeats.saturating_add(1)
-        } else {
-            1
-        };
-        if ledger.repeats < REPEATS || length > ADAPTS_TO_REPEATS {
+        let mut totals = TOTALS.lock();
+        let is_repeat = now < core::mem::replace(&mut totals.last_repeat, now) + 1000;
+        totals.repeats = (u8::from(is_repeat) * totals.repeats).saturating_add(1);
+        if totals.repeats < REPEATS || length > ADAPTS_TO_REPEATS {
             return;
         }
     }
@@ -244,17 +236,17 @@ fn adapt_to(length: usize) {
 
 /// Unmaps what this thread has freed so far; not what handlers free meanwhile, which could go on
 /// for ever. One that the kernel refuses loses its pages now, and is tried again next time.
-pub(super) fn release_deferred() {
-    stranded::retry();
+pub(crate) fn unmap_deferred() {
+    pages::retry_discards();
     let mut next = deferred::with(Cell::take);
     while let Some(direct) = next {
         let range = direct.range();
         // SAFETY: a deferred mapping is ours, and its header is not used once it is unmapped.
         unsafe {
             next = direct.header().as_ref().next;
-            if !tap::unmap(range) {
-                tap::purge(range.split_at(page_size()).1);
-                stranded::discard(range);
+            if !pages::unmap(range) {
+                pages::purge(range.split_at(page_size()).1);
+                pages::discard(range);
             }
         }
     }
@@ -262,19 +254,20 @@ pub(super) fn release_deferred() {
 
 /// Calls `visit` with each direct map, or with the address of its block if the header is damaged.
 /// No lock is held during a call.
-pub(super) fn each(mut visit: impl FnMut(Result<PageRange, usize>)) {
-    if LEDGER.lock().count == 0 {
+pub(crate) fn each(mut visit: impl FnMut(Result<PageRange, usize>)) {
+    if TOTALS.lock().count == 0 {
         return;
     }
     for (granule, tag) in page_map::granules() {
         let Some(address) = tag.direct_offset().map(|offset| granule + offset) else {
             continue;
         };
-        let ledger = LEDGER.lock();
+        let totals = TOTALS.lock();
         let block = NonNull::new(core::ptr::with_exposed_provenance_mut(address));
-        let found = block.and_then(|block| Direct::find(block, page_map::tag(address)));
+        // SAFETY: holding the lock keeps every tagged header mapped.
+        let found = block.and_then(|block| unsafe { Direct::find(block, page_map::tag(address)) });
         let range = found.map(|direct| direct.checked_range().ok_or(address));
-        drop(ledger);
+        drop(totals);
         range.into_iter().for_each(&mut visit);
     }
 }

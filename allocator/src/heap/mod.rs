@@ -1,58 +1,24 @@
-//! The heap: it routes each size to a thread's bins, an arena or a mapping of its own, and moves
+//! The heap: it routes each size to a thread's cache, an arena or a mapping of its own, and moves
 //! memory between them and the kernel.
 //!
-//! | Size | Served from | Freed to |
-//! |---|---|---|
-//! | to 1 KiB | the thread's bin, refilled from slabs | that bin, or back to its arena in batches |
-//! | to 64 KiB | the thread's bin, or an arena chunk | the freeing thread's bin |
-//! | to the threshold | an arena chunk | the arena |
-//! | above | a direct map | the kernel |
-//!
-//! No lock is held during a system call or an event, and no thread holds two. It may call every
-//! layer below it, and reaches events through `tap` alone.
+//! `docs/architecture.md` has the order of these modules, a glossary, and the call
+//! trees of `malloc` and `free`. No lock is held during a system call or an event, and no thread
+//! holds two, so whatever an event's handler allocates or frees finds the heap in order.
 
 #![allow(unsafe_code)]
 
-mod affinity;
-mod check;
-mod checked;
-mod depot;
+mod base;
+mod central;
 mod direct;
-mod draw;
-mod entry;
-mod flush;
-mod foreign;
-mod fork;
-mod found;
-mod growth;
-mod guard;
-mod headcount;
-mod huge_pages;
-mod lifecycle;
-mod page_map;
-mod paging;
-mod purge;
-mod refill;
-mod release;
-pub(crate) mod report;
-mod resize;
-mod role;
-mod route;
-mod shard;
-mod stock;
-mod stranded;
-mod sweep;
-mod tag;
-mod tap;
-mod thinned;
-mod watch;
+mod front;
+mod init;
+pub(crate) mod inspect;
+mod reclaim;
+mod tcache;
+mod vm;
 
-pub use self::check::check;
-pub(crate) use self::entry::*;
-pub(crate) use self::lifecycle::set_parameter;
-pub(crate) use self::resize::Fit;
-
-/// Gives back all that can be, but for `pad` bytes of each arena. Returns how many bytes went.
-pub(crate) fn trim(pad: usize) -> usize {
-    release::trim(pad, tap::Caller::Freeing)
-}
+pub(crate) use self::base::FreedBy;
+pub(crate) use self::front::*;
+pub(crate) use self::init::set_parameter;
+pub(crate) use self::reclaim::trim;
+pub(crate) use self::vm::pages::Caller;

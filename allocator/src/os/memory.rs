@@ -144,7 +144,7 @@ pub(crate) fn populate(range: PageRange) -> Result<(), c_int> {
 /// If `advice` discards contents, the caller owns `range` and needs none of them.
 unsafe fn advise(range: PageRange, advice: c_int) -> Result<(), c_int> {
     errno::preserve(|| {
-        // SAFETY: the caller's promise.
+        // SAFETY: whatever the advice discards is the caller's, and not needed.
         let result = unsafe { libc::madvise(range.raw(), range.length, advice) };
         if result == 0 {
             Ok(())

@@ -2,8 +2,8 @@
 
 use core::iter;
 
-use super::{Pool, SizeClass, Slab};
-use crate::arena::Chunk;
+use super::{SizeClass, Slab, SlabPool};
+use crate::chunk::Chunk;
 use crate::fault::Corruption;
 
 impl Slab {
@@ -25,7 +25,7 @@ impl Slab {
     }
 }
 
-impl Pool {
+impl SlabPool {
     /// Verifies the queues, given the free bytes in all the pool's slabs and each class's owner.
     pub(crate) fn check(
         &self,
@@ -47,7 +47,7 @@ impl Pool {
             Corruption::unless(agrees, "a queue's totals match its slabs", class.size())?;
             queued += blocks * class.size();
         }
-        let complete = queued == free_bytes && queued == self.free_bytes;
+        let complete = queued == free_bytes && queued == self.free_bytes();
         Corruption::unless(complete, "every slab with free blocks is queued", queued)
     }
 }

@@ -1,4 +1,6 @@
-//! Size classes: small ones, served from slabs, and middle ones, which are arena chunks.
+//! Size classes: small ones, served from slabs, and medium ones, which are chunks.
+
+use crate::chunk::{ChunkLayout, HEADER};
 
 /// Slabs are made of, and aligned to, this many bytes. The page map has an entry for each.
 pub(crate) const GRANULE: usize = 16 << 10;
@@ -9,14 +11,17 @@ pub(crate) const SMALL_LIMIT: usize = 1024;
 /// The largest size that has a class.
 pub(crate) const CLASS_LIMIT: usize = 64 << 10;
 
+/// The most blocks that a slab has.
+pub(super) const MOST_BLOCKS: usize = 1024;
+
 const SMALL_CLASSES: usize = SMALL_LIMIT / STEP;
-/// Middle classes cut each doubling into `1 << STEP_BITS`.
+/// Medium classes cut each doubling into `1 << STEP_BITS`.
 const STEP_BITS: u32 = 3;
 
-/// A class of block sizes. Class 0 holds nothing, so that a size's index is a plain shift.
+/// A class of block sizes. There is no class 0, so that a small size's index is a plain shift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub(crate) struct SizeClass(u8);
+pub(crate) struct SizeClass(usize);
 
 impl SizeClass {
     /// One more than the index of the last small class.
@@ -29,49 +34,55 @@ impl SizeClass {
     #[inline]
     pub(crate) const fn of(size: usize) -> Option<Self> {
         match size {
+            0..=SMALL_LIMIT => Self::small(size),
+            _ => Self::medium(size),
+        }
+    }
+
+    /// The class of `size`, if that is small.
+    #[inline(always)]
+    pub(crate) const fn small(size: usize) -> Option<Self> {
+        match size {
             0 => Some(Self(1)),
-            1..=SMALL_LIMIT => Some(Self::small(size)),
-            _ if size <= CLASS_LIMIT => Some(Self::middle(size)),
+            1..=SMALL_LIMIT => Some(Self((size - 1) / STEP + 1)),
             _ => None,
         }
     }
 
-    /// The class of a `size` up to [`SMALL_LIMIT`]; class 0 for size 0.
+    /// The class of `size`, if that is medium.
     #[inline(always)]
-    pub(crate) const fn small(size: usize) -> Self {
-        Self((size.wrapping_add(STEP - 1) / STEP) as u8)
-    }
-
-    /// The class of a `size` above [`SMALL_LIMIT`] and up to [`CLASS_LIMIT`].
-    #[inline(always)]
-    pub(crate) const fn middle(size: usize) -> Self {
-        let index = MIDDLE[(size - 1) / MIDDLE_STEP % MIDDLE.len()];
-        // SAFETY: the table holds middle classes only.
-        unsafe { core::hint::assert_unchecked(index as usize >= Self::SMALL_END) };
-        Self(index)
+    pub(crate) const fn medium(size: usize) -> Option<Self> {
+        let past_small = size.wrapping_sub(SMALL_LIMIT + 1);
+        if past_small >= CLASS_LIMIT - SMALL_LIMIT {
+            return None;
+        }
+        let index = MEDIUM[(past_small + SMALL_LIMIT) / MEDIUM_STEP] as usize;
+        // SAFETY: the table holds medium classes only.
+        unsafe { core::hint::assert_unchecked(index >= Self::SMALL_END) };
+        Some(Self(index))
     }
 
     /// The small class that has `count` others below it.
     #[inline(always)]
     pub(crate) fn nth_small(count: usize) -> Self {
-        Self((count % SMALL_CLASSES + 1) as u8)
+        Self(count % SMALL_CLASSES + 1)
     }
 
-    /// The class with this index, if it is one that holds something.
+    /// The class with this index, if there is one.
     #[inline(always)]
     pub(crate) fn from_index(index: usize) -> Option<Self> {
-        (1..Self::END).contains(&index).then_some(Self(index as u8))
+        (1..Self::END).contains(&index).then_some(Self(index))
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        (1..Self::END as u8).map(Self)
+        (1..Self::END).map(Self)
     }
 
     #[inline(always)]
     pub(crate) const fn index(self) -> usize {
         // SAFETY: every constructor keeps within the classes.
-        unsafe { core::hint::assert_unchecked((self.0 as usize) < Self::END) };
-        self.0 as usize
+        unsafe { core::hint::assert_unchecked(self.0 < Self::END) };
+        self.0
     }
 
     #[inline(always)]
@@ -88,6 +99,7 @@ impl SizeClass {
     /// [`size`](Self::size), without a table, for a class that is small.
     #[inline(always)]
     pub(crate) fn small_size(self) -> usize {
+        debug_assert!(self.is_small());
         self.index() * STEP
     }
 
@@ -107,12 +119,12 @@ impl SizeClass {
     }
 }
 
-/// Every middle class is a multiple of this.
-const MIDDLE_STEP: usize = SMALL_LIMIT >> STEP_BITS;
+/// Every medium class is a multiple of this.
+const MEDIUM_STEP: usize = SMALL_LIMIT >> STEP_BITS;
 
-/// The middle class for each step of size.
-static MIDDLE: [u8; CLASS_LIMIT / MIDDLE_STEP] = {
-    let mut classes = [SizeClass::SMALL_END as u8; CLASS_LIMIT / MIDDLE_STEP];
+/// The medium class for each step of size.
+static MEDIUM: [u8; CLASS_LIMIT / MEDIUM_STEP] = {
+    let mut classes = [SizeClass::SMALL_END as u8; CLASS_LIMIT / MEDIUM_STEP];
     let mut step: usize = 1 << STEP_BITS;
     while step < classes.len() {
         let doublings = (step.ilog2() - STEP_BITS) as usize;
@@ -154,13 +166,13 @@ impl Geometry {
     const fn for_block(block: usize) -> Self {
         let mut bytes = GRANULE;
         let capacity = loop {
-            let capacity = (bytes - crate::arena::chunk::HEADER) / block;
+            let capacity = (bytes - HEADER) / block;
             if (bytes - capacity * block) * 30 <= bytes {
                 break capacity;
             }
             bytes *= 2;
         };
-        assert!(bytes <= 2 * GRANULE && capacity <= super::MOST_BLOCKS);
+        assert!(bytes <= 2 * GRANULE && capacity <= MOST_BLOCKS);
         // Newton's iteration doubles the number of correct bits each time.
         let odd = block >> block.trailing_zeros();
         let mut inverse = odd;
@@ -177,6 +189,12 @@ impl Geometry {
         }
     }
 
+    /// The chunk that such a slab takes.
+    #[inline]
+    pub(crate) fn tile(&self) -> ChunkLayout {
+        ChunkLayout::tile(self.bytes.trailing_zeros())
+    }
+
     /// Which block of its slab starts at `address`, if one does.
     #[inline(always)]
     pub(crate) fn index_at(&self, address: usize) -> Option<usize> {
@@ -190,7 +208,7 @@ impl Geometry {
         // This is the quotient if the division is exact, and far out of range if it is not.
         let index = (offset.wrapping_mul(self.inverse)).rotate_right(self.shift.into());
         // SAFETY: `for_block` asserts it.
-        unsafe { core::hint::assert_unchecked(usize::from(self.capacity) <= super::MOST_BLOCKS) };
+        unsafe { core::hint::assert_unchecked(usize::from(self.capacity) <= MOST_BLOCKS) };
         (index < self.capacity.into()).then_some(index)
     }
 }

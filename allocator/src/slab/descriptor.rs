@@ -1,4 +1,4 @@
-//! A slab: an aligned arena chunk cut into blocks of one class, described from outside.
+//! A slab: an aligned chunk cut into blocks of one class, described from outside.
 //!
 //! ```text
 //!   slab        | header | slack | block 0 | block 1 | block 2 | ... | block n-1 |
@@ -13,8 +13,10 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
-use super::class::Geometry;
-use super::{Block, MOST_BLOCKS};
+use super::class::{Geometry, MOST_BLOCKS};
+
+/// The start of a block of the heap.
+pub(crate) type Block = NonNull<u8>;
 
 /// Zero bytes describe no slab. All but `owner` is for the pool that has the slab.
 #[repr(C)]
@@ -40,7 +42,7 @@ impl core::ops::Deref for Slab {
 
     #[inline(always)]
     fn deref(&self) -> &Descriptor {
-        // SAFETY: the invariant of `Slab`.
+        // SAFETY: a descriptor is never unmapped.
         unsafe { self.0.as_ref() }
     }
 }
@@ -85,9 +87,13 @@ impl Descriptor {
         self.bitmap.iter().take(used)
     }
 
-    /// Moves the lowest free blocks into all of `slots`, in address order. There are enough.
+    /// Moves the lowest free blocks into all of `slots`, in address order.
+    ///
+    /// # Safety
+    /// The slab was opened with `geometry`, and has that many free blocks.
     #[inline]
-    pub(super) fn take(&self, geometry: &Geometry, mut slots: &mut [MaybeUninit<Block>]) {
+    pub(super) unsafe fn take(&self, geometry: &Geometry, mut slots: &mut [MaybeUninit<Block>]) {
+        debug_assert!(slots.len() <= self.free.get().into());
         let size = usize::from(geometry.block);
         self.free.set(self.free.get() - slots.len() as u16);
         let mut base = self.first.get();

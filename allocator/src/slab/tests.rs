@@ -11,7 +11,7 @@ use proptest::test_runner::RngSeed;
 use self::bench::Bench;
 use super::SizeClass;
 use super::class::{CLASS_LIMIT, GRANULE, SMALL_LIMIT, STEP};
-use crate::arena::chunk::HEADER;
+use crate::chunk::HEADER;
 
 fn small_classes() -> impl Iterator<Item = SizeClass> {
     SizeClass::all().filter(|class| class.is_small())

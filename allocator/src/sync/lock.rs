@@ -17,8 +17,11 @@ use crate::sync::{SPINS, UnsafeCell, const_fn, elision, futex, spin_loop};
 const FREE: u32 = 0;
 const HELD: u32 = 1;
 const CONTENDED: u32 = 2;
+/// Only with assertions on: there is a guard, for which locking was skipped.
+const SKIPPED: u32 = 3;
 
-/// Guards a `T`. Zero bytes are an unlocked lock. It is not re-entrant.
+/// Guards a `T`. Zero bytes are an unlocked lock. It is not re-entrant: a thread that asks
+/// twice hangs, or where locking is skipped, fails an assertion.
 #[repr(C)]
 pub(crate) struct Lock<T> {
     word: AtomicU32,
@@ -47,6 +50,7 @@ impl<T> Lock<T> {
     #[inline]
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         if elision::is_single_threaded() {
+            debug_assert!(self.word.swap(SKIPPED, Relaxed) != SKIPPED);
             return Some(self.guard(false));
         }
         self.try_take().then(|| self.guard(true))
@@ -137,6 +141,8 @@ impl<T> Drop for Guard<'_, T> {
         if self.taken {
             // SAFETY: this guard took the lock.
             unsafe { self.lock.release() }
+        } else if cfg!(debug_assertions) {
+            let _ = (self.lock.word).compare_exchange(SKIPPED, FREE, Relaxed, Relaxed);
         }
     }
 }

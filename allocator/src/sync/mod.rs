@@ -13,7 +13,7 @@ mod turn;
 pub(crate) use core::hint::spin_loop;
 pub(crate) use core::sync::atomic;
 
-pub(crate) use self::lock::{Guard, Lock};
+pub(crate) use self::lock::Lock;
 pub(crate) use self::slot::Slot;
 pub(crate) use self::turn::Turn;
 pub(crate) use crate::os::futex;
@@ -47,4 +47,9 @@ macro_rules! const_fn {
     };
 }
 
-pub(crate) use const_fn;
+/// Declares a static, except under loom, where each run of a model gets a new one.
+macro_rules! modelled_static {
+    ($($item:item)*) => { $($item)* };
+}
+
+pub(crate) use {const_fn, modelled_static};

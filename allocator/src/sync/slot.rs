@@ -5,9 +5,9 @@
 
 use core::ptr::{self, NonNull};
 
-use crate::sync::atomic::AtomicPtr;
-use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::const_fn;
+use super::atomic::AtomicPtr;
+use super::atomic::Ordering::{Acquire, Release};
+use super::const_fn;
 
 /// Zero bytes are an empty slot.
 #[repr(transparent)]
@@ -18,6 +18,16 @@ impl<T> Slot<T> {
         pub(crate) fn empty() -> Self {
             Self(AtomicPtr::new(ptr::null_mut()))
         }
+    }
+
+    #[cfg(not(loom))]
+    pub(crate) const fn all_empty<const N: usize>() -> [Self; N] {
+        [const { Self::empty() }; N]
+    }
+
+    #[cfg(loom)]
+    pub(crate) fn all_empty<const N: usize>() -> [Self; N] {
+        core::array::from_fn(|_| Self::empty())
     }
 
     #[inline(always)]

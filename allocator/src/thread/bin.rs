@@ -1,13 +1,13 @@
-//! A bin: one thread's stack of free blocks of one class.
+//! A cache bin: one thread's stack of free blocks of one class.
 //!
 //! ```text
 //!   storage   | room ...  | newest | ... | oldest | null |
 //!                           ^ top                   ^ end
 //! ```
 //!
-//! Each push spends a credit, and a pop earns none back. Credit never exceeds the room, so the one
-//! test that guards against overflow also brings a busy thread to the slow path now and then, where
-//! the heap does its housekeeping.
+//! *Credit* is how many pushes are left before the slow path; a pop earns none back. It never exceeds
+//! the room, so the one test that guards against overflow also brings a busy thread to the slow path
+//! now and then, where the heap runs its cache GC and decay.
 
 use core::cell::Cell;
 use core::mem::MaybeUninit;
@@ -15,7 +15,7 @@ use core::ptr::{self, NonNull};
 use core::slice;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use super::Pace;
+use super::sizing::Sizing;
 use crate::slab::Block;
 
 type Slot = Option<Block>;
@@ -25,26 +25,22 @@ static NOTHING: usize = 0;
 
 /// Only its thread changes a bin. `top` and `end` are atomic so that others may count its blocks.
 #[repr(C, align(32))]
-pub(crate) struct Bin {
+pub(crate) struct CacheBin {
     top: AtomicPtr<Slot>,
     credit: Cell<i32>,
     capacity: Cell<u16>,
     end: AtomicPtr<Slot>,
-    pub(crate) pace: Pace,
+    pub(crate) sizing: Sizing,
 }
 
-static_assertions::const_assert_eq!(size_of::<Bin>(), 32);
-
-impl Bin {
-    pub(crate) const MOST: usize = 8192;
-
+impl CacheBin {
     pub(super) fn new() -> Self {
         Self {
             top: AtomicPtr::new(nothing()),
             credit: Cell::new(0),
             capacity: Cell::new(0),
             end: AtomicPtr::new(nothing()),
-            pace: Pace::new(),
+            sizing: Sizing::new(),
         }
     }
 
@@ -61,9 +57,12 @@ impl Bin {
 
     /// Keeps `block`, unless credit has run out or it is the newest block here already, which the
     /// slow path then reports.
+    ///
+    /// # Safety
+    /// `block` is of the bin's class, and is not used again if this returns true.
     #[inline(always)]
     #[must_use]
-    pub(crate) fn push(&self, block: Block) -> bool {
+    pub(crate) unsafe fn push(&self, block: Block) -> bool {
         let top = self.top.load(Relaxed);
         // SAFETY: as in `pop`; and where there is credit, there is room before `top`.
         unsafe {
@@ -75,6 +74,7 @@ impl Bin {
             if credit < 0 {
                 return false;
             }
+            debug_assert!(self.length() < self.capacity());
             top.sub(1).write(Some(block));
             self.top.store(top.sub(1), Relaxed);
         }
@@ -93,7 +93,7 @@ impl Bin {
     pub(crate) fn length(&self) -> usize {
         let bytes = (self.end.load(Relaxed).addr()).wrapping_sub(self.top.load(Relaxed).addr());
         Some(bytes / size_of::<Slot>())
-            .filter(|&length| length <= Self::MOST)
+            .filter(|&length| length <= Sizing::MOST)
             .unwrap_or(0)
     }
 
@@ -131,18 +131,18 @@ impl Bin {
         self.renew_credit();
     }
 
-    /// Passes all but the newest `keep` blocks to `release`, and forgets them.
+    /// Passes all but the newest `keep` blocks to `flush`, and forgets them.
     ///
     /// # Safety
-    /// `release` does not use the bin, and so calls nothing that may allocate.
+    /// `flush` does not use the bin, and so calls nothing that may allocate.
     #[inline]
-    pub(crate) unsafe fn drain(&self, keep: usize, release: impl FnOnce(&mut [Block])) {
+    pub(crate) unsafe fn flush_oldest(&self, keep: usize, flush: impl FnOnce(&mut [Block])) {
         let count = self.length().saturating_sub(keep);
         if count > 0 {
             let top = self.top.load(Relaxed);
             // SAFETY: the `keep + count` slots from `top` hold blocks.
             unsafe {
-                release(slice::from_raw_parts_mut(top.add(keep).cast(), count));
+                flush(slice::from_raw_parts_mut(top.add(keep).cast(), count));
                 ptr::copy(top, top.add(count), keep);
                 self.top.store(top.add(count), Relaxed);
             }
@@ -150,26 +150,26 @@ impl Bin {
         self.renew_credit();
     }
 
-    /// Passes the newest `count` blocks to `release`, and forgets them. Nothing has to move up.
+    /// Passes the newest `count` blocks to `flush`, and forgets them. Nothing has to move up.
     ///
     /// # Safety
-    /// As for [`drain`](Self::drain).
+    /// As for [`flush_oldest`](Self::flush_oldest).
     #[inline]
-    pub(crate) unsafe fn skim(&self, count: usize, release: impl FnOnce(&mut [Block])) {
+    pub(crate) unsafe fn flush_newest(&self, count: usize, flush: impl FnOnce(&mut [Block])) {
         let (count, top) = (count.min(self.length()), self.top.load(Relaxed));
         // SAFETY: that many slots from `top` hold blocks.
         unsafe {
-            release(slice::from_raw_parts_mut(top.cast(), count));
+            flush(slice::from_raw_parts_mut(top.cast(), count));
             self.top.store(top.add(count), Relaxed);
         }
         self.renew_credit();
     }
 
-    /// The blocks that it holds, while nothing changes it.
+    /// The blocks that it holds, newest first.
     pub(crate) fn blocks(&self) -> impl Iterator<Item = Block> {
-        let top = self.top.load(Relaxed);
-        // SAFETY: that many slots from `top` are in the storage.
-        (0..self.length()).filter_map(move |index| unsafe { top.add(index).read() })
+        let held = (0..).take_while(|&index| index < self.length());
+        // SAFETY: `length` slots from `top` are in the storage, and both are read anew each time.
+        held.filter_map(|index| unsafe { self.top.load(Relaxed).add(index).read() })
     }
 
     /// The bytes of storage for `capacity` blocks.
@@ -182,8 +182,13 @@ impl Bin {
     ///
     /// # Safety
     /// `storage` is the bin's from now on, and has [`storage_for`](Self::storage_for) that
-    /// capacity, which is at most [`MOST`](Self::MOST). Without storage, the capacity is 0.
-    pub(crate) unsafe fn rehouse(&self, storage: Option<Block>, capacity: usize) -> Option<Block> {
+    /// capacity, which is at most [`Sizing::MOST`]. Without storage, the capacity is 0.
+    pub(crate) unsafe fn set_storage(
+        &self,
+        storage: Option<Block>,
+        capacity: usize,
+    ) -> Option<Block> {
+        debug_assert!(capacity <= Sizing::MOST && storage.is_some() == (capacity > 0));
         let (length, old_capacity) = (self.length(), self.capacity());
         if length > capacity {
             return storage;

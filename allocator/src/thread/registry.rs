@@ -1,16 +1,18 @@
-//! Every thread's cache, so that their gates can be worked together and their blocks counted.
+//! Every thread's cache, so that all gates can be closed together and all cached blocks counted.
 
 use core::iter;
 use core::ptr::NonNull;
 
-use super::Cache;
+use super::cache::Cache;
+use super::keyed_tag::KeyedTag;
+use crate::slab::SizeClass;
 
 const BUCKETS: usize = 128;
 
-/// Caches hashed by the identity of their thread.
+/// Caches hashed by the identity of their thread. It lends none out: most of a cache is for its
+/// own thread alone.
 pub(crate) struct Registry {
-    /// While set, every gate is closed.
-    diverted: bool,
+    are_gates_closed: bool,
     buckets: [Option<NonNull<Cache>>; BUCKETS],
 }
 
@@ -21,13 +23,16 @@ unsafe impl Send for Registry {}
 impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
-            diverted: false,
+            are_gates_closed: false,
             buckets: [None; BUCKETS],
         }
     }
 
-    /// Lists `cache` as that of `thread`, until it is removed.
-    pub(crate) fn insert(&mut self, cache: &'static Cache, thread: usize) {
+    /// Lists `cache` as that of `thread`.
+    ///
+    /// # Safety
+    /// `cache` is not listed, and stays valid until it is removed.
+    pub(crate) unsafe fn insert(&mut self, cache: &Cache, thread: usize) {
         cache.thread.set(thread);
         let head = &mut self.buckets[bucket(thread)];
         cache.next.set(head.replace(NonNull::from(cache)));
@@ -35,55 +40,67 @@ impl Registry {
 
     pub(crate) fn remove(&mut self, cache: &Cache) {
         let (index, link) = (bucket(cache.thread.get()), Some(NonNull::from(cache)));
-        match list(self.buckets[index]).find(|other| other.next.get() == link) {
-            Some(before) => before.next.set(cache.next.get()),
-            None if self.buckets[index] == link => self.buckets[index] = cache.next.get(),
-            None => {}
+        if self.buckets[index] == link {
+            self.buckets[index] = cache.next.get();
+        } else if let Some(before) = self.list(index).find(|other| other.next.get() == link) {
+            before.next.set(cache.next.get());
         }
     }
 
     /// The cache listed for `thread`. If a thread that has none finds one, it is that of a dead
     /// thread which first allocated after the destructors of its keys had run.
-    pub(crate) fn find(&self, thread: usize) -> Option<&'static Cache> {
-        list(self.buckets[bucket(thread)]).find(|cache| cache.thread.get() == thread)
+    pub(crate) fn find(&self, thread: usize) -> Option<NonNull<Cache>> {
+        let mut caches = self.list(bucket(thread));
+        (caches.find(|cache| cache.thread.get() == thread)).map(NonNull::from)
     }
 
     /// Forgets every cache but that of `thread`, in the child of a `fork`.
     pub(crate) fn keep_only(&mut self, thread: usize) {
         let kept = self.find(thread);
         self.buckets = [None; BUCKETS];
-        kept.into_iter()
-            .for_each(|cache| self.insert(cache, thread));
+        if let Some(cache) = kept {
+            // SAFETY: it was listed, so it stays valid until it is removed.
+            unsafe { self.insert(cache.as_ref(), thread) };
+        }
     }
 
-    pub(crate) fn caches(&self) -> impl Iterator<Item = &'static Cache> {
-        self.buckets.iter().flat_map(|&head| list(head))
+    /// The class of each bin of each cache, and about how many blocks it holds.
+    pub(crate) fn bin_lengths(&self) -> impl Iterator<Item = (SizeClass, usize)> {
+        let bins = self.caches().flat_map(Cache::bins);
+        bins.map(|(class, bin)| (class, bin.length()))
     }
 
-    /// Sets the arena of the calling thread's `cache`, and opens its gate unless threads are diverted.
+    /// Sets the arena of the calling thread's `cache`, and opens its gate unless all are closed.
     pub(crate) fn set_arena(&mut self, cache: &Cache, arena: u8) {
-        let key = super::Sign::key(arena);
         cache.arena.set(arena);
-        cache.key.set(key);
-        cache.gate.set((!self.diverted).then_some(key));
+        cache.key.set(KeyedTag::key(arena));
+        self.update_gate(cache);
     }
 
     /// Closes every gate, or opens them again.
-    pub(crate) fn divert(&mut self, diverted: bool) {
-        if core::mem::replace(&mut self.diverted, diverted) != diverted {
-            for cache in self.caches() {
-                cache.gate.set((!diverted).then_some(cache.key.get()));
-            }
+    pub(crate) fn set_gates_closed(&mut self, closed: bool) {
+        if core::mem::replace(&mut self.are_gates_closed, closed) != closed {
+            self.caches().for_each(|cache| self.update_gate(cache));
         }
+    }
+
+    fn update_gate(&self, cache: &Cache) {
+        // SAFETY: the gate heads a cache, whose key is always one of an arena.
+        unsafe { (cache.gate).set((!self.are_gates_closed).then_some(cache.key.get())) }
+    }
+
+    fn caches(&self) -> impl Iterator<Item = &Cache> {
+        (0..BUCKETS).flat_map(|index| self.list(index))
+    }
+
+    fn list(&self, index: usize) -> impl Iterator<Item = &Cache> {
+        // SAFETY: a cache stays valid while it is listed, and removing it needs `&mut self`.
+        let follow = |link: Option<NonNull<Cache>>| link.map(|cache| unsafe { cache.as_ref() });
+        let head = self.buckets.get(index).copied().flatten();
+        iter::successors(follow(head), move |cache| follow(cache.next.get()))
     }
 }
 
 fn bucket(thread: usize) -> usize {
     thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - BUCKETS.ilog2())
-}
-
-fn list(head: Option<NonNull<Cache>>) -> impl Iterator<Item = &'static Cache> {
-    // SAFETY: a cache stays valid while it is listed.
-    let follow = |link: Option<NonNull<Cache>>| link.map(|cache| unsafe { cache.as_ref() });
-    iter::successors(follow(head), move |cache| follow(cache.next.get()))
 }

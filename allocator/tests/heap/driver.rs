@@ -149,7 +149,7 @@ impl Driver {
         }
     }
 
-    /// Enough of one size to fill bins, depots and slabs.
+    /// Enough of one size to fill cache bins, transfer caches and slabs.
     fn allocate_many(&mut self, script: &mut Script<'_>) {
         let (call, size) = (script.call(), script.size());
         let count = script.below(1200).min((1 << 20) / (size + 1));

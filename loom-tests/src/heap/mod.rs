@@ -1,36 +1,34 @@
-//! The arena lock, publication in the page map, frees from other threads, and thread exit.
+//! The allocator's own heap, from the fast paths down to the page map, under loom.
+//!
+//! Only its edges are stood in for: the system calls with their events, start-up, the instruments
+//! and glibc's blocks.
 
-#![allow(unsafe_code)]
+#![allow(dead_code, unsafe_code, unused_imports)]
 
-#[allow(dead_code)]
-#[path = "../../../allocator/src/heap/depot.rs"]
-mod depot;
-#[allow(dead_code)]
-#[path = "../../../allocator/src/heap/headcount.rs"]
-mod headcount;
+#[path = "../../../allocator/src/heap/base/mod.rs"]
+mod base;
+#[path = "../../../allocator/src/heap/central/mod.rs"]
+mod central;
+#[path = "../../../allocator/src/heap/direct.rs"]
+mod direct;
+mod front;
+#[path = "../../../allocator/src/heap/inspect/mod.rs"]
+mod inspect;
+#[path = "../../../allocator/src/heap/reclaim/mod.rs"]
+mod reclaim;
+#[path = "../../../allocator/src/heap/tcache/mod.rs"]
+mod tcache;
+mod vm;
 
-mod exit;
-mod lock;
-mod publication;
-mod remote;
-mod shard;
+mod models;
 
-use std::sync::Arc;
+mod init {
+    use crate::thread::{self, Cache};
 
-use loom::thread::{self, JoinHandle};
-
-/// Explores the schedules with up to `preemptions`, unless `LOOM_MAX_PREEMPTIONS` says otherwise.
-fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(preemptions);
-    builder.check(body);
-}
-
-/// Runs `work` on `shared` in a new thread. Unlike loom's `Arc`, this one orders nothing.
-fn spawn<S: 'static, T: 'static>(
-    shared: &Arc<S>,
-    work: impl FnOnce(&S) -> T + 'static,
-) -> JoinHandle<T> {
-    let shared = Arc::clone(shared);
-    thread::spawn(move || work(&shared))
+    pub(super) fn with_cache<T>(work: impl FnOnce(Option<&Cache>) -> T) -> T {
+        if thread::with_cache(|cache| cache.is_none()) {
+            super::tcache::lifetime::create().unwrap();
+        }
+        thread::with_cache(work)
+    }
 }

@@ -5,8 +5,10 @@
 pub(crate) mod futex;
 #[path = "../../../allocator/src/sync/lock.rs"]
 mod lock;
+mod models;
 #[path = "../../../allocator/src/sync/slot.rs"]
 mod slot;
+pub(crate) mod unmodelled;
 
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic;
@@ -51,4 +53,28 @@ macro_rules! const_fn {
     };
 }
 
-pub(crate) use const_fn;
+/// A static that each run of a model gets anew.
+pub(crate) struct Modelled<T: 'static>(pub(crate) &'static loom::lazy_static::Lazy<T>);
+
+impl<T> std::ops::Deref for Modelled<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.get()
+    }
+}
+
+macro_rules! modelled_static {
+    ($($(#[$attribute:meta])* $visibility:vis static $name:ident: $type:ty = $value:expr;)*) => {$(
+        $(#[$attribute])*
+        $visibility static $name: $crate::sync::Modelled<$type> = {
+            static LAZY: loom::lazy_static::Lazy<$type> = loom::lazy_static::Lazy {
+                init: || $value,
+                _p: std::marker::PhantomData,
+            };
+            $crate::sync::Modelled(&LAZY)
+        };
+    )*};
+}
+
+pub(crate) use {const_fn, modelled_static};

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tapmalloc_harness::{Allocator, Build, Run, scratch};
+use tapmalloc_harness::{Allocator, Build, Run, asserting_library, scratch};
 
 use crate::support::{file, library};
 
@@ -20,6 +20,8 @@ pub enum Setup {
     Glibc,
     /// tapmalloc, preloaded, with these variables.
     Preloaded(&'static [(&'static str, &'static str)]),
+    /// tapmalloc, preloaded, in the build that asserts its invariants.
+    Asserting,
     /// tapmalloc as a dependency of the witness, and so behind libc, from which it takes over.
     Takeover,
 }
@@ -53,6 +55,7 @@ impl Trial {
                 let run = run.on(Allocator::Tapmalloc).preload(witness);
                 variables.iter().fold(run, set)
             }
+            Setup::Asserting => run.preload(asserting_library()).preload(witness),
             Setup::Takeover => {
                 let witness = Build::shared_object(file("programs/witness.c")).link_tapmalloc();
                 let run = run.preload(witness.compile()).preload("libc.so.6");

@@ -7,10 +7,14 @@ use tapmalloc_harness::{Allocator, Run};
 use crate::comparison::{HOOK_MODES, Setup, compare};
 use crate::support::file;
 
-/// The default, checking, and each hook mode.
+/// The default, checking, asserting, and each hook mode.
 fn setups() -> Vec<Setup> {
     let checking = Setup::Preloaded(&[("TAPMALLOC_CHECK", "1"), ("MALLOC_PERTURB_", "165")]);
-    [&[Setup::Preloaded(&[]), checking], HOOK_MODES].concat()
+    [
+        &[Setup::Preloaded(&[]), checking, Setup::Asserting],
+        HOOK_MODES,
+    ]
+    .concat()
 }
 
 /// Lines that are the same in every run, and in no order.

@@ -1,23 +1,23 @@
-//! Two pools on one arena over a byte buffer, and a record of the blocks that are out.
+//! Two pools on one chunk pool over a byte buffer, and a record of the blocks that are out.
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::vec::Vec;
 
-use crate::arena::{Arena, Chunk, Request};
+use crate::chunk::{Chunk, ChunkPool};
 use crate::fault::Corruption;
 use crate::os::memory::{self, PageRange};
 use crate::slab::class::GRANULE;
-use crate::slab::{Block, Descriptor, Pool, SizeClass, Slab};
+use crate::slab::{Block, Descriptor, SizeClass, Slab, SlabPool};
 
 const SPACE: usize = 64 << 20;
 
 pub(super) struct Bench {
-    arena: Arena,
+    chunks: ChunkPool,
     space: PageRange,
     /// One for each granule. They are used again as they were left, as the heap's are.
     descriptors: PageRange,
-    pools: [Pool; 2],
+    pools: [SlabPool; 2],
     /// The pool and class of each slab, by address.
     slabs: BTreeMap<usize, (usize, SizeClass)>,
     /// By class. Each holds its own address in its first and last words.
@@ -45,14 +45,14 @@ fn describe(space: PageRange, descriptors: PageRange, address: usize) -> Slab {
 
 impl Bench {
     pub(super) fn new() -> Self {
-        let (mut arena, space) = (Arena::new(), memory::map(0, SPACE).unwrap());
+        let (mut chunks, space) = (ChunkPool::new(), memory::map(0, SPACE).unwrap());
         // SAFETY: the range is fresh.
-        unsafe { arena.add(space) };
+        unsafe { chunks.add(space) };
         Self {
-            arena,
+            chunks,
             space,
             descriptors: memory::map(0, SPACE / GRANULE * size_of::<Descriptor>()).unwrap(),
-            pools: [Pool::new(), Pool::new()],
+            pools: [SlabPool::new(), SlabPool::new()],
             slabs: BTreeMap::new(),
             out: std::vec![Vec::new(); SizeClass::SMALL_END],
         }
@@ -77,15 +77,16 @@ impl Bench {
 
     pub(super) fn take(&mut self, pool: usize, class: SizeClass, count: usize) {
         while self.available(pool, class) < count {
-            let tile = Request::tile(class.geometry().bytes as usize);
-            let chunk = self.arena.allocate(tile, 0).unwrap().chunk;
+            let tile = class.geometry().tile();
+            let chunk = self.chunks.allocate(tile, 0).unwrap().chunk();
             let slab = describe(self.space, self.descriptors, chunk.address());
             // SAFETY: the tile is fresh, and this is its descriptor.
             unsafe { self.pools[pool].add(class, chunk, slab, owner(pool, class)) };
             self.slabs.insert(chunk.address(), (pool, class));
         }
         let mut slots = std::vec![MaybeUninit::new(Block::dangling()); count];
-        self.pools[pool].take(class, &mut slots);
+        // SAFETY: that many are available.
+        unsafe { self.pools[pool].take(class, &mut slots) };
         for slot in slots {
             // SAFETY: each slot was given a value above.
             let block = unsafe { slot.assume_init() };
@@ -123,7 +124,7 @@ impl Bench {
         let retire = |chunk: Chunk| {
             assert_eq!(self.slabs.remove(&chunk.address()), Some((pool, class)));
             // SAFETY: the chunk was a slab until now.
-            unsafe { self.arena.free(chunk) };
+            unsafe { self.chunks.free(chunk) };
         };
         let owner = owner(pool, class);
         // SAFETY: the blocks were out, and only those that come back are used again.
@@ -138,7 +139,7 @@ impl Bench {
 
     pub(super) fn try_check(&self) -> Result<(), Corruption> {
         let mut free = [0; 2];
-        self.arena.check(|chunk| {
+        self.chunks.check(|chunk| {
             let (pool, class) = self.slabs[&chunk.address()];
             let slab = describe(self.space, self.descriptors, chunk.address());
             free[pool] += slab.check(chunk, class)?;
@@ -174,7 +175,7 @@ impl Bench {
 
 impl Drop for Bench {
     fn drop(&mut self) {
-        // SAFETY: the arena and the pools go with their memory.
+        // SAFETY: the pools go with their memory.
         unsafe { (memory::unmap(self.space), memory::unmap(self.descriptors)) };
     }
 }

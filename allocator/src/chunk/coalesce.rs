@@ -1,0 +1,104 @@
+//! Freeing and resizing: the operations that join a chunk with its neighbours.
+
+use super::header::{Chunk, FREE, HEADER, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
+use super::layout::ChunkLayout;
+use super::pool::ChunkPool;
+use super::span::Span;
+use crate::fault::Fault;
+
+impl ChunkPool {
+    /// Takes `chunk` back.
+    ///
+    /// # Safety
+    /// `chunk` is in use, came from this pool, and is not used again.
+    #[inline]
+    pub(crate) unsafe fn free(&mut self, chunk: Chunk) {
+        // The headers that a merge swallows, the next chunk's too, become dirty bytes of the body.
+        let all = Span::new(chunk.address(), chunk.address() + chunk.size() + MINIMUM);
+        // SAFETY: the chunk is in use and given up, and all of it counts as dirty.
+        unsafe { self.merge(chunk, all, |_| {}) };
+    }
+
+    /// Lists `chunk` as one with its free neighbours. `swallow` gets each header that this ends.
+    ///
+    /// # Safety
+    /// As for [`free`](Self::free). Once `swallow` has run, the result is zero outside `dirty` and
+    /// the neighbours' dirty spans.
+    #[inline]
+    pub(super) unsafe fn merge(&mut self, chunk: Chunk, mut dirty: Span, swallow: impl Fn(Chunk)) {
+        let (mut first, mut size) = (chunk, chunk.size());
+        let block = chunk.block().addr().get();
+        if chunk.has(FREE) {
+            Fault::DoubleFree.stop(block);
+        }
+        // SAFETY: a header follows every chunk in use. A neighbour is touched only if the flags
+        // say that it is free, and its size is checked against the tag that led to it.
+        unsafe {
+            let next = chunk.offset(size);
+            if next.has(PREVIOUS_FREE) || !next.is_sealed() {
+                Fault::Overflow.stop(block);
+            }
+            if next.has(FREE) {
+                let (next_size, next_dirty) = self.unlist(next);
+                (size, dirty) = (size + next_size, dirty.hull(next_dirty));
+                swallow(next);
+            }
+            if chunk.has(PREVIOUS_FREE) {
+                let distance = chunk.previous_size();
+                if distance > self.totals.free || !distance.is_multiple_of(HEADER) {
+                    Fault::DamagedHeader.stop(block);
+                }
+                first = chunk.back(distance);
+                let (previous_size, previous_dirty) = self.unlist(first);
+                if previous_size != distance {
+                    Fault::DamagedHeader.stop(block);
+                }
+                (size, dirty) = (size + distance, dirty.hull(previous_dirty));
+                // What is left of the header gives a second free away.
+                chunk.set_role(ROLE_FREE);
+                swallow(chunk);
+            }
+            self.list(first, size, dirty.clip(first.body(size)));
+        }
+    }
+
+    /// Makes `chunk` hold a block of `bytes` without moving it. False if the room after it is taken.
+    ///
+    /// # Safety
+    /// `chunk` is in use and came from this pool. Bytes cut off its end are not used again.
+    pub(crate) unsafe fn resize(&mut self, chunk: Chunk, bytes: usize) -> bool {
+        debug_assert!(!chunk.has(FREE) && bytes <= 2 * ChunkLayout::LIMIT);
+        let (old, size) = (chunk.size(), Chunk::size_for(bytes));
+        if size <= old {
+            if old - size >= MINIMUM {
+                // SAFETY: the end of the chunk becomes one of its own, which the caller gave up.
+                unsafe {
+                    let rest = chunk.offset(size);
+                    chunk.set_size(size);
+                    rest.write(old - size, 0, ROLE_FREE);
+                    self.free(rest);
+                }
+            }
+            return true;
+        }
+        // SAFETY: a header follows every chunk in use, and is taken only if it is free and enough.
+        unsafe {
+            let next = chunk.offset(old);
+            let reserved = if self.top == Some(next) { MINIMUM } else { 0 };
+            if !next.has(FREE) || old + next.size() < size + reserved {
+                return false;
+            }
+            let (next_size, dirty) = self.unlist(next);
+            let gained = Span::new(next.address(), chunk.address() + size);
+            let kept = self.keep_front(chunk, old + next_size, size, dirty);
+            chunk.set_size(kept);
+            self.note_use(kept - old, dirty.clip(gained));
+        }
+        true
+    }
+
+    /// True if `chunk`, which is in use, would have room after it once the main segment grew.
+    pub(crate) fn is_last(&self, chunk: Chunk) -> bool {
+        self.top.map(Chunk::address) == Some(chunk.address() + chunk.size())
+    }
+}

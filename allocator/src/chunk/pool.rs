@@ -1,0 +1,301 @@
+//! The pool itself: its totals, and cutting chunks out of its free ones.
+
+use core::ptr::NonNull;
+
+use super::fence::Fence;
+use super::free_lists::FreeLists;
+use super::header::{Chunk, FREE, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
+use super::layout::ChunkLayout;
+use super::span::Span;
+use crate::fault::Fault;
+
+/// Smaller free chunks hold no page worth purging.
+const LEAST_PURGEABLE: usize = 8192;
+/// A larger one with fewer dirty bytes than this counts as clean.
+const LEAST_DIRTY: usize = 4096;
+
+/// A chunk fresh from [`ChunkPool::allocate`].
+pub(crate) struct Allocation {
+    pub(super) chunk: Chunk,
+    /// The bytes that may be resident.
+    pub(super) dirty: Span,
+}
+
+impl Allocation {
+    /// Stands for a chunk of whose contents nothing is known.
+    ///
+    /// # Safety
+    /// The caller has `chunk`, and needs none of its contents.
+    #[inline]
+    pub(crate) unsafe fn used(chunk: Chunk) -> Self {
+        let dirty = chunk.body(chunk.size());
+        Self { chunk, dirty }
+    }
+
+    #[inline]
+    pub(crate) fn chunk(&self) -> Chunk {
+        self.chunk
+    }
+
+    #[inline]
+    pub(crate) fn dirty(&self) -> Span {
+        self.dirty
+    }
+
+    /// The block. If `zeroed`, it is cleared, but for the pages that are known to be zero.
+    #[inline]
+    pub(crate) fn into_block(self, zeroed: bool) -> NonNull<u8> {
+        if zeroed {
+            self.zero();
+        }
+        self.chunk.block()
+    }
+
+    fn zero(&self) {
+        let (chunk, start) = (self.chunk, self.chunk.block().addr().get());
+        let tail = chunk.address() + chunk.size();
+        // SAFETY: all three spans are within the block, which nobody has been given yet.
+        unsafe {
+            chunk.zero(Span::new(start, chunk.address() + MINIMUM));
+            chunk.zero(self.dirty);
+            chunk.zero(Span::new(tail, start + chunk.usable()));
+        }
+    }
+}
+
+/// Byte counts of a pool.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Totals {
+    /// In all segments.
+    pub(crate) mapped: usize,
+    /// The most that `mapped` has been.
+    pub(crate) most_mapped: usize,
+    /// In free chunks.
+    pub(crate) free: usize,
+    /// How many free chunks there are.
+    pub(crate) free_chunks: usize,
+    /// Dirty bytes that could be purged.
+    pub(crate) dirty: usize,
+    /// The least that `dirty` has been since [`ChunkPool::take_unused`].
+    pub(super) unused: usize,
+    /// Clean bytes handed out, ever.
+    pub(crate) fresh: usize,
+}
+
+/// Zero bytes are an empty pool.
+#[repr(C)]
+pub(crate) struct ChunkPool {
+    pub(super) totals: Totals,
+    /// The first and last chunks of the main segment. The last is always free and in no list.
+    pub(super) main: Option<Chunk>,
+    pub(super) top: Option<Chunk>,
+    pub(super) main_end: usize,
+    pub(super) fences: Option<Fence>,
+    /// Free chunks that are dirty, or too small to be anything else.
+    pub(super) dirty_lists: FreeLists,
+    pub(super) clean_lists: FreeLists,
+}
+
+// SAFETY: a pool owns its free chunks, and nothing in them is tied to a thread.
+unsafe impl Send for ChunkPool {}
+
+impl ChunkPool {
+    #[cfg(test)]
+    pub(crate) fn new() -> Self {
+        // SAFETY: each field is a number or an optional pointer, and all zeros is the empty pool.
+        unsafe { core::mem::zeroed() }
+    }
+
+    #[inline]
+    pub(crate) fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    /// The bytes in chunks that are not free.
+    #[inline]
+    pub(crate) fn occupied(&self) -> usize {
+        self.totals.mapped - self.totals.free
+    }
+
+    /// Takes a chunk with `layout` and gives it `role`. `None` if the pool must grow first.
+    #[inline]
+    pub(crate) fn allocate(&mut self, layout: ChunkLayout, role: u8) -> Option<Allocation> {
+        self.allocate_resident(layout, role).or_else(|| {
+            let found = search(&self.clean_lists, layout).or_else(|| self.top_for(layout))?;
+            // SAFETY: the chunk is a free one of this pool, and was found to fit.
+            Some(unsafe { self.take(found, layout, role) })
+        })
+    }
+
+    /// As [`allocate`](Self::allocate), but only from memory that is likely to be resident.
+    #[inline]
+    pub(crate) fn allocate_resident(
+        &mut self,
+        layout: ChunkLayout,
+        role: u8,
+    ) -> Option<Allocation> {
+        // SAFETY: the top and the listed chunks are free, and the one that is taken fits.
+        unsafe {
+            let is_dirty = |top: &Chunk| top.dirty().length() >= layout.size() / 2;
+            let found = search(&self.dirty_lists, layout)
+                .or_else(|| self.top_for(layout).filter(is_dirty))?;
+            Some(self.take(found, layout, role))
+        }
+    }
+
+    #[inline]
+    fn top_for(&self, layout: ChunkLayout) -> Option<Chunk> {
+        (self.top).filter(|&top| layout.lead(top) + layout.size() + MINIMUM <= top.size())
+    }
+
+    /// # Safety
+    /// `from` is a free chunk of this pool that fits `layout`.
+    #[inline]
+    unsafe fn take(&mut self, from: Chunk, layout: ChunkLayout, role: u8) -> Allocation {
+        // SAFETY: the chunk is free, and holds the lead and the size.
+        let allocation = unsafe { self.carve(from, layout.lead(from), layout.size(), role) };
+        self.note_use(allocation.chunk.size(), allocation.dirty);
+        allocation
+    }
+
+    /// Cuts `size` bytes out of `from`, after its first `lead`.
+    ///
+    /// # Safety
+    /// `from` is a free chunk of this pool with that many bytes, and [`MINIMUM`] more if it is the
+    /// top. `lead` is 0 or enough for a chunk.
+    #[inline]
+    pub(super) unsafe fn carve(
+        &mut self,
+        from: Chunk,
+        lead: usize,
+        size: usize,
+        role: u8,
+    ) -> Allocation {
+        debug_assert!(role != ROLE_FREE && lead + size <= from.size());
+        // SAFETY: each part lies within `from`, and the one in use separates the two free ones.
+        unsafe {
+            let (whole, dirty) = self.unlist(from);
+            let chunk = from.offset(lead);
+            let size = self.keep_front(chunk, whole - lead, size, dirty);
+            chunk.write(size, 0, role);
+            if lead > 0 {
+                self.list(from, lead, dirty.clip(from.body(lead)));
+            }
+            let dirty = dirty.clip(chunk.body(size));
+            Allocation { chunk, dirty }
+        }
+    }
+
+    /// Of the `whole` bytes at `chunk`, lists those past the first `size` if they make a chunk.
+    /// Returns how many are left to `chunk`.
+    ///
+    /// # Safety
+    /// The bytes are this pool's and in no list, no free chunk follows, and those past `size` are
+    /// unused and zero outside `dirty`.
+    #[inline]
+    pub(super) unsafe fn keep_front(
+        &mut self,
+        chunk: Chunk,
+        whole: usize,
+        size: usize,
+        dirty: Span,
+    ) -> usize {
+        let rest_size = whole - size;
+        debug_assert!(rest_size >= MINIMUM || chunk.address() + whole != self.main_end);
+        // SAFETY: a header follows the `whole` bytes, unless they end the main segment; and then
+        // enough is left for a top.
+        unsafe {
+            if rest_size < MINIMUM {
+                chunk.offset(whole).set_previous(None);
+                return whole;
+            }
+            let rest = chunk.offset(size);
+            self.list(rest, rest_size, dirty.clip(rest.body(rest_size)));
+        }
+        size
+    }
+
+    /// Accounts for `size` bytes handed out, of which `dirty` were resident.
+    #[inline]
+    pub(super) fn note_use(&mut self, size: usize, dirty: Span) {
+        self.totals.fresh += size.saturating_sub(dirty.length() + MINIMUM);
+        self.totals.unused = self.totals.unused.min(self.totals.dirty);
+    }
+
+    /// Makes the `size` bytes at `chunk` a free chunk.
+    ///
+    /// # Safety
+    /// They are unused bytes of this pool, zero outside `dirty`, and neither neighbour is free.
+    #[inline]
+    pub(super) unsafe fn list(&mut self, chunk: Chunk, size: usize, dirty: Span) {
+        debug_assert!(size >= MINIMUM && dirty == dirty.clip(chunk.body(size)));
+        let counted = purgeable(size, dirty);
+        self.totals.free += size;
+        self.totals.free_chunks += 1;
+        self.totals.dirty += counted;
+        // SAFETY: the chunk is free from here on, and a header follows it unless it is the top.
+        unsafe {
+            chunk.write(size, FREE, ROLE_FREE);
+            chunk.free_fields().dirty.set(dirty);
+            if chunk.address() + size == self.main_end {
+                self.top = Some(chunk);
+            } else {
+                chunk.offset(size).set_previous(Some(size));
+                self.lists_for(size, counted).insert(chunk, size);
+            }
+        }
+    }
+
+    /// Undoes [`list`](Self::list), and returns the chunk's size and dirty span.
+    ///
+    /// # Safety
+    /// `chunk` is a free chunk of this pool, unless the program has damaged it, which is checked.
+    #[inline]
+    pub(super) unsafe fn unlist(&mut self, chunk: Chunk) -> (usize, Span) {
+        // SAFETY: the chunk is free.
+        let (size, dirty) = (chunk.size(), unsafe { chunk.dirty() });
+        if chunk.flags() & (FREE | PREVIOUS_FREE) != FREE || !chunk.is_sealed() {
+            Fault::DamagedHeader.stop(chunk.block().addr().get());
+        }
+        let counted = purgeable(size, dirty);
+        self.totals.free -= size;
+        self.totals.free_chunks -= 1;
+        self.totals.dirty = self.totals.dirty.wrapping_sub(counted);
+        if self.top != Some(chunk) {
+            // SAFETY: `list` chose the same lists, from the same size and span.
+            unsafe { self.lists_for(size, counted).remove(chunk, size) };
+        }
+        (size, dirty)
+    }
+
+    #[inline]
+    fn lists_for(&mut self, size: usize, purgeable: usize) -> &mut FreeLists {
+        if is_clean(size, purgeable) {
+            &mut self.clean_lists
+        } else {
+            &mut self.dirty_lists
+        }
+    }
+}
+
+#[inline]
+fn search(lists: &FreeLists, layout: ChunkLayout) -> Option<Chunk> {
+    let fits = |chunk: Chunk| layout.lead(chunk) + layout.size() <= chunk.size();
+    lists.find(layout.size(), layout.worst_case() - layout.size(), fits)
+}
+
+/// What a free chunk adds to [`Totals::dirty`].
+#[inline]
+pub(super) fn purgeable(size: usize, dirty: Span) -> usize {
+    let length = dirty.length();
+    if size >= LEAST_PURGEABLE && length >= LEAST_DIRTY {
+        length
+    } else {
+        0
+    }
+}
+
+#[inline]
+pub(super) fn is_clean(size: usize, purgeable: usize) -> bool {
+    size >= LEAST_PURGEABLE && purgeable == 0
+}

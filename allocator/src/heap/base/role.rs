@@ -1,0 +1,31 @@
+//! What a chunk in use is for: the `role` byte of its header.
+//!
+//! A medium block has the index of its class, plus [`CACHED`] while it waits in a cache bin or a transfer cache.
+
+use crate::chunk::ROLE_FREE;
+use crate::slab::SizeClass;
+
+/// A block of the program's that has no class.
+pub(crate) const PLAIN: u8 = 0;
+pub(crate) const CACHED: u8 = 0x80;
+pub(crate) const SLAB: u8 = 0x7d;
+/// A thread's cache, an array of pointers for some cache, or free memory that is being purged.
+pub(crate) const INTERNAL: u8 = 0x7e;
+
+static_assertions::const_assert!(SizeClass::END <= SLAB as usize && ROLE_FREE & CACHED != 0);
+
+#[inline(always)]
+pub(crate) fn live(class: SizeClass) -> u8 {
+    class.index() as u8
+}
+
+#[inline(always)]
+pub(crate) fn cached(class: SizeClass) -> u8 {
+    live(class) | CACHED
+}
+
+/// The class of a medium block that the program has.
+#[inline(always)]
+pub(crate) fn class(role: u8) -> Option<SizeClass> {
+    SizeClass::from_index(role.into()).filter(|class| !class.is_small())
+}

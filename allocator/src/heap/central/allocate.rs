@@ -1,0 +1,165 @@
+//! Allocating from an arena: under its lock, and growing it if need be.
+//!
+//! Each arena has a stretch of addresses, far from where the kernel puts mappings, that it asks for
+//! piece by piece and never reserves. So it grows in one piece, as a `brk` heap does. If the kernel
+//! places a piece elsewhere, that becomes a segment of its own.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::arena::Arena;
+use super::prefault::{HUGE_PAGE, UNIT};
+use super::state::ArenaState;
+use super::{retention, table};
+use crate::chunk::{Allocation, ChunkLayout, SEGMENT_OVERHEAD};
+use crate::heap::base::Tag;
+use crate::heap::vm::{page_map, pages};
+use crate::os::memory::PageRange;
+use crate::os::process;
+use crate::slab::Block;
+
+/// An arena grows by half its size, within these bounds.
+const LEAST_STEP: usize = 1 << 20;
+const GREATEST_STEP: usize = 64 << 20;
+/// How many other arenas are asked for resident memory, and the bytes that each keeps.
+const NEIGHBOURS: usize = 8;
+pub(crate) const NEIGHBOUR_KEEPS: usize = 512 << 10;
+
+/// Calls `take` under the lock until it yields, growing the arena for `layout` in between. `None`
+/// when the arena cannot grow. Growth sends events, so handlers may allocate between two calls.
+#[inline(always)]
+pub(crate) fn with_growth<T>(
+    arena: &Arena,
+    layout: impl Fn() -> ChunkLayout,
+    mut take: impl FnMut(&mut ArenaState) -> Option<T>,
+) -> Option<T> {
+    let gauges = &arena.gauges;
+    loop {
+        let mut state = arena.state.try_lock().unwrap_or_else(|| {
+            gauges.was_contended.store(true, Relaxed);
+            arena.state.lock()
+        });
+        let Some(taken) = take(&mut state) else {
+            drop(state);
+            grow(arena, layout())?;
+            continue;
+        };
+        let count = &gauges.allocations;
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+        arena.update_gauges(&state);
+        if state.prefault.is_due(&state.chunks) {
+            gauges.has_grown.store(true, Relaxed);
+        }
+        return Some(taken);
+    }
+}
+
+/// Takes a chunk. Resident memory comes first, even another arena's. Before all that, `instead` is
+/// asked, under the lock of `arena`.
+#[inline(always)]
+pub(crate) fn chunk(
+    arena: &Arena,
+    layout: ChunkLayout,
+    role: u8,
+    mut instead: impl FnMut(&mut ArenaState) -> Option<Allocation>,
+) -> Option<Allocation> {
+    let resident = |state: &mut ArenaState| {
+        Some(instead(state).or_else(|| state.chunks.allocate_resident(layout, role)))
+    };
+    with_growth(arena, || layout, resident)?.or_else(|| fresh_chunk(arena, layout, role))
+}
+
+#[inline(never)]
+fn fresh_chunk(arena: &Arena, layout: ChunkLayout, role: u8) -> Option<Allocation> {
+    let fresh = |state: &mut ArenaState| {
+        state.prefault.note_chunk(layout.worst_case());
+        state.chunks.allocate(layout, role)
+    };
+    borrow_chunk(arena, layout, role).or_else(|| with_growth(arena, || layout, fresh))
+}
+
+/// Takes a resident chunk from another arena than `own`.
+pub(crate) fn borrow_chunk(own: &Arena, layout: ChunkLayout, role: u8) -> Option<Allocation> {
+    let wanted = NEIGHBOUR_KEEPS + layout.worst_case() / 2;
+    let has_plenty = |other: &Arena| other.gauges.dirty.load(Relaxed) >= wanted;
+    let take = |state: &mut ArenaState| state.chunks.allocate_resident(layout, role);
+    borrow(own, has_plenty, take)
+}
+
+/// Tries `take` on each neighbour of `own` that `has_plenty` and is not locked.
+#[inline]
+pub(crate) fn borrow<T>(
+    own: &Arena,
+    has_plenty: impl Fn(&Arena) -> bool,
+    mut take: impl FnMut(&mut ArenaState) -> Option<T>,
+) -> Option<T> {
+    let later = (own.index + 1..u8::MAX).map_while(table::get);
+    let others = (later.chain((0..own.index).rev().map_while(table::get))).take(NEIGHBOURS);
+    others.filter(|other| has_plenty(other)).find_map(|other| {
+        let mut state = other.state.try_lock()?;
+        let taken = take(&mut state)?;
+        other.update_gauges(&state);
+        Some(taken)
+    })
+}
+
+/// Allocates for the heap's own use.
+pub(crate) fn internal(arena: &Arena, bytes: usize, align: usize) -> Option<Block> {
+    let layout = ChunkLayout::block(bytes, align)?;
+    with_growth(arena, || layout, |state| state.allocate_internal(layout))
+}
+
+/// Adds enough to the arena to serve `layout`.
+#[cold]
+pub(crate) fn grow(arena: &Arena, layout: ChunkLayout) -> Option<()> {
+    let (end, mapped) = {
+        let state = arena.state.lock();
+        (state.chunks.main_end(), state.chunks.totals().mapped)
+    };
+    let hint = end.unwrap_or_else(|| first_address(arena.index));
+    let needed = (layout.worst_case() + SEGMENT_OVERHEAD).next_multiple_of(UNIT);
+    let step = (needed + retention::top_pad()).max((mapped / 2).clamp(LEAST_STEP, GREATEST_STEP));
+    let boundary = if mapped == 0 { UNIT } else { HUGE_PAGE };
+    let wanted = (hint + step).next_multiple_of(boundary) - hint;
+    let range = map_segment(hint, wanted).or_else(|| map_segment(hint, needed))?;
+    // SAFETY: the range is freshly mapped, and a layout and the pad together fit a chunk.
+    unsafe { add_segment(arena, range) };
+    pages::announce_mapped(range);
+    Some(())
+}
+
+/// Gives `range` to the arena.
+///
+/// # Safety
+/// The caller owns `range`, which is all zeros, fits a chunk and is covered by the page map.
+pub(crate) unsafe fn add_segment(arena: &Arena, range: PageRange) {
+    debug_assert!((range.address() | range.length).is_multiple_of(UNIT));
+    // SAFETY: the range is the caller's, and becomes this arena's chunks.
+    unsafe {
+        page_map::set(range.address(), range.length, Tag::chunks(arena.index));
+        arena.state.lock().chunks.add(range);
+    }
+}
+
+fn map_segment(hint: usize, length: usize) -> Option<PageRange> {
+    let mut range = pages::map(hint, length)?;
+    if !range.address().is_multiple_of(UNIT) {
+        // SAFETY: the range was just mapped, and nothing has seen it.
+        unsafe { pages::discard(range) };
+        range = pages::map_aligned(length, UNIT, 0)?;
+    }
+    if page_map::cover_for_slabs(range) {
+        return Some(range);
+    }
+    // SAFETY: the range was just mapped, and nothing has seen it.
+    unsafe { pages::discard(range) };
+    None
+}
+
+/// Where arena `index` starts: in the second quarter of the address space, at a random place.
+fn first_address(index: u8) -> usize {
+    let stack = process::auxiliary(libc::AT_RANDOM);
+    let space = stack.clamp(1 << 39, 1 << 47).next_power_of_two();
+    let random = (stack >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
+    let first = space / 4 + (random & (space / 8 - 1));
+    (first + usize::from(index) * (space / 2048)).next_multiple_of(HUGE_PAGE)
+}

@@ -1,0 +1,71 @@
+//! Freeing to the arenas.
+
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use super::arena::Arena;
+use super::table;
+use crate::chunk::Chunk;
+use crate::fault::Fault;
+use crate::heap::vm::page_map;
+use crate::slab::{Block, SizeClass};
+
+/// Returns `blocks` to their arenas. With a `sender`, those of other arenas than that may be left
+/// in a transfer cache; without, all go into their slabs and merge.
+///
+/// # Safety
+/// Each block is a free one of `class`, and is in no cache afterwards.
+#[inline(never)]
+pub(crate) unsafe fn blocks(class: SizeClass, mut blocks: &mut [Block], sender: Option<&Arena>) {
+    while let Some(&first) = blocks.first() {
+        let arena = table::owner(first);
+        // A cache bin may hold blocks that another class lent it.
+        let actual = page_map::tag(first.addr().get()).class();
+        let actual = actual.filter(|actual| actual.stands_in_for(class));
+        let transfers = sender.is_some_and(|own| !ptr::eq(own, arena)) && arena.threads() > 0;
+        // SAFETY: the blocks are free ones of their class, and each goes to one place.
+        let left = arena.free_with(|state| unsafe {
+            match transfers && state.put_transferred(class, blocks) {
+                true => 0,
+                false => state.free_own(actual.unwrap_or(class), blocks),
+            }
+        });
+        if left == blocks.len() {
+            // Its own arena has no slab of this class there: it was freed before, or as another size.
+            Fault::DoubleFree.stop(first.addr().get());
+        }
+        blocks = blocks.get_mut(..left).unwrap_or_default();
+    }
+}
+
+/// # Safety
+/// `chunk` is in use, and is not used again.
+#[inline]
+pub(crate) unsafe fn chunk(chunk: Chunk) {
+    // SAFETY: the chunk is this arena's, and is given up.
+    table::owner(chunk.block()).free_with(|state| unsafe { state.chunks.free(chunk) });
+}
+
+/// # Safety
+/// `block` came from [`allocate::internal`](super::allocate::internal), and is not used again.
+pub(crate) unsafe fn internal(block: Block) {
+    // SAFETY: the block is an internal one of this arena, and is given up.
+    unsafe { table::owner(block).state.lock().free_internal(block) }
+}
+
+/// Empties the transfer caches of an arena, and frees their storage.
+pub(crate) fn drain_transfer_caches(arena: &Arena) {
+    let mut slots = [MaybeUninit::uninit(); 64];
+    let mut state = arena.state.lock();
+    for class in SizeClass::all() {
+        // Others may add blocks meanwhile; those are for the next time.
+        for _ in 0..state.transferred(class).len().div_ceil(slots.len()) {
+            let taken = state.take_transferred(class, &mut slots);
+            drop(state);
+            // SAFETY: they are free blocks of the class, which have just left their cache.
+            unsafe { blocks(class, taken, None) };
+            state = arena.state.lock();
+        }
+        state.free_transfer_storage(class);
+    }
+}

@@ -1,0 +1,161 @@
+//! The fast paths, which serve a call from the thread's cache or pass it on to [`slow`].
+//!
+//! A small `malloc` and `free` together may take 39 instructions, checks and events included; a
+//! test counts them. They take no lock, do no atomic read-modify-write and need no stack frame:
+//! whatever else there is to do is a tail call. That is why those callees are `extern "C"`, which
+//! tells the compiler that they do not unwind.
+
+use super::route::{copy_and_keep, keep, keep_medium};
+use super::{foreign, lookup, resize, slow};
+use crate::chunk::HEADER;
+use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
+use crate::heap::tcache::refill;
+use crate::heap::vm::page_map;
+use crate::slab::{Block, SizeClass};
+use crate::thread::{TagLookup, with_gate};
+
+/// Takes a small block from the thread's cache, if there is one.
+#[inline(always)]
+pub(crate) fn try_allocate(size: usize) -> Option<Block> {
+    with_gate(|gate| gate.bin_for_size(size)?.pop())
+}
+
+#[inline(always)]
+fn try_allocate_medium(size: usize) -> Option<Block> {
+    let class = SizeClass::medium(size)?;
+    with_gate(|gate| refill::pop_medium(gate.open()?, class))
+}
+
+#[inline(always)]
+pub(crate) fn allocate(size: usize) -> Option<Block> {
+    try_allocate(size).or_else(|| allocate_medium(size))
+}
+
+#[inline(never)]
+extern "C" fn allocate_medium(size: usize) -> Option<Block> {
+    try_allocate_medium(size).or_else(|| slow::allocate(size, HEADER, false))
+}
+
+#[inline(always)]
+pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
+    match try_allocate(size).or_else(|| try_allocate_medium(size)) {
+        // SAFETY: the block has that many bytes. `memset` returns it, which makes a tail call.
+        Some(block) => Block::new(unsafe { libc::memset(block.as_ptr().cast(), 0, size) }.cast()),
+        None => slow::allocate(size, HEADER, true),
+    }
+}
+
+/// Allocates with an alignment that is a power of two.
+#[inline(always)]
+pub(crate) fn allocate_aligned(size: usize, align: usize) -> Option<Block> {
+    // A size that wraps to 0 finds the bin that is always empty.
+    try_allocate(size.wrapping_add(align - 1) & !(align - 1))
+        .or_else(|| slow::allocate(size, align, false))
+}
+
+/// # Safety
+/// `pointer` is null or a live block, and is not used again.
+#[inline(always)]
+pub(crate) unsafe fn free(pointer: *mut u8) {
+    // SAFETY: the block is given up, and the bin is the one for its tag. Null has no tag.
+    with_gate(|gate| unsafe {
+        match page_map::look_up(pointer.addr(), gate) {
+            None => _ = Block::new(pointer).map(|block| foreign::free(block)),
+            Some(tag) => match tag.own_bin() {
+                Some(bin) => keep(Block::new_unchecked(pointer), &bin),
+                None => free_other(pointer, tag),
+            },
+        }
+    });
+}
+
+/// Frees what is not a small block for the thread's own bins.
+///
+/// # Safety
+/// As for [`free`], and `lookup` is that of the pointer.
+#[inline(never)]
+unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
+    let tag = Tag::of_lookup(lookup);
+    // SAFETY: the block is given up, to the bin for its class. Null has no tag, and so no class.
+    unsafe {
+        if let Some(cache) = lookup.open() {
+            if let Some(class) = tag.class() {
+                return keep(Block::new_unchecked(pointer), cache.remote_bin(class));
+            }
+            if let Some((chunk, class)) = lookup::medium(pointer, tag) {
+                return keep_medium(cache, class, chunk);
+            }
+        }
+        Block::new(pointer).map(|block| slow::free(block, lookup, UNSIZED));
+    }
+}
+
+/// Frees a block that was allocated with `size` and no special alignment, without looking it up.
+///
+/// # Safety
+/// As for [`free`], and the block was last sized to be freed by [`FreedBy::Size`].
+#[inline(always)]
+pub(crate) unsafe fn free_exact(block: Block, size: usize) {
+    // SAFETY: the block is given up, and is of the class that its size has.
+    with_gate(|gate| unsafe {
+        match gate.bin_for_size(size) {
+            Some(bin) => keep(block, &bin),
+            None => free_sized(block.as_ptr(), size),
+        }
+    });
+}
+
+/// As [`free`]. When checking, stops the program unless the block was asked for with `size`.
+///
+/// # Safety
+/// As for [`free`].
+#[inline(never)]
+pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
+    // SAFETY: the block is given up, and the lookup is its own.
+    with_gate(|gate| unsafe {
+        if gate.open().is_none()
+            && let Some(block) = Block::new(pointer)
+            && let Some(lookup) = page_map::look_up(pointer.addr(), gate)
+        {
+            return slow::free(block, lookup, size);
+        }
+        free(pointer);
+    });
+}
+
+/// Makes `block` hold `size` bytes, moving it if need be. `None` leaves it as it was.
+///
+/// # Safety
+/// `block` is live and aligned to `align`, and only the result is used if there is one.
+#[inline(always)]
+pub(crate) unsafe fn reallocate(
+    block: Block,
+    size: usize,
+    align: usize,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    // SAFETY: the old block is given up to its own bin, and both hold the bytes that are copied.
+    with_gate(|gate| unsafe {
+        if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
+            && let Some(bin) = lookup.own_bin()
+            && let Some(class) = Tag::of_lookup(lookup).class()
+            && align <= HEADER
+            && !bin.has_on_top(block)
+        {
+            if resize::small_stays(class, Request::new(size, align, false), freed_by) {
+                return Some(block);
+            }
+            let ample = resize::small_successor(class, size, freed_by);
+            if let Some(new) = gate.bin_for_size(ample).and_then(|bin| bin.pop()) {
+                let bytes = class.small_size().min(size);
+                if !bin.push(block) {
+                    return copy_and_keep(new, block, bytes, &bin);
+                }
+                // A block in a bin is left as it is, so the copy can come last, as a tail call.
+                let new = libc::memcpy(new.as_ptr().cast(), block.as_ptr().cast(), bytes);
+                return Block::new(new.cast());
+            }
+        }
+        slow::reallocate(block, size, align, freed_by)
+    })
+}

@@ -1,0 +1,204 @@
+//! Each call with every instrument that is on wrapped around it.
+
+use super::events;
+use crate::chunk::HEADER;
+use crate::config::Key;
+use crate::fault::Fault;
+use crate::heap::base::{FreedBy, Mode, Request, UNSIZED, canary};
+use crate::heap::front::lookup::Located;
+use crate::heap::front::{foreign, resize, route};
+use crate::heap::init;
+use crate::hub::profiler::Call;
+use crate::slab::Block;
+
+/// Whether to send events for a call that frees `old` and allocates `size` bytes, where it does.
+#[inline(always)]
+fn begin_report(mode: Mode, old: Option<Block>, size: Option<usize>) -> bool {
+    let is_unpicked = |size| events::unless_sampled(size, || Some(())).is_some();
+    let is_skipped = || {
+        old.is_none_or(|old| events::skips_free(old.addr().get())) && size.is_none_or(is_unpicked)
+    };
+    let reports = mode.contains(Mode::EVENTS) && !(mode.contains(Mode::SAMPLED) && is_skipped());
+    if reports && size.is_some() {
+        events::allocating();
+    }
+    reports
+}
+
+/// What to ask the heap for. A block with a class is zeroed only after its stamp has been read.
+#[inline(always)]
+fn padded(mode: Mode, mut request: Request) -> Request {
+    if mode.contains(Mode::CHECK) {
+        request.size = canary::padded(request.size);
+        request.zeroed &= request.class().is_none();
+    }
+    request
+}
+
+fn perturbation() -> u8 {
+    Key::Perturb.get().unwrap_or(0) as u8
+}
+
+#[inline(never)]
+pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block> {
+    // The very first call comes here too, and has the settings read before it looks at the mode.
+    let mode = init::with_cache(|_| Mode::current());
+    let request = Request::new(size, align, zeroed);
+    let reports = begin_report(mode, None, Some(size));
+    let call = match (zeroed, align) {
+        (true, _) => Call::CALLOC,
+        (_, ..=HEADER) => Call::MALLOC,
+        _ => Call::MEMALIGN,
+    };
+    let allocate = || route::allocate(padded(mode, request));
+    let block = (call.measure(mode.contains(Mode::COUNTED), allocate)).or_else(route::fail)?;
+    // SAFETY: the block was just allocated for the padded request.
+    unsafe { prepare(mode, block, request) };
+    if reports {
+        events::allocated(block, size, zeroed);
+    }
+    Some(block)
+}
+
+/// Checks a new block, fills it and gives it its canary.
+///
+/// # Safety
+/// `block` was just allocated for the padded `request`, or a larger one.
+#[inline(always)]
+unsafe fn prepare(mode: Mode, block: Block, request: Request) {
+    // SAFETY: the block is live, has room for the canary, and nobody has seen it yet.
+    unsafe {
+        if mode.contains(Mode::CHECK) {
+            let located = Located::at(block, Fault::UseOfFreed);
+            let usable = located.usable();
+            if matches!(located, Located::Small(..) | Located::Chunk(_, Some(_))) {
+                canary::verify_free(block, usable);
+                if request.zeroed {
+                    block.write_bytes(0, request.size);
+                }
+            }
+            canary::arm(block, usable, request.size);
+        }
+        if mode.contains(Mode::PERTURB) && !request.zeroed {
+            block.write_bytes(!perturbation(), request.size);
+        }
+    }
+}
+
+/// The bytes of `block` that the program may use, after checking it. `freed` is the fault to name
+/// if it has been freed.
+///
+/// # Safety
+/// `block` is `located`.
+#[inline(always)]
+pub(in crate::heap::front) unsafe fn usable_size(
+    mode: Mode,
+    block: Block,
+    located: Located,
+    freed: Fault,
+) -> usize {
+    // SAFETY: a canary is read only at the start of one of our blocks, and all were padded.
+    unsafe {
+        let address = block.addr().get();
+        match located {
+            _ if !mode.contains(Mode::CHECK) => located.usable(),
+            Located::Foreign(_) => located.usable(),
+            Located::Small(class, _) if class.geometry().index_at(address).is_none() => {
+                Fault::InteriorPointer.stop(address)
+            }
+            _ => canary::verify_live(block, located.usable(), freed),
+        }
+    }
+}
+
+/// Frees `block`, which the program says has `claimed` bytes.
+///
+/// # Safety
+/// `block` is live, and is not used again.
+#[inline(never)]
+pub(crate) unsafe extern "C" fn free(block: Block, claimed: usize) {
+    // SAFETY: the block is live until it is discarded.
+    unsafe {
+        let (mode, located) = (Mode::current(), Located::at(block, Fault::DoubleFree));
+        if let Located::Foreign(_) = located {
+            return foreign::free(block);
+        }
+        let size = usable_size(mode, block, located, Fault::DoubleFree);
+        if mode.contains(Mode::CHECK) && claimed != UNSIZED && claimed != size {
+            Fault::WrongSize.stop(block.addr().get());
+        }
+        if begin_report(mode, Some(block), None) {
+            events::freeing(block, size);
+        }
+        let discard = || discard(mode, block, located, size);
+        Call::FREE.measure(mode.contains(Mode::COUNTED), discard);
+    }
+}
+
+/// # Safety
+/// The program has given up `block`, which is `located`, and `size` bytes of it were the program's.
+#[inline(always)]
+unsafe fn discard(mode: Mode, block: Block, located: Located, size: usize) {
+    // SAFETY: the block is given up, and each write is within it.
+    unsafe {
+        if !matches!(located, Located::Direct(_)) {
+            if mode.contains(Mode::PERTURB) {
+                block.write_bytes(perturbation(), size);
+            }
+            if mode.contains(Mode::CHECK) {
+                canary::stamp_free(block, located.usable());
+            }
+        }
+        init::with_cache(|cache| route::free(cache, block, located));
+    }
+}
+
+/// # Safety
+/// `block` is live, and only the result is used if there is one.
+#[inline(never)]
+pub(crate) unsafe fn reallocate(
+    block: Block,
+    request: Request,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    let (mode, size) = (Mode::current(), request.size);
+    // SAFETY: the old block is live until it is discarded, and each write is within what its block
+    // was sized for.
+    unsafe {
+        let located = Located::at(block, Fault::UseOfFreed);
+        if let Located::Foreign(_) = located {
+            return foreign::reallocate(block, size, &|| allocate(size, HEADER, false));
+        }
+        Call::REALLOC.measure(mode.contains(Mode::COUNTED), || {
+            let reports = begin_report(mode, Some(block), Some(size));
+            let padded = padded(mode, request);
+            let old_size = usable_size(mode, block, located, Fault::UseOfFreed);
+            if reports {
+                events::resizing(block, old_size);
+            }
+            let report = |new| reports.then(|| events::reallocated(block, new, size));
+            let without_copy = |new: Block| {
+                if mode.contains(Mode::CHECK) {
+                    canary::arm(new, Located::at(new, Fault::UseOfFreed).usable(), size);
+                }
+                report(new);
+                new
+            };
+            let stayed = (size == old_size && mode.contains(Mode::CHECK)).then_some(block);
+            // A mapping that moved could be reused by another thread before the event was sent.
+            let resize = || resize::without_copy(block, located, padded, freed_by, !reports);
+            if let Some(new) = stayed.or_else(resize) {
+                return Some(without_copy(new));
+            }
+            let usable = located.usable();
+            let Some(new) = resize::successor(usable, padded) else {
+                return resize::can_stay(usable, padded, freed_by).then(|| without_copy(block));
+            };
+            prepare(mode, new, request);
+            new.copy_from_nonoverlapping(block, old_size.min(size));
+            report(new);
+            discard(mode, block, located, old_size);
+            Some(new)
+        })
+    }
+}

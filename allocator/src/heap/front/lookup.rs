@@ -1,0 +1,89 @@
+//! From a pointer to the kind of block that it is, with the checks that are always on.
+
+use super::foreign;
+use crate::chunk::{Chunk, HEADER};
+use crate::fault::Fault;
+use crate::heap::base::{Tag, role};
+use crate::heap::direct::Direct;
+use crate::heap::vm::page_map;
+use crate::slab::{Block, SizeClass};
+
+/// A block that the program has.
+#[derive(Clone, Copy)]
+pub(super) enum Located {
+    Small(SizeClass, Tag),
+    /// With its class, if it is a medium block.
+    Chunk(Chunk, Option<SizeClass>),
+    Direct(Direct),
+    /// Not this heap's.
+    Foreign(Block),
+}
+
+impl Located {
+    /// Stops the program if `block` is in this heap and plainly no live block. `freed` is the fault
+    /// to name for one that has been freed.
+    ///
+    /// # Safety
+    /// If `block` is in this heap, its pages stay mapped while the result is used.
+    #[inline(always)]
+    pub(super) unsafe fn at(block: Block, freed: Fault) -> Self {
+        let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
+        if let Some(class) = tag.class() {
+            return Self::Small(class, tag);
+        }
+        if !tag.is_chunks() {
+            // SAFETY: this is the block's tag, and its pages stay mapped.
+            return unsafe { Direct::find(block, tag) }.map_or(Self::Foreign(block), Self::Direct);
+        }
+        if !address.is_multiple_of(HEADER) {
+            Fault::InteriorPointer.stop(address);
+        }
+        // SAFETY: the block is aligned and in an arena, whose segments start with a header.
+        let chunk = unsafe { Chunk::of_block(block) };
+        if !chunk.is_sealed() {
+            Fault::DamagedHeader.stop(address);
+        }
+        let (role, class) = (chunk.role(), role::class(chunk.role()));
+        if class.is_none() && role != role::PLAIN {
+            freed.stop(address);
+        }
+        Self::Chunk(chunk, class)
+    }
+
+    /// The bytes of the block that can be written.
+    ///
+    /// # Safety
+    /// The block is live.
+    #[inline(always)]
+    pub(super) unsafe fn usable(self) -> usize {
+        match self {
+            Self::Small(class, _) => class.size(),
+            Self::Chunk(chunk, _) => chunk.usable(),
+            Self::Direct(direct) => direct.usable(),
+            // SAFETY: the block is live.
+            Self::Foreign(block) => unsafe { foreign::usable_size(block) },
+        }
+    }
+}
+
+/// The chunk and class of `pointer`, if it is a live medium block. [`Located::at`] tells what is
+/// wrong with one that is not.
+///
+/// # Safety
+/// As for [`Located::at`], and `tag` is that of the pointer.
+#[inline(always)]
+pub(super) unsafe fn medium(pointer: *mut u8, tag: Tag) -> Option<(Chunk, SizeClass)> {
+    if !tag.is_chunks() || !pointer.addr().is_multiple_of(HEADER) {
+        return None;
+    }
+    // SAFETY: the pointer is aligned and in an arena, whose segments start with a header.
+    let chunk = unsafe { Chunk::of_block(Block::new_unchecked(pointer)) };
+    let class = role::class(chunk.role())?;
+    chunk.is_sealed().then_some((chunk, class))
+}
+
+/// True if `address` is in an arena, or is that of a direct map's block. Any address will do.
+pub(crate) fn owns(address: usize) -> bool {
+    let tag = page_map::tag(address);
+    tag.class().is_some() || tag.is_chunks() || tag.is_direct_at(address)
+}

@@ -1,0 +1,210 @@
+//! Where each size comes from and goes to, whatever the state of the gate.
+//!
+//! The layers below only note that upkeep is due. It is from here that `reclaim` is called to do it.
+
+use super::foreign;
+use super::lookup::Located;
+use crate::chunk::{Allocation, Chunk, ChunkLayout, HEADER};
+use crate::config::Key;
+use crate::heap::base::{Request, role};
+use crate::heap::central::{Arena, allocate, free, huge_pages, table};
+use crate::heap::tcache::{binding, flush, refill};
+use crate::heap::vm::pages::Caller;
+use crate::heap::{direct, init, reclaim};
+use crate::os::errno;
+use crate::slab::{Block, SizeClass};
+use crate::thread::{self, Cache, CacheBin};
+
+/// Allocates. `None` only after all free memory has been given back or tried.
+#[inline(always)]
+pub(super) fn allocate(request: Request) -> Option<Block> {
+    init::with_cache(|cache| {
+        if let Some(cache) = cache
+            && let Some(class) = request.class()
+            && let Some(block) = match class.is_small() {
+                true => cache.bin(class).pop(),
+                false => refill::pop_medium(cache, class),
+            }
+        {
+            // SAFETY: the block was just allocated, in the request's class.
+            return Some(unsafe { zero_if_asked(block, request) });
+        }
+        let arena = cache.map_or(table::first(), binding::arena_of);
+        from_arena(cache, arena, request).or_else(|| last_resort(request))
+    })
+}
+
+/// What a call returns when there is no memory.
+#[cold]
+pub(super) fn fail() -> Option<Block> {
+    errno::set(libc::ENOMEM);
+    None
+}
+
+#[cold]
+fn last_resort(request: Request) -> Option<Block> {
+    isize::try_from(request.size.checked_add(request.align)?).ok()?;
+    reclaim::trim(Caller::Allocating, 0);
+    table::all().find_map(|arena| from_arena(None, arena, request))
+}
+
+#[inline(never)]
+fn from_arena(cache: Option<&Cache>, arena: &Arena, request: Request) -> Option<Block> {
+    let block = match (request.class(), cache) {
+        (None, _) => large(arena, request),
+        (Some(class), _) if !class.is_small() => refill::medium(cache, arena, class, request),
+        // SAFETY: each block was just allocated, in the request's class.
+        (Some(class), cache) => unsafe {
+            let refill = |cache| refill::small(cache, arena, class);
+            let block = cache.map_or_else(|| refill::one_small(arena, class), refill);
+            block.map(|block| zero_if_asked(block, request))
+        },
+    };
+    reclaim::after_allocation(cache, arena);
+    block
+}
+
+/// # Safety
+/// `block` was just allocated, with at least the request's size.
+#[inline(always)]
+unsafe fn zero_if_asked(block: Block, request: Request) -> Block {
+    if request.zeroed {
+        // SAFETY: the block has that many bytes, which nobody has seen yet.
+        unsafe { block.write_bytes(0, request.size) }
+    }
+    block
+}
+
+/// A block that has no class: a plain chunk or a direct map.
+#[inline(never)]
+fn large(arena: &Arena, request: Request) -> Option<Block> {
+    let reach = request.size.checked_add(request.align)?;
+    isize::try_from(reach).ok()?;
+    let layout = ChunkLayout::block(request.size, request.align);
+    let finish = |allocation: Allocation| {
+        let (block, dirty) = (allocation.chunk().block(), allocation.dirty());
+        if !request.zeroed {
+            huge_pages::offer_to_chunk(block, request.size, dirty);
+        }
+        allocation.into_block(request.zeroed)
+    };
+    if reach - request.align.min(HEADER) >= direct::threshold() || layout.is_none() {
+        if let Some(resident) = layout.and_then(|layout| resident_chunk(arena, layout)) {
+            return Some(finish(resident));
+        }
+        if let Some(block) = direct::allocate(request) {
+            reclaim::make_way(request.size);
+            return Some(block);
+        }
+    }
+    allocate::chunk(arena, layout?, role::PLAIN, |_| None).map(finish)
+}
+
+/// Resident free memory serves even above the threshold, unless the user has set one.
+#[cold]
+fn resident_chunk(arena: &Arena, layout: ChunkLayout) -> Option<Allocation> {
+    if Key::MmapThreshold.get().is_some() {
+        return None;
+    }
+    let own = (arena.state.lock().chunks).allocate_resident(layout, role::PLAIN);
+    own.or_else(|| allocate::borrow_chunk(arena, layout, role::PLAIN))
+}
+
+/// # Safety
+/// The program has given up `block`, which is `located`.
+#[inline(always)]
+pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located) {
+    // SAFETY: the block is given up, and each arm takes the kind of block that it is.
+    unsafe {
+        match (located, cache) {
+            (Located::Small(class, tag), Some(cache)) => {
+                keep(block, cache.bin_for_slab(class, tag.bits()));
+            }
+            (Located::Small(class, _), None) => free::blocks(class, &mut [block], None),
+            (Located::Chunk(chunk, Some(class)), Some(cache)) => keep_medium(cache, class, chunk),
+            (Located::Chunk(chunk, _), _) => free_chunk(chunk, cache),
+            (Located::Direct(direct), _) => direct.free(),
+            (Located::Foreign(_), _) => foreign::free(block),
+        }
+    }
+}
+
+/// # Safety
+/// The program has given up the block of `chunk`.
+#[inline(never)]
+unsafe extern "C" fn free_chunk(chunk: Chunk, cache: Option<&Cache>) {
+    // SAFETY: the chunk is in use, and given up.
+    unsafe { free::chunk(chunk) };
+    reclaim::after_free(cache);
+}
+
+/// Keeps `block` in `bin`.
+///
+/// # Safety
+/// The program has given `block` up, and `bin` is the calling thread's for it.
+#[inline(always)]
+pub(super) unsafe fn keep(block: Block, bin: &CacheBin) {
+    // SAFETY: the block is given up, and of the bin's class.
+    unsafe {
+        if !bin.push(block) {
+            overflow(block, bin);
+        }
+    }
+}
+
+/// # Safety
+/// Both blocks hold `bytes`, and `old` is given up as for [`keep`].
+#[inline(never)]
+pub(super) unsafe extern "C" fn copy_and_keep(
+    new: Block,
+    old: Block,
+    bytes: usize,
+    bin: &CacheBin,
+) -> Option<Block> {
+    // SAFETY: both hold the bytes, and `bin` is the one for `old`.
+    unsafe {
+        new.copy_from_nonoverlapping(old, bytes);
+        keep(old, bin);
+    }
+    Some(new)
+}
+
+/// Keeps a medium block, whichever arena it is from.
+///
+/// # Safety
+/// The program has given up the block of `chunk`, which is of `class`.
+#[inline(always)]
+pub(super) unsafe fn keep_medium(cache: &Cache, class: SizeClass, chunk: Chunk) {
+    let room = cache.medium_room.get().wrapping_sub(class.size() as isize);
+    cache.medium_room.set(room);
+    // SAFETY: the chunk is given up, and goes to the bin of its class.
+    unsafe {
+        chunk.set_role(role::cached(class));
+        if room < 0 || !cache.bin(class).push(chunk.block()) {
+            overflow(chunk.block(), cache.bin(class));
+        }
+    }
+}
+
+/// The slow path of a `free` to a cache bin that is full or out of credit.
+///
+/// # Safety
+/// As for [`keep`].
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
+    thread::with_cache(|cache| {
+        // SAFETY: a thread that has a bin has a cache.
+        let class = flush::make_room(unsafe { cache.unwrap_unchecked() }, bin, block);
+        reclaim::after_free(cache);
+        // The block goes in last, so that it is on top if it is freed again at once.
+        bin.renew_credit();
+        // SAFETY: the block is given up, and of the bin's class.
+        unsafe {
+            if !bin.push(block) {
+                bin.renew_credit();
+                free::blocks(class, &mut [block], None);
+            }
+        }
+    });
+}

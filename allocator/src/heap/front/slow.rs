@@ -1,0 +1,86 @@
+//! The slow path of each call. This is the one place where instruments enter: they wrap the same
+//! steps that a call otherwise takes directly.
+
+use super::instrument::{checked, general, sampled};
+use super::lookup::Located;
+use super::{resize, route};
+use crate::chunk::HEADER;
+use crate::fault::Fault;
+use crate::heap::base::{FreedBy, Mode, Request};
+use crate::heap::init;
+use crate::slab::Block;
+use crate::thread::TagLookup;
+
+#[inline(always)]
+pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block> {
+    #[inline(never)]
+    extern "C" fn plain(size: usize, align: usize, zeroed: bool) -> Option<Block> {
+        route::allocate(Request::new(size, align, zeroed)).or_else(route::fail)
+    }
+    match Mode::current() {
+        Mode::CHECK if align <= HEADER && !zeroed => checked::allocate(size),
+        Mode::PLAIN => plain(size, align, zeroed),
+        Mode::SAMPLING if align <= HEADER && !zeroed => sampled::allocate(size),
+        _ => general::allocate(size, align, zeroed),
+    }
+}
+
+/// Frees a block that the program says has `size` bytes, unless that is `UNSIZED`.
+///
+/// # Safety
+/// `block` is live and not used again, and `lookup` is its own.
+#[inline(always)]
+pub(super) unsafe fn free(block: Block, lookup: TagLookup<'_>, size: usize) {
+    #[inline(never)]
+    unsafe extern "C" fn plain(block: Block) {
+        // SAFETY: the block is live and given up.
+        unsafe {
+            let located = Located::at(block, Fault::DoubleFree);
+            init::with_cache(|cache| route::free(cache, block, located));
+        }
+    }
+    // SAFETY: the block is live and given up, and each callee is the one for the mode.
+    unsafe {
+        match Mode::current() {
+            Mode::CHECK => checked::free(block, lookup, size),
+            Mode::PLAIN => plain(block),
+            Mode::SAMPLING => sampled::free(block, lookup),
+            _ => general::free(block, size),
+        }
+    }
+}
+
+/// # Safety
+/// `block` is live and aligned to `align`, and only the result is used if there is one.
+#[inline(never)]
+pub(super) unsafe extern "C" fn reallocate(
+    block: Block,
+    size: usize,
+    align: usize,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    let request = Request::new(size, align, false);
+    // SAFETY: the block is live, and the caller goes on with the result.
+    unsafe {
+        match Mode::current() {
+            Mode::PLAIN => resize::reallocate(block, request, freed_by),
+            Mode::SAMPLING => sampled::reallocate(block, request, freed_by),
+            _ => general::reallocate(block, request, freed_by),
+        }
+    }
+    .or_else(route::fail)
+}
+
+/// # Safety
+/// `block` is live.
+#[inline]
+pub(crate) unsafe fn usable_size(block: Block) -> usize {
+    // SAFETY: the block is live.
+    unsafe {
+        let located = Located::at(block, Fault::UseOfFreed);
+        match Mode::current() {
+            Mode::PLAIN => located.usable(),
+            mode => general::usable_size(mode, block, located, Fault::UseOfFreed),
+        }
+    }
+}

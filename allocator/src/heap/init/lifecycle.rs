@@ -1,0 +1,141 @@
+//! The start and end of the heap in a process, and of a cache in a thread.
+//!
+//! The first call may come from the loader or from inside libc, so starting allocates nothing, and
+//! whatever may allocate finds the heap usable without a cache.
+
+use core::ffi::{c_char, c_int, c_void};
+use core::ptr;
+use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
+
+use super::fork;
+use crate::config::{self, Key};
+use crate::event::heaps::{Heap, Visit};
+use crate::heap::base::Mode;
+use crate::heap::inspect::stats;
+use crate::heap::tcache::lifetime;
+use crate::heap::{direct, reclaim};
+use crate::hub;
+use crate::os::process::Environment;
+use crate::os::{errno, line, object, time};
+use crate::thread::{self, Cache};
+
+/// The key whose destructor tells of a thread's exit, unless libc had none left.
+static STARTED: spin::Once<Option<libc::pthread_key_t>> = spin::Once::new();
+
+type Strings = *const *const c_char;
+
+// Early, so that our fork handlers are registered before others and run closest to the fork.
+#[used]
+#[unsafe(link_section = ".init_array.00001")]
+static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array.00001")]
+static AT_EXIT: extern "C" fn() = at_exit;
+
+unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
+    // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
+    config::load(unsafe { Environment::from_raw(environment) });
+    start();
+    if Key::Check.is_on() && !Mode::CHECK.is_on() {
+        let reason = "a block was allocated before it could be read";
+        line::report(format_args!("TAPMALLOC_CHECK is ignored: {reason}"));
+    }
+    fork::register();
+    object::pin();
+}
+
+extern "C" fn at_exit() {
+    if Key::Stats.is_on() {
+        stats::summarise();
+    }
+}
+
+/// Reads the settings, the first time. Any function of libc's that this calls may have a wrapper
+/// that allocates; such a call is served without a cache.
+fn start() -> Option<libc::pthread_key_t> {
+    static HAS_SERVED_A_WRAPPER: AtomicBool = AtomicBool::new(false);
+    if let Some(key) = STARTED.get() {
+        return *key;
+    }
+    if thread::forbid_cache(true) {
+        HAS_SERVED_A_WRAPPER.store(true, Relaxed);
+        return None;
+    }
+    let key = *STARTED.call_once(|| {
+        config::load(Environment::current());
+        Mode::CHECK.turn(Key::Check.is_on() && !HAS_SERVED_A_WRAPPER.load(Relaxed));
+        Mode::PERTURB.turn(Key::Perturb.is_on());
+        Mode::COUNTED.turn(Key::PerfCounter.is_on());
+        time::bind();
+        (hub::get().attach)(&HEAP);
+        Mode::UNSTARTED.turn(false);
+        let mut key = 0;
+        // SAFETY: `key` is writable, and this object is never unloaded.
+        (unsafe { libc::pthread_key_create(&raw mut key, Some(at_thread_exit)) } == 0)
+            .then_some(key)
+    });
+    thread::forbid_cache(false);
+    key
+}
+
+/// Applies a call of `mallopt`.
+pub(crate) fn set_parameter(parameter: c_int, value: c_int) {
+    start();
+    config::set_parameter(parameter, value);
+    Mode::PERTURB.turn(Key::Perturb.is_on());
+}
+
+/// Lends `work` the calling thread's cache, made now if it has none and may have one.
+#[inline(always)]
+pub(crate) fn with_cache<T>(work: impl FnOnce(Option<&Cache>) -> T) -> T {
+    if thread::with_cache(|cache| cache.is_none()) {
+        start_thread();
+    }
+    thread::with_cache(work)
+}
+
+#[cold]
+#[inline(never)]
+fn start_thread() {
+    let key = start();
+    if thread::forbid_cache(true) {
+        return;
+    }
+    if let Some(key) = key.filter(|_| lifetime::create().is_some()) {
+        // SAFETY: the key exists. Any value but null has its destructor run.
+        errno::preserve(|| unsafe { libc::pthread_setspecific(key, ptr::dangling()) });
+    }
+    thread::forbid_cache(false);
+}
+
+extern "C" fn at_thread_exit(_value: *mut c_void) {
+    thread::forbid_cache(true);
+    // SAFETY: libc runs this at the end of the thread, outside any call of the heap.
+    unsafe { lifetime::destroy() };
+    reclaim::after_thread_exit();
+}
+
+/// What the process's events need from the heap.
+static HEAP: Heap = Heap {
+    next: AtomicPtr::new(ptr::null_mut()),
+    report_blocks,
+    each_mapping,
+    catch_up,
+};
+
+extern "C" fn report_blocks(on: bool) {
+    #[cfg(feature = "record")]
+    Mode::SAMPLED.turn(on && crate::record::thinning::is_possible());
+    Mode::EVENTS.turn(on);
+}
+
+unsafe extern "C" fn each_mapping(visit: Visit, context: *mut c_void) {
+    // SAFETY: the caller gave that context for `visit`.
+    stats::each_mapping(|range| unsafe { visit(range.address(), range.end(), context) });
+}
+
+extern "C" fn catch_up() {
+    direct::unmap_deferred();
+    reclaim::after_free(None);
+}

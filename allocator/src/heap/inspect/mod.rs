@@ -1,0 +1,7 @@
+//! Looking at the heap without changing it.
+
+mod check;
+pub(crate) mod stats;
+
+pub use self::check::check;
+pub use self::stats::{Stats, stats};

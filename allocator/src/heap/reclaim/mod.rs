@@ -1,0 +1,8 @@
+//! Keeping RSS down: when free pages go back to the kernel, and how.
+
+mod decay;
+mod purge;
+mod reuse;
+
+pub(crate) use self::decay::{after_free, after_thread_exit, make_way, trim};
+pub(crate) use self::reuse::after_allocation;

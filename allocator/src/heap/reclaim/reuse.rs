@@ -1,0 +1,41 @@
+//! What a thread does when its arena has been taking fresh pages: it looks for resident ones to use
+//! first, and gets the next fresh ones ready. Nothing here releases pages or sends an event.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::heap::central::{Arena, free};
+use crate::heap::tcache::{binding, gc};
+use crate::thread::Cache;
+
+/// Acts on what an allocation from `arena` has noted in its gauges.
+#[inline]
+pub(crate) fn after_allocation(cache: Option<&Cache>, arena: &Arena) {
+    if arena.gauges.was_contended.load(Relaxed) {
+        arena.gauges.was_contended.store(false, Relaxed);
+        cache.into_iter().for_each(binding::avoid_contention);
+    }
+    if arena.gauges.has_grown.load(Relaxed) {
+        after_growth(cache, arena);
+    }
+}
+
+#[cold]
+fn after_growth(cache: Option<&Cache>, arena: &Arena) {
+    let mut guard = arena.state.lock();
+    let state = &mut *guard;
+    arena.gauges.has_grown.store(false, Relaxed);
+    state.retention.note_growth();
+    let (plan, in_transfer) = (state.prefault.plan(&state.chunks), state.in_transfer);
+    let tolerated = (256 << 10) + state.chunks.occupied() / 64;
+    drop(guard);
+    if in_transfer > tolerated {
+        free::drain_transfer_caches(arena);
+    }
+    if let Some(cache) = cache {
+        gc::flush_surplus(cache, tolerated);
+        if binding::follow_spare_memory(cache, arena) {
+            return;
+        }
+    }
+    plan.into_iter().for_each(|plan| plan.run());
+}

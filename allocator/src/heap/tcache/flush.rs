@@ -1,0 +1,83 @@
+//! Sending blocks from a thread's cache back to the arenas.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::binding::arena_of;
+use super::storage;
+use crate::fault::Fault;
+use crate::heap::central::{Arena, free};
+use crate::slab::{Block, SizeClass};
+use crate::thread::{Cache, CacheBin, Sizing};
+
+/// A thread keeps this much in medium blocks, plus a share of its arena.
+const MEDIUM_BYTES: usize = 1 << 20;
+/// A `free` sends no more blocks than this back to their slabs, which bounds how long it takes.
+const MOST_AT_ONCE: usize = 128;
+
+/// `bin` has refused `block`. Flushes it if it is nearly full, or grows it if it is still small;
+/// otherwise only its credit had run out. Returns its class.
+#[inline]
+pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, block: Block) -> SizeClass {
+    if bin.has_on_top(block) {
+        Fault::DoubleFree.stop(block.addr().get());
+    }
+    // Only the bin for size 0 has no class.
+    let no_class = || Fault::WrongSize.stop(block.addr().get());
+    let (class, is_remote) = cache.class_of(bin).unwrap_or_else(no_class);
+    if cache.medium_room.get() < 0 {
+        limit_medium(cache);
+    }
+    let (capacity, own) = (bin.capacity(), Some(arena_of(cache)));
+    let is_growing = capacity < Sizing::usual_capacity(class);
+    if is_remote {
+        bin.sizing.note_idle_visit();
+        all_but(0, cache, bin, own);
+    } else if !is_growing && capacity - bin.length() < (capacity / 4).min(MOST_AT_ONCE) {
+        // In a long run of frees none of the blocks is wanted. Otherwise the newest are.
+        let is_run = bin.sizing.note_flush();
+        let count = if is_run { capacity } else { capacity / 2 };
+        if count > MOST_AT_ONCE || is_run {
+            let count = count.min(MOST_AT_ONCE);
+            // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
+            unsafe { bin.flush_newest(count, |blocks| free::blocks(class, blocks, own)) };
+        } else {
+            all_but(bin.length() - count, cache, bin, own);
+        }
+    } else {
+        bin.sizing.note_idle_visit();
+    }
+    if is_growing {
+        storage::resize(cache, bin, Sizing::next_capacity(class, capacity));
+    }
+    class
+}
+
+/// Brings the medium bins well under their limit in bytes, and counts the room anew.
+#[cold]
+fn limit_medium(cache: &Cache) {
+    let arena = arena_of(cache);
+    let share = arena.gauges.occupied.load(Relaxed) / 32;
+    let limit = (MEDIUM_BYTES + share) / arena.threads().clamp(1, 4) as usize;
+    let medium = || SizeClass::all().skip(SizeClass::SMALL_END - 1);
+    let bytes = |class: SizeClass| cache.bin(class).length() * class.size();
+    let mut held: usize = medium().map(bytes).sum();
+    while held > limit - limit / 4 {
+        let Some(fullest) = medium().max_by_key(|&class| bytes(class)) else {
+            break;
+        };
+        let bin = cache.bin(fullest);
+        held -= bytes(fullest);
+        all_but(bin.length() / 2, cache, bin, Some(arena));
+        held += bytes(fullest);
+    }
+    cache.medium_room.set((limit - held) as isize);
+}
+
+/// Flushes all but the newest `keep` blocks of `bin`. For `sender`, see [`free::blocks`].
+#[inline]
+pub(super) fn all_but(keep: usize, cache: &Cache, bin: &CacheBin, sender: Option<&Arena>) {
+    if let Some((class, _)) = cache.class_of(bin) {
+        // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
+        unsafe { bin.flush_oldest(keep, |blocks| free::blocks(class, blocks, sender)) }
+    }
+}

@@ -1,0 +1,145 @@
+//! Getting blocks that have a class, when the thread's cache bin is empty.
+
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::storage;
+use crate::chunk::{Allocation, Chunk, ChunkLayout};
+use crate::heap::base::{Mode, Request, canary, role};
+use crate::heap::central::{Arena, ArenaState, allocate};
+use crate::slab::{Block, SizeClass};
+use crate::thread::{Cache, CacheBin, Sizing};
+
+/// Takes a block of the medium `class` from its bin.
+#[inline(always)]
+pub(crate) fn pop_medium(cache: &Cache, class: SizeClass) -> Option<Block> {
+    let block = (!class.is_small()).then(|| cache.bin(class).pop())??;
+    let room = &cache.medium_room;
+    room.set(room.get().wrapping_add(class.size() as isize));
+    // SAFETY: a medium block is that of a chunk of its class, and this one is ours now.
+    unsafe {
+        debug_assert!(Chunk::of_block(block).role() == role::cached(class));
+        Chunk::of_block(block).set_role(role::live(class));
+    }
+    Some(block)
+}
+
+/// Refills the bin of the small `class`, and takes a block. It comes from the resident memory of
+/// `arena`, or else of a neighbour, or else from fresh pages.
+#[inline(never)]
+pub(crate) fn small(cache: &Cache, arena: &Arena, class: SizeClass) -> Option<Block> {
+    let bin = cache.bin(class);
+    let (batch, is_too_small) = bin.sizing.note_refill(class);
+    if bin.capacity() < batch * 2 {
+        storage::resize(cache, bin, Sizing::next_capacity(class, bin.capacity()));
+    } else if is_too_small {
+        storage::double(cache, class);
+    }
+    let tile = || class.geometry().tile();
+    let resident = |state: &mut ArenaState| fill(state, bin, class, batch, false);
+    let fresh = |state: &mut ArenaState| fill(state, bin, class, batch, true);
+    // Another arena's blocks cost a little more to free, so it must have plenty.
+    let has_plenty = |other: &Arena| {
+        let (spare, occupied) = (&other.gauges.spare, &other.gauges.occupied);
+        spare.load(Relaxed) >= allocate::NEIGHBOUR_KEEPS + occupied.load(Relaxed) / 8
+    };
+    let borrow = || allocate::borrow(arena, has_plenty, resident);
+    allocate::with_growth(arena, tile, |state| Some(resident(state)))?
+        .or_else(|| (!Cache::is_tiny(class)).then(borrow)?)
+        .or_else(|| allocate::with_growth(arena, tile, fresh))
+}
+
+/// Fills `bin` from the transfer cache, or with `batch` blocks from the slabs, and takes a block.
+#[inline(never)]
+fn fill(
+    state: &mut ArenaState,
+    bin: &CacheBin,
+    class: SizeClass,
+    batch: usize,
+    may_fault: bool,
+) -> Option<Block> {
+    // An event handler may have filled the bin meanwhile, or taken its storage away.
+    let most = (bin.capacity() / 2).saturating_sub(bin.length());
+    if most == 0 {
+        return bin.pop().or_else(|| take_one(state, class));
+    }
+    let waiting = state.transferred(class).len().min(most);
+    // SAFETY: each source has a block for every slot, and its blocks suit this class.
+    unsafe {
+        if waiting > 0 {
+            bin.fill(waiting, |slots| _ = state.take_transferred(class, slots));
+        } else {
+            let supplier = state.supplier(class, batch, may_fault)?;
+            let count = state.slabs.available(supplier).min(batch).min(most);
+            bin.fill(count, |slots| state.slabs.take(supplier, slots));
+        }
+    }
+    bin.pop()
+}
+
+/// Takes a block of the small `class` straight from the slabs, for a thread that has no cache.
+#[cold]
+pub(crate) fn one_small(arena: &Arena, class: SizeClass) -> Option<Block> {
+    let tile = || class.geometry().tile();
+    allocate::with_growth(arena, tile, |state| take_one(state, class))
+}
+
+#[cold]
+fn take_one(state: &mut ArenaState, class: SizeClass) -> Option<Block> {
+    let (mut slot, supplier) = ([MaybeUninit::uninit()], state.supplier(class, 1, true)?);
+    // SAFETY: a supplier has a block, so the slot is filled.
+    unsafe {
+        state.slabs.take(supplier, &mut slot);
+        Some(slot[0].assume_init())
+    }
+}
+
+/// Takes a block for `request`, of the medium `class`, from the transfer cache or the chunks.
+#[inline(never)]
+pub(crate) fn medium(
+    cache: Option<&Cache>,
+    arena: &Arena,
+    class: SizeClass,
+    request: Request,
+) -> Option<Block> {
+    let (mut size, mut role) = (class.size(), role::live(class));
+    if let Some((cache, bin)) = cache.map(|cache| (cache, cache.bin(class))) {
+        if bin.sizing.take_wants_storage() {
+            storage::resize(cache, bin, Sizing::usual_capacity(class));
+        }
+        let is_accumulating = bin.sizing.note_medium_miss(bin.spent_credit());
+        bin.renew_credit();
+        // Such blocks will not come back through the bin, so rounding them up would only waste.
+        if is_accumulating && request.size + 16 <= size && !Mode::CHECK.is_on() {
+            (size, role) = (request.size, role::PLAIN);
+        }
+    }
+    let mut was_transferred = false;
+    let transferred = |state: &mut ArenaState| {
+        let block = fill_medium(state, cache?, class)?;
+        was_transferred = true;
+        // SAFETY: a medium block is that of a chunk, and this one was free until now.
+        Some(unsafe { Allocation::used(Chunk::of_block(block)) })
+    };
+    let allocation = allocate::chunk(arena, ChunkLayout::block(size, 1)?, role, transferred)?;
+    if Mode::CHECK.is_on() && !was_transferred {
+        // SAFETY: the block was just allocated.
+        unsafe { canary::stamp_free(allocation.chunk().block(), allocation.chunk().usable()) };
+    }
+    Some(allocation.into_block(request.zeroed))
+}
+
+/// Fills the bin of the medium `class` from the transfer cache, and takes a block.
+#[inline(always)]
+fn fill_medium(state: &mut ArenaState, cache: &Cache, class: SizeClass) -> Option<Block> {
+    let waiting = Some(state.transferred(class).len()).filter(|&waiting| waiting > 0)?;
+    let (bin, room) = (cache.bin(class), &cache.medium_room);
+    let count = waiting.min((bin.capacity() / 2).saturating_sub(bin.length()));
+    // SAFETY: the transfer cache has that many blocks of this class.
+    unsafe { bin.fill(count, |slots| _ = state.take_transferred(class, slots)) };
+    room.set(room.get().wrapping_sub((count * class.size()) as isize));
+    if bin.length() == 0 {
+        bin.sizing.want_storage();
+    }
+    pop_medium(cache, class)
+}

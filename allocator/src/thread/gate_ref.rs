@@ -1,0 +1,157 @@
+//! How the fast paths get from the gate to a cache bin, in as few instructions as can be.
+
+use core::marker::PhantomData;
+use core::mem::offset_of;
+use core::ptr::NonNull;
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
+
+use super::bin::CacheBin;
+use super::cache::Cache;
+use super::gate::Gate;
+use super::keyed_tag::{KeyedTag, STRIDE};
+use crate::slab::class::STEP;
+
+/// The calling thread's gate: the head of its [`Cache`], or a closed one if it has none.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct GateRef<'a>(NonNull<Gate>, PhantomData<&'a Cache>);
+
+impl<'a> GateRef<'a> {
+    /// # Safety
+    /// `gate` is [`Gate::of_no_cache`], or heads the calling thread's cache for all of `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn new(gate: NonNull<Gate>) -> Self {
+        Self(gate, PhantomData)
+    }
+
+    #[inline(always)]
+    fn gate(self) -> &'a Gate {
+        // SAFETY: the gate is a static, or part of a cache that lives for `'a`.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// The cache, whether or not its gate is open.
+    #[inline(always)]
+    pub(crate) fn cache(self) -> Option<&'a Cache> {
+        // SAFETY: any other gate is the head of a cache.
+        (self.0 != Gate::of_no_cache()).then(|| unsafe { self.0.cast().as_ref() })
+    }
+
+    /// The cache, if the gate is open.
+    #[inline(always)]
+    pub(crate) fn open(self) -> Option<&'a Cache> {
+        // SAFETY: only the gate of a cache is ever open.
+        (self.gate().limit.load(Relaxed) != 0).then(|| unsafe { self.0.cast().as_ref() })
+    }
+
+    /// The cache bin for `size`, if that is small and the gate is open. For 0 it is always empty.
+    #[inline(always)]
+    pub(crate) fn bin_for_size(self, size: usize) -> Option<BinRef<'a>> {
+        // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
+        (size < self.gate().limit.load(Relaxed))
+            .then(|| unsafe { self.bin_at(size.wrapping_add(STEP - 1) / STEP * STRIDE) })
+    }
+
+    /// Combines a page-map tag, the one at `index`, with the gate's key.
+    ///
+    /// # Safety
+    /// Each of `tags` that is as high as a slab's came from [`KeyedTag::of_slab`].
+    #[inline(always)]
+    pub(crate) unsafe fn look_up(self, tags: &[AtomicU16], index: usize) -> TagLookup<'a> {
+        let _tag = &tags[index];
+        let keyed: usize;
+        // The compiler spends an extra instruction on each atomic load.
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        // SAFETY: these are relaxed loads of a tag that exists and of `key`.
+        unsafe {
+            core::arch::asm!(
+                "movzx {keyed:e}, word ptr [{tags} + {index} * 2]",
+                "or {keyed:e}, dword ptr [{gate} + {key}]",
+                keyed = out(reg) keyed,
+                tags = in(reg) tags.as_ptr(),
+                index = in(reg) index,
+                gate = in(reg) self.0.as_ptr(),
+                key = const offset_of!(Gate, key),
+                options(readonly, nostack),
+            );
+        }
+        #[cfg(any(not(target_arch = "x86_64"), loom))]
+        {
+            keyed = usize::from(_tag.load(Relaxed)) | self.gate().key.load(Relaxed) as usize;
+        }
+        let (tag, gate) = (KeyedTag(keyed), self);
+        TagLookup { tag, gate }
+    }
+
+    /// # Safety
+    /// This is the gate of a cache, and one of its bins lies `words` words after the first.
+    #[inline(always)]
+    unsafe fn bin_at(self, words: usize) -> BinRef<'a> {
+        debug_assert!(words.is_multiple_of(STRIDE) && self.cache().is_some());
+        // SAFETY: the offset is that of a bin, within the cache.
+        let bin = unsafe { (self.0.as_ptr()).byte_add(offset_of!(Cache, bins) + words * 8) };
+        BinRef(bin.cast(), PhantomData)
+    }
+}
+
+/// A `&CacheBin`. An `Option` of a real reference would cost a needless test for null.
+#[derive(Clone, Copy)]
+pub(crate) struct BinRef<'a>(*const CacheBin, PhantomData<&'a CacheBin>);
+
+impl core::ops::Deref for BinRef<'_> {
+    type Target = CacheBin;
+
+    #[inline(always)]
+    fn deref(&self) -> &CacheBin {
+        // SAFETY: only `bin_at` makes one, of a bin that lives as long as this may.
+        unsafe { &*self.0 }
+    }
+}
+
+/// A block's page-map tag as the calling thread's gate read it. It fits two registers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct TagLookup<'a> {
+    tag: KeyedTag,
+    gate: GateRef<'a>,
+}
+
+impl<'a> TagLookup<'a> {
+    /// The tag. Its high bits are changed by the key, if the gate was open.
+    #[inline(always)]
+    pub(crate) fn bits(self) -> u16 {
+        self.tag.bits()
+    }
+
+    /// The thread's own bin for the block, if the gate was open and the thread may keep it.
+    #[inline(always)]
+    pub(crate) fn own_bin(self) -> Option<BinRef<'a>> {
+        // SAFETY: only a cache's key makes such a tag, whose rest is the offset of a small class.
+        (self.tag.is_own())
+            .then(|| unsafe { self.gate.bin_at(self.tag.0.wrapping_sub(KeyedTag::OWN)) })
+    }
+
+    /// What a closed gate would have read had it been open, if the thread has a cache.
+    #[inline(always)]
+    pub(crate) fn as_if_open(self) -> Option<Self> {
+        let tag = KeyedTag(usize::from(self.bits() | self.cache()?.key.get()));
+        Some(Self { tag, ..self })
+    }
+
+    /// The cache, if the gate was open.
+    #[inline(always)]
+    pub(crate) fn open(self) -> Option<&'a Cache> {
+        let gate = self.gate.0.as_ptr();
+        // SAFETY: only the gate of a cache is ever open. That it is not null gets lost in a call.
+        (self.tag.is_open()).then(|| unsafe {
+            core::hint::assert_unchecked(!gate.is_null());
+            &*gate.cast()
+        })
+    }
+
+    /// The cache, whether or not its gate was open.
+    #[inline(always)]
+    pub(crate) fn cache(self) -> Option<&'a Cache> {
+        self.gate.cache()
+    }
+}
