@@ -12,10 +12,12 @@ fn main() {
     link_soname();
     // Its code runs whenever a thread exits, and its fork handlers must be the first registered.
     link("-z,nodelete,-z,initfirst");
-    // On aarch64 the tables share a mapping with the code, and would make no boundary.
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
+        // On aarch64 the tables share a mapping with the code, and would make no boundary.
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/layout.ld");
         println!("cargo::rustc-cdylib-link-arg=-T{script}");
+        // See `src/properties.rs`. The compiler's start files may lack the note, and need no change.
+        link("-z,shstk");
     }
     // See `src/operators.rs`.
     for (new, delete) in [("_Znwm", "_ZdlPv"), ("_Znam", "_ZdaPv")] {

@@ -24,6 +24,7 @@ SECTIONS
     *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
     *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
     *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
+    *(.text.*9tapmalloc6config* .text.*9tapmalloc5glibc9functions* .text.*tapmalloc_reloc4fork*)
     *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
     *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)
     *(.text.*tapmalloc_reloc8redirect*)

@@ -19,7 +19,7 @@ pub fn is_bypassed(name: &CStr) -> bool {
     let is_behind_hook = |target: usize| {
         let holder = find_object(|object| {
             object.contains(target).then(|| {
-                let definition = object.symbol(name);
+                let definition = object.function(name);
                 definition.is_some_and(|it| object.is_named(LIBC) || !object.contains(it.addr()))
             })
         });

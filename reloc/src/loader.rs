@@ -44,7 +44,7 @@ fn own_iterate() -> Option<Iterate> {
             // SAFETY: `info` is the loader's, and the object is dropped within the callback.
             let object = unsafe { Object::new(info, false) };
             own = (object.is_named(LIBC))
-                .then(|| object.symbol(c"dl_iterate_phdr"))
+                .then(|| object.function(c"dl_iterate_phdr"))
                 .flatten();
             own.is_some()
         });
@@ -86,7 +86,7 @@ fn iterate(visit: Visit<'_>) {
 /// ```
 /// use tapmalloc_reloc::find_object;
 ///
-/// assert!(find_object(|object| object.symbol(c"getpid")).is_some());
+/// assert!(find_object(|object| object.function(c"getpid")).is_some());
 /// ```
 pub fn find_object<T>(mut visit: impl FnMut(&Object) -> Option<T>) -> Option<T> {
     let (mut found, mut first) = (None, true);
@@ -195,7 +195,7 @@ pub fn pin(address: *const ()) -> Result<(), Error> {
     // Looked up, because a reference to `dlopen` makes the linker warn in static programs.
     let open = find_object(|object| {
         let is_glibc = object.is_named(LIBC) || object.is_named(c"libdl.so.2");
-        is_glibc.then(|| object.symbol(c"dlopen")).flatten()
+        is_glibc.then(|| object.function(c"dlopen")).flatten()
     });
     type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;

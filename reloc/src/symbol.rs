@@ -7,7 +7,8 @@ use core::ffi::CStr;
 use core::iter::successors;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::{Object, elf};
+use crate::object::{LIBC, Object};
+use crate::{arch, elf};
 
 /// A symbol's name with its hash, which for a hook is worked out at compile time.
 #[derive(Clone, Copy)]
@@ -172,6 +173,19 @@ impl Object {
         let symbol = self.definition(Name::new(name), None)?;
         let plain = !symbol.is_indirect() && symbol.kind() != elf::STT_TLS;
         plain.then(|| symbol.address() as *const ())
+    }
+
+    /// As [`symbol`](Self::symbol), except that an indirect function of libc's gives the one that
+    /// it chooses. Any release of glibc may make more of its functions indirect.
+    #[doc(hidden)]
+    pub fn function(&self, name: &CStr) -> Option<*const ()> {
+        let symbol = self.definition(Name::new(name), None)?;
+        let address = match symbol.is_indirect() {
+            false => symbol.is_function().then(|| symbol.address()),
+            // SAFETY: the symbol names a resolver, and libc is relocated before any of our code runs.
+            true => (self.is_named(LIBC)).then(|| unsafe { arch::call_resolver(symbol.address()) }),
+        };
+        address.map(|it| it as *const ())
     }
 
     /// The definition of `name` in exactly `version`, or else in the default one.

@@ -10,6 +10,8 @@ extern crate std;
 
 mod cpp_runtime;
 mod operators;
+#[cfg(target_arch = "x86_64")]
+mod properties;
 mod public;
 #[cfg(panic = "abort")]
 mod runtime;

@@ -37,9 +37,9 @@ impl Function {
 
     /// The first answer stands, since a later one could be a hook of ours.
     fn bind(&self, libc: &Object) {
-        let named = libc.symbol(self.name);
+        let named = libc.function(self.name);
         let own = named.filter(|it| libc.contains(it.addr()));
-        if let Some(found) = own.or_else(|| libc.symbol(self.alias)).or(named) {
+        if let Some(found) = own.or_else(|| libc.function(self.alias)).or(named) {
             let unbound = ptr::null_mut();
             let _ = (self.address).compare_exchange(unbound, found.cast_mut(), Relaxed, Relaxed);
         }

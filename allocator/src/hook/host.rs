@@ -20,7 +20,7 @@ static SETTLED: AtomicU8 = AtomicU8::new(0);
 
 /// Asks about the first object that defines `malloc`.
 fn definer<T>(ask: impl Fn(&Object, usize) -> T) -> Option<T> {
-    find_object(|object| Some(ask(object, object.symbol(c"malloc")?.addr())))
+    find_object(|object| Some(ask(object, object.function(c"malloc")?.addr())))
 }
 
 /// Whether the process's `malloc` is defined by the object that holds this code.

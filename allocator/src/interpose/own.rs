@@ -90,17 +90,18 @@ fn take_over() -> Result<(), Failure> {
         // This fails where a library loaded later would hand our blocks to glibc's `free`.
         redirect_symbols(takers)?;
         let taken = redirect(takers).map_err(Failure::from);
-        if let Err(failure) = taken
+        let taken = taken
             .and_then(|_| confirm(takers))
-            .and_then(|()| try_libc())
-        {
-            // `realloc` hands out blocks as well, which a `free` that was missed would get.
-            let _ = restore(takers);
-            return Err(failure);
-        }
+            .and_then(|()| try_libc());
+        // `realloc` hands out blocks as well, which a `free` that was missed would get.
+        taken.inspect_err(|_| _ = restore(takers))?;
         redirect(givers)?;
         host::note_ours();
-        redirect(&RARE)?;
+        if let Err(error) = redirect(&RARE) {
+            line::report(format_args!(
+                "valloc, mallopt and the statistics stay glibc's: {error}"
+            ));
+        }
     }
     Ok(())
 }

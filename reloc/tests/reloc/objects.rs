@@ -30,6 +30,14 @@ fn symbols_are_where_the_loader_finds_them() {
 }
 
 #[test]
+fn an_indirect_function_of_libcs_is_the_one_that_it_chooses() {
+    let both = find_object(|it| {
+        (it.is_named(LIBC)).then(|| (it.symbol(c"strlen"), it.function(c"strlen")))
+    });
+    assert_eq!(both, Some((None, Some(libc::strlen as *const ()))));
+}
+
+#[test]
 fn relocations_are_those_that_readelf_lists() {
     let (path, ours) = find_object(|object| {
         object.is_named(LIBC).then(|| {

@@ -8,6 +8,8 @@ mod header;
 mod interruptions;
 mod modes;
 mod routes;
+#[cfg(target_arch = "x86_64")]
+mod shadow_stack;
 mod start_up;
 
 use std::path::PathBuf;

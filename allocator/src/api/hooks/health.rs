@@ -3,12 +3,11 @@
 use core::ffi::CStr;
 use core::fmt;
 
-use super::Mode;
 use super::probes::{Needs, PROBES, Probe};
 use super::witness::Witness;
 use crate::events::{Error, Kind};
 use crate::hub;
-use crate::hub::Status;
+use crate::hub::{Mode, Status};
 use crate::os::errno;
 
 /// Releases a page by each route, and reports whether a subscriber heard of it beforehand.

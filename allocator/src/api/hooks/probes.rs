@@ -7,10 +7,13 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::{mem, ptr};
 
+use tapmalloc_reloc::find_object;
+
+use super::orig;
 use super::witness::{ANY, Witness};
-use super::{Mode, orig};
 use crate::Tapmalloc;
 use crate::events::Kind;
+use crate::hub::{self, Mode};
 use crate::os::memory::page_size;
 use crate::os::{bypass, c_heap};
 
@@ -187,7 +190,7 @@ fn shared_segment(witness: &Witness) -> Option<(bool, bool)> {
 
 /// The break is shared with glibc's malloc, so these two listen for a call that does not move it.
 fn break_call(witness: &Witness, kind: Kind, address: usize, call: impl FnOnce()) -> Option<bool> {
-    if super::mode() == Mode::None {
+    if (hub::get().status)().mode == Mode::None {
         return Some(false);
     }
     witness.listen(kind, || witness.hears(address, call)).ok()
@@ -216,7 +219,7 @@ fn syscall(witness: &Witness) -> Option<bool> {
 fn dlclose(witness: &Witness) -> Option<bool> {
     type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
     // SAFETY: that is the function's type. It is looked up, as a reference to it draws a warning
-    // from every static link. A handle is a `link_map`, whose third word points into its object.
+    // from every static link.
     unsafe {
         let open = mem::transmute::<*mut c_void, Open>(symbol(c"dlopen")?);
         for name in [c"libanl.so.1", c"libutil.so.1", c"libBrokenLocale.so.1"] {
@@ -227,8 +230,9 @@ fn dlclose(witness: &Witness) -> Option<bool> {
             }
             let handle = open(name.as_ptr(), libc::RTLD_LAZY);
             if !handle.is_null() {
-                let inside = handle.cast::<usize>().add(2).read();
-                return Some(witness.hears(inside, || libc::dlclose(handle)));
+                let inside = find_object(|it| it.is_named(name).then(|| it.span().start));
+                let heard = witness.hears(inside.unwrap_or(ANY), || libc::dlclose(handle));
+                return inside.map(|_| heard);
             }
             libc::dlerror();
         }
