@@ -27,7 +27,7 @@ SECTIONS
     *(.text.*9tapmalloc6config* .text.*9tapmalloc5glibc9functions* .text.*tapmalloc_reloc4fork*)
     *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
     *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)
-    *(.text.*tapmalloc_reloc8redirect*)
+    *(.text.*tapmalloc_reloc8redirect* .text.*Iterator8find_map5check*)
   }
   .init : { KEEP(*(SORT_NONE(.init))) }
   .fini : { KEEP(*(SORT_NONE(.fini))) }

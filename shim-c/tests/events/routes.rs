@@ -2,6 +2,7 @@
 
 use tapmalloc_harness::{Build, Run};
 
+use crate::glibc::has_process_madvise;
 use crate::{HOOKED, MODE, each_case, program, source};
 
 const LAZY: &[&str] = &["-Wl,-z,lazy"];
@@ -17,7 +18,8 @@ fn all_routes(linking: &[&str], mode: &str, expectation: &str) {
             .args([&plugin, &dependent])
             .env(MODE, mode)
     };
-    each_case(program("routes.c").flags(linking), prepare);
+    let lack = (!has_process_madvise()).then_some("-DLIBC_LACKS_PROCESS_MADVISE");
+    each_case(program("routes.c").flags(linking).flags(lack), prepare);
 }
 
 fn all_routes_are_seen(linking: &[&str]) {

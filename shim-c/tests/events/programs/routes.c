@@ -123,6 +123,11 @@ BOTH_WAYS(remove_pages) {
     advise(raw, expect(shared, 2 * PAGE), MADV_REMOVE);
 }
 
+/* Before glibc 2.36 there is only the system call. */
+#ifdef LIBC_LACKS_PROCESS_MADVISE
+#define process_madvise(...) syscall(SYS_process_madvise, __VA_ARGS__)
+#endif
+
 BOTH_WAYS(advise_process) {
     listen_once();
     int self = syscall(SYS_pidfd_open, getpid(), 0);
