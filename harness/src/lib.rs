@@ -16,16 +16,18 @@
 //! }
 //! ```
 
+mod allocator;
 mod build;
 mod outcome;
+mod paths;
 mod run;
 mod skip;
 mod workspace;
 
+pub use allocator::Allocator;
 pub use build::Build;
 pub use outcome::Outcome;
-pub use run::{Allocator, Run};
+pub use paths::{profile_folder, root, scratch, target};
+pub use run::Run;
 pub use skip::skip;
-pub use workspace::{
-    asserting_library, cargo, profile_folder, root, scratch, shared_library, static_library, target,
-};
+pub use workspace::{asserting_library, cargo, shared_library, static_library};

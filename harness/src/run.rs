@@ -16,22 +16,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, io, mem, process, thread};
 
+use crate::Outcome;
+use crate::paths::target;
 use crate::skip::relay_skips;
-use crate::{Outcome, shared_library, target};
-
-/// Whose `malloc` a child gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Allocator {
-    /// The C library's own.
-    Glibc,
-    /// `libtapmalloc.so`, preloaded.
-    Tapmalloc,
-}
-
-impl Allocator {
-    /// Both, with the reference first.
-    pub const BOTH: [Self; 2] = [Self::Glibc, Self::Tapmalloc];
-}
 
 /// A child process to run. It inherits no variable that steers an allocator or preloads a library.
 #[derive(Clone, Debug)]
@@ -94,14 +81,6 @@ impl Run {
         }
         list.push(library.as_ref());
         self
-    }
-
-    /// Chooses the child's `malloc`.
-    pub fn on(self, allocator: Allocator) -> Self {
-        match allocator {
-            Allocator::Glibc => self,
-            Allocator::Tapmalloc => self.preload(shared_library()),
-        }
     }
 
     /// Runs the child, and panics unless it exits with 0.
