@@ -133,7 +133,7 @@ unsafe fn or_next(block: Block, name: &CStr, size: usize, second: usize) -> Bloc
     if !block.is_null() {
         return block;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is a form of `new` that takes these arguments, or only the first of them.
     unsafe { next(name)(size, second, 1) }
 }
 

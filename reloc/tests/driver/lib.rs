@@ -13,14 +13,14 @@ type List = *const Option<&'static Hook>;
 /// # Safety
 /// `text` is null or a string literal.
 unsafe fn literal(text: Text) -> Option<&'static CStr> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a string literal ends in a zero and lasts for good.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
 /// # Safety
 /// `list` ends in a null, and lasts for the request.
 unsafe fn hooks<'a>(list: List) -> &'a [&'static Hook] {
-    // SAFETY: the caller's promise; a `Some` has the layout of its reference.
+    // SAFETY: the list ends in a null, and a `Some` has the layout of its reference.
     unsafe {
         let count = (0..).take_while(|&at| (*list.add(at)).is_some()).count();
         std::slice::from_raw_parts(list.cast(), count)
