@@ -64,14 +64,14 @@ fn key(address: u64) -> u64 {
 /// `address` is aligned and readable.
 #[inline(always)]
 pub(super) unsafe fn load(address: u64) -> u64 {
-    // SAFETY: the caller's promise. Volatile, since the word belongs to no Rust object of ours.
+    // SAFETY: the address is aligned and readable. Volatile, since the word belongs to no Rust object of ours.
     unsafe { ptr::with_exposed_provenance::<u64>(address as usize).read_volatile() }
 }
 
 /// Asks with a signal-mask call that must fail: the kernel copies the mask before it rejects the
 /// operation, so the error tells the two faults apart. Every seccomp filter allows this call.
 #[cold]
-fn is_readable(address: u64) -> bool {
+pub(super) fn is_readable(address: u64) -> bool {
     // SAFETY: the call reads eight bytes at `address` or fails, and changes nothing but `errno`.
     unsafe {
         let errno = libc::__errno_location();

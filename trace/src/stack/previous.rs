@@ -132,7 +132,7 @@ impl Previous {
 /// Each address is aligned, and readable if the words of all later loads are unchanged.
 #[inline(always)]
 unsafe fn innermost_changed(loads: &[Load]) -> Option<usize> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the loads are tried from the last, so each address is readable when its turn comes.
     let has_changed = |load: &Load| unsafe { memory::load(load.address) } != load.value;
     let mut rest = loads;
     while let Some((outer, four)) = rest.split_last_chunk::<4>() {
