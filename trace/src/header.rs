@@ -65,6 +65,9 @@ impl FileHeader {
     /// The offset of [`Self::state`], a 64-bit word.
     #[doc(hidden)]
     pub const STATE_OFFSET: usize = 80;
+    /// The offsets of two 32-bit words, of which at least one is [`Self::checksum`].
+    #[doc(hidden)]
+    pub const CHECKSUM_OFFSETS: [usize; 2] = [88, 92];
     /// The process began by `fork`, so it holds blocks that are in its parent's trace.
     pub const FORKED: u32 = 1;
     /// No hooks were installed, so the trace has only the heap's own mappings.
@@ -90,10 +93,19 @@ impl FileHeader {
         let mut writer = Writer::new(&mut bytes);
         writer.raw(&checked);
         writer.raw(&checksum(&checked).to_le_bytes());
-        for field in [self.tick_length, self.file_length, self.state as u64] {
-            writer.raw(&field.to_le_bytes());
-        }
+        writer.raw(self.changing_bytes().as_flattened());
+        writer.raw([self.checksum().to_le_bytes(); 2].as_flattened());
         bytes
+    }
+
+    fn changing_bytes(&self) -> [[u8; 8]; 3] {
+        [self.tick_length, self.file_length, self.state as u64].map(u64::to_le_bytes)
+    }
+
+    /// The checksum of the fields that change during a recording.
+    #[doc(hidden)]
+    pub fn checksum(&self) -> u32 {
+        checksum(self.changing_bytes().as_flattened())
     }
 
     /// Reads the header from the first bytes of a file.
@@ -136,6 +148,11 @@ impl FileHeader {
             2 => State::Stopped,
             _ => return Err(FormatError::Damaged("the header has an unknown state")),
         };
+        // The first release left both at zero.
+        let sums = [reader.array()?, reader.array()?].map(u32::from_le_bytes);
+        if sums != [0; 2] && !sums.contains(&header.checksum()) {
+            return Err(FormatError::Damaged("the header fails its checksum"));
+        }
         let first_chunk = u64::from(header.first_chunk);
         if !(Self::LENGTH as u64..=header.file_length).contains(&first_chunk) {
             return Err(FormatError::Damaged(

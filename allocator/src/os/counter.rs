@@ -1,10 +1,15 @@
-//! One thread's performance counter, from `perf_event_open`. These calls set `errno`.
+//! One thread's hardware counter, from `perf_event_open`.
+//!
+//! Where the processor lets a thread read its counter, a mapped page keeps the counter alive and no
+//! descriptor is left. Elsewhere one has to stay in the program's table.
 
-use core::ffi::c_long;
 use core::ptr::NonNull;
 
-use super::errno;
+use linux_raw_sys::ioctl::PERF_EVENT_IOC_ID;
+
 use super::file::{Failure, File};
+use super::raw::{self, pointer};
+use super::{isolated, memory, task};
 
 /// The kernel's type and number of an event.
 #[derive(Clone, Copy)]
@@ -13,7 +18,6 @@ pub(crate) struct Source(u32, u64);
 impl Source {
     pub(crate) const CYCLES: Self = Self(0, 0);
     pub(crate) const INSTRUCTIONS: Self = Self(0, 1);
-    pub(crate) const PAGE_FAULTS: Self = Self(1, 2);
     pub(crate) const L1_DATA: Self = Self::read_misses(0);
     pub(crate) const L1_INSTRUCTIONS: Self = Self::read_misses(1);
     pub(crate) const TLB_DATA: Self = Self::read_misses(3);
@@ -22,89 +26,97 @@ impl Source {
     const fn read_misses(cache: u64) -> Self {
         Self(3, cache | 1 << 16)
     }
-
-    /// Whether the counter's page could let us read it without a system call.
-    pub(crate) fn has_register(self) -> bool {
-        cfg!(target_arch = "x86_64") && self.0 != Self::PAGE_FAULTS.0
-    }
 }
 
+// `linux-raw-sys` has neither `perf_event_attr` nor its flags.
 const PINNED: u64 = 1 << 2;
 /// `exclude_kernel` and `exclude_hv`.
 const USER_ONLY: u64 = 1 << 5 | 1 << 6;
-const CLOSE_ON_EXEC: c_long = 8;
-const GET_ID: usize = 0x8008_2407;
+const CLOSE_ON_EXEC: usize = 8;
 
-/// Zeros are a counter that is not open.
+/// A pinned counter, which counts all the time or cannot be read. Zeros are one that is closed.
 #[derive(Clone, Copy)]
-pub(crate) struct Counter {
-    pub(crate) file: File,
-    /// The kernel's number for it, which no other counter has.
-    id: u64,
-    /// The start of `file`, if it is mapped. A fork does not inherit that.
-    pub(crate) page: Option<NonNull<u8>>,
+#[repr(u8)]
+pub(crate) enum Counter {
+    Closed,
+    /// The counter's first page, which a fork does not inherit.
+    Mapped(NonNull<u8>),
+    /// Its descriptor, and the kernel's number for it, which no other counter has.
+    Open(File, u64),
 }
 
 impl Counter {
-    pub(crate) const CLOSED: Self = Self {
-        file: File(0),
-        id: 0,
-        page: None,
-    };
-
-    /// Counts for the calling thread. It is pinned, so it counts all the time or cannot be read.
-    pub(crate) fn open(Source(kind, event): Source, user_only: bool) -> Result<Self, Failure> {
-        let flags = PINNED | if user_only { USER_ONLY } else { 0 };
-        // The first version of `perf_event_attr`, which has 64 bytes.
-        let attributes = [u64::from(kind) | 64 << 32, event, 0, 0, 0, flags, 0, 0];
-        let (this_thread, any): (c_long, c_long) = (0, -1);
-        // SAFETY: the attributes have the size that they state.
-        let number = unsafe {
-            libc::syscall(
-                libc::SYS_perf_event_open,
-                &raw const attributes,
-                this_thread,
-                any,
-                any,
-                CLOSE_ON_EXEC,
-            )
-        };
-        if number < 0 {
-            return Err(Failure(errno::get()));
-        }
-        let file = File(number).out_of_the_way();
-        Ok(Self {
-            file,
-            id: id_of(file),
-            page: None,
+    /// Counts for the calling thread, and is [`Self::Mapped`].
+    pub(crate) fn map(source: Source, user_only: bool) -> Result<Self, Failure> {
+        let thread = task::thread_id();
+        isolated::run(None, |_| {
+            let file = open(source, user_only, thread)?;
+            let page = file.map(0, memory::page_size());
+            file.close();
+            page.map(Self::Mapped)
         })
     }
 
-    /// False also if the program has closed the descriptor, or put a file of its own there.
-    pub(crate) fn is_open(self) -> bool {
-        self.id != 0 && id_of(self.file) == self.id
+    /// Counts for the calling thread, and is [`Self::Open`].
+    pub(crate) fn open(source: Source, user_only: bool) -> Result<Self, Failure> {
+        let file = open(source, user_only, 0)?.out_of_the_way();
+        Ok(Self::Open(file, id_of(file).unwrap_or(0)))
     }
 
+    /// # Safety
+    /// The calling thread made the counter, in this process, and has not closed it.
     #[inline]
-    pub(crate) fn read(self) -> Option<u64> {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: it is the mapped page of a counter of this thread.
-        if let Some(count) = self.page.and_then(|page| unsafe { read_register(page) }) {
-            return Some(count);
+    pub(crate) unsafe fn read(self) -> Option<u64> {
+        match self {
+            // SAFETY: the page is still mapped, and its counter is this thread's.
+            #[cfg(target_arch = "x86_64")]
+            Self::Mapped(page) => unsafe { read_register(page) },
+            // The program may have closed the descriptor, and put a file of its own there.
+            Self::Open(file, id) if id_of(file) == Some(id) => {
+                let mut count = 0_u64;
+                let arguments = [file.0 as usize, pointer(&raw mut count), size_of::<u64>()];
+                // SAFETY: the count is writable for that length.
+                let length = unsafe { raw::call(libc::SYS_read, arguments) };
+                (length == Ok(size_of::<u64>())).then_some(count)
+            }
+            _ => None,
         }
-        let mut count = 0_u64;
-        // SAFETY: the count is writable for that length.
-        let read =
-            || unsafe { libc::syscall(libc::SYS_read, self.file.0, &raw mut count, 8_usize) };
-        (self.is_open() && { read }() == 8).then_some(count)
+    }
+
+    /// # Safety
+    /// A [`Self::Mapped`] counter was made in this process, and no copy of it is used again.
+    pub(crate) unsafe fn close(self) {
+        match self {
+            // SAFETY: the page is this counter's alone.
+            Self::Mapped(page) => unsafe { raw::unmap(page.addr().get(), memory::page_size()) },
+            Self::Open(file, id) if id_of(file) == Some(id) => file.close(),
+            _ => {}
+        }
     }
 }
 
-fn id_of(file: File) -> u64 {
+/// `thread` is 0 for the calling one.
+fn open(Source(kind, event): Source, user_only: bool, thread: u32) -> Result<File, Failure> {
+    const ANY: usize = usize::MAX;
+    let flags = PINNED | if user_only { USER_ONLY } else { 0 };
+    // The first version of `perf_event_attr`, which has 64 bytes.
+    let attributes = [u64::from(kind) | 64 << 32, event, 0, 0, 0, flags, 0, 0];
+    let arguments = [
+        pointer(&attributes),
+        thread as usize,
+        ANY,
+        ANY,
+        CLOSE_ON_EXEC,
+    ];
+    // SAFETY: the attributes have the size that they state.
+    unsafe { File::from_call(libc::SYS_perf_event_open, arguments) }
+}
+
+fn id_of(file: File) -> Option<u64> {
     let mut id = 0_u64;
-    // SAFETY: the request writes one word, and any other file refuses it.
-    unsafe { libc::syscall(libc::SYS_ioctl, file.0, GET_ID, &raw mut id) };
-    id
+    // SAFETY: the request writes one word.
+    unsafe { file.control(PERF_EVENT_IOC_ID, &mut id) }.ok()?;
+    Some(id)
 }
 
 /// Reads the counter with `rdpmc`, if the kernel allows that and has it in a register.

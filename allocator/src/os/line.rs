@@ -1,8 +1,11 @@
 //! Lines on standard error, written without allocating and without stdio.
+//!
+//! A line that cannot be written is dropped, and raises no signal.
 
 use core::fmt::{self, Write};
 
-use super::errno;
+use super::raw::{self, pointer};
+use super::signals;
 
 const CAPACITY: usize = 1024;
 
@@ -54,24 +57,18 @@ pub(crate) fn write_to(descriptor: i32, message: fmt::Arguments<'_>) {
     // `Text` never fails, and a `Display` that does has still left something worth showing.
     let _ = line.write_fmt(message);
     let mut rest = line.as_bytes();
-    errno::preserve(|| {
+    _ = signals::harmlessly(|| {
         while !rest.is_empty() {
-            // libc's `write` is a cancellation point, which `free` and `munmap` are not.
+            let arguments = [descriptor as usize, pointer(rest), rest.len()];
             // SAFETY: `rest` is readable for its length.
-            let written = unsafe {
-                libc::syscall(
-                    libc::SYS_write,
-                    descriptor as usize,
-                    rest.as_ptr(),
-                    rest.len(),
-                )
-            };
-            match usize::try_from(written) {
-                Ok(count @ 1..) => rest = rest.get(count..).unwrap_or_default(),
-                Err(_) if errno::get() == libc::EINTR => {}
-                _ => break,
+            match unsafe { raw::call(libc::SYS_write, arguments) } {
+                Ok(0) => break,
+                Ok(count) => rest = rest.get(count..).unwrap_or_default(),
+                Err(libc::EINTR) => {}
+                Err(error) => return Err(error),
             }
         }
+        Ok(())
     });
 }
 

@@ -1,9 +1,14 @@
-//! The process's mappings, read from `/proc` through a small buffer on the stack.
+//! The process's mappings, from `/proc`.
+//!
+//! The whole list is read before any is visited, so no visitor runs while the file is open.
 
-use core::ffi::c_long;
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
 use core::ops::Range;
+use core::slice;
 
-use super::errno;
+use super::isolated;
+use super::raw::{self, pointer};
 
 /// One line of `/proc/self/maps`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,36 +21,61 @@ pub(crate) struct Mapping {
     pub(crate) is_segment: bool,
 }
 
-/// Visits each mapping in order of address. False if the list could not be read to its end.
+/// Visits each mapping in order of address. False if the list could not be read.
 pub(crate) fn each_mapping(visit: &mut dyn FnMut(Mapping)) -> bool {
-    errno::preserve(|| read(visit))
+    let mut capacity = 2048;
+    loop {
+        // A shared mapping merges with no neighbour, so it can be told from the program's.
+        let length = capacity * size_of::<Mapping>();
+        let Ok(start) = raw::map(length, libc::MAP_SHARED | libc::MAP_ANONYMOUS, -1, 0) else {
+            return false;
+        };
+        let own = start.addr().get();
+        // SAFETY: the mapping is new, and has room for that many.
+        let list: &mut [MaybeUninit<Mapping>] =
+            unsafe { slice::from_raw_parts_mut(start.cast().as_ptr(), capacity) };
+        let count = isolated::run(None, |_| read_into(list));
+        let complete = count.ok().and_then(|count| list.get(..count));
+        for mapping in complete.unwrap_or_default() {
+            // SAFETY: `read_into` has filled as many as it counted.
+            let mapping = unsafe { mapping.assume_init_read() };
+            if mapping.range.start != own {
+                visit(mapping);
+            }
+        }
+        // SAFETY: `list` is not used again.
+        unsafe { raw::unmap(own, length) };
+        match count {
+            Ok(count) if count > capacity => capacity = 2 * count.next_power_of_two(),
+            _ => return count.is_ok(),
+        }
+    }
 }
 
-fn read(mut visit: impl FnMut(Mapping)) -> bool {
+/// Returns the number of mappings, of which as many as fit are in `list`.
+fn read_into(list: &mut [MaybeUninit<Mapping>]) -> Result<usize, c_int> {
     // `/proc/self` lists nothing once the first thread has exited.
-    let path = c"/proc/thread-self/maps".as_ptr();
-    let flags = c_long::from(libc::O_RDONLY | libc::O_CLOEXEC);
-    // libc's `open`, `read` and `close` are cancellation points, which `shmdt` is not.
-    // SAFETY: the path ends in a zero byte.
-    let file =
-        unsafe { libc::syscall(libc::SYS_openat, c_long::from(libc::AT_FDCWD), path, flags) };
-    if file < 0 {
-        return false;
-    }
-    let (mut buffer, mut lines) = ([0; 1024], Lines::new());
-    let complete = loop {
+    let (here, path) = (libc::AT_FDCWD as usize, pointer(c"/proc/thread-self/maps"));
+    let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
+    // SAFETY: the path is a C string.
+    let file = unsafe { raw::call(libc::SYS_openat, [here, path, flags]) }?;
+    let (mut buffer, mut lines, mut count) = ([0; 1024], Lines::new(), 0);
+    let result = loop {
+        let arguments = [file, pointer(&raw mut buffer), buffer.len()];
         // SAFETY: the buffer is writable for the length given.
-        let count = unsafe { libc::syscall(libc::SYS_read, file, &raw mut buffer, buffer.len()) };
-        match buffer.get(..count as usize) {
-            Some([]) => break true,
-            Some(bytes) => lines.feed(bytes, &mut visit),
-            None if errno::get() == libc::EINTR => {}
-            None => break false,
+        match unsafe { raw::call(libc::SYS_read, arguments) } {
+            Ok(0) => break Ok(count),
+            Ok(length) => lines.feed(buffer.get(..length).unwrap_or_default(), &mut |mapping| {
+                list.get_mut(count).map(|place| place.write(mapping));
+                count += 1;
+            }),
+            Err(libc::EINTR) => {}
+            Err(error) => break Err(error),
         }
     };
-    // SAFETY: the descriptor was opened above.
-    unsafe { libc::syscall(libc::SYS_close, file) };
-    complete
+    // SAFETY: the call takes no pointer.
+    _ = unsafe { raw::call(libc::SYS_close, [file]) };
+    result
 }
 
 /// Cuts a stream into lines, and keeps of each just enough to reach the start of its path.
@@ -98,6 +128,36 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
+
+    #[test]
+    fn a_long_list_is_visited_whole_and_with_no_descriptor_open() {
+        const PAGES: usize = 5000;
+        let page = crate::os::memory::page_size();
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        let start = raw::map(PAGES * page, flags, -1, 0).unwrap();
+        let own = start.addr().get()..start.addr().get() + PAGES * page;
+        for address in own.clone().step_by(2 * page) {
+            // SAFETY: the page is this test's, and is never touched.
+            unsafe { raw::call(libc::SYS_mprotect, [address, page]) }.unwrap();
+        }
+        // SAFETY: the call has no arguments.
+        let ours = std::format!("/task/{}/maps", unsafe { libc::gettid() });
+        let is_list = |entry: std::fs::DirEntry| {
+            std::fs::read_link(entry.path()).is_ok_and(|it| it.to_string_lossy().ends_with(&ours))
+        };
+        let mut closed = 0;
+        assert!(each_mapping(&mut |mapping| {
+            if mapping.range.end == own.start + 3 * page {
+                let open = std::fs::read_dir("/proc/self/fd").unwrap();
+                assert!(!open.flatten().any(is_list));
+            }
+            let is_own = own.contains(&(mapping.range.end - 1));
+            closed += usize::from(is_own && mapping.protection == 0);
+        }));
+        assert_eq!(closed, PAGES / 2);
+        // SAFETY: nothing refers to the pages.
+        unsafe { raw::unmap(own.start, own.len()) };
+    }
 
     #[test]
     fn lines_survive_any_cut_and_any_path() {

@@ -16,13 +16,16 @@ pub(crate) mod errno;
 #[cfg(feature = "record")]
 pub(crate) mod file;
 pub(crate) mod futex;
+pub(crate) mod isolated;
 pub(crate) mod line;
 pub(crate) mod maps;
 pub(crate) mod memory;
 pub(crate) mod object;
 pub(crate) mod others;
 pub(crate) mod process;
+pub(crate) mod raw;
 pub(crate) mod schedule;
+pub(crate) mod signals;
 #[cfg(feature = "record")]
 pub(crate) mod task;
 pub(crate) mod threads;

@@ -4,7 +4,9 @@ use core::ffi::{c_int, c_void};
 use core::{mem, ptr};
 
 use super::file::File;
+use super::isolated::{self, Table};
 use super::memory::PageRange;
+use super::raw::{self, pointer};
 
 /// The kernel's id of the calling thread.
 pub(crate) fn thread_id() -> u32 {
@@ -32,6 +34,13 @@ pub(crate) fn is_alive(process: u32) -> bool {
 
 /// The bytes of the resident set, now and at their greatest.
 pub(crate) fn resident() -> Option<(u64, u64)> {
+    // The figure is not worth a descriptor that another thread may be counting on.
+    isolated::run(None, |table| {
+        (table != Table::Shared).then(read_resident)?
+    })
+}
+
+fn read_resident() -> Option<(u64, u64)> {
     const WINDOW: usize = 2048;
     let file = File::open(c"/proc/thread-self/status", libc::O_RDONLY).ok()?;
     // A user with hundreds of groups has a long line before those two.
@@ -56,17 +65,16 @@ fn status_bytes(status: &[u8], name: &[u8]) -> Option<u64> {
     kibibytes.parse::<u64>().ok()?.checked_mul(1024)
 }
 
-/// Runs `work` with no signal handler able to interrupt it.
-pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: zeros are a valid set, and both sets outlive the calls.
-    unsafe {
-        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&raw mut all);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, &raw mut before);
-        let result = work();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
-        result
-    }
+/// The page faults that the calling thread has taken, if the kernel counts them.
+pub(crate) fn page_faults() -> Option<u64> {
+    // SAFETY: zeros are a valid `rusage`, which is the kernel's too.
+    let usage = unsafe {
+        let mut usage: libc::rusage = mem::zeroed();
+        let arguments = [libc::RUSAGE_THREAD as usize, pointer(&raw mut usage)];
+        raw::call(libc::SYS_getrusage, arguments).ok()?;
+        usage
+    };
+    Some((usage.ru_minflt + usage.ru_majflt) as u64)
 }
 
 /// Makes `range` read as zeros in a child, however that is forked.
@@ -74,7 +82,7 @@ pub(crate) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
 /// # Safety
 /// The caller owns `range`, and zeros are valid there.
 pub(crate) unsafe fn wipe_on_fork(range: PageRange) {
-    // SAFETY: the caller's promise.
+    // SAFETY: the advice concerns only the caller's range, in which zeros are valid.
     unsafe {
         libc::madvise(
             range.start.as_ptr().cast(),

@@ -1,36 +1,38 @@
-//! Page protection, and the faults that it raises. These calls set `errno`.
-//!
-//! They go through `syscall`, since each imported function adds to every program's start.
+//! Page protection, and the signals that a memory access raises.
 
-use core::ffi::{c_int, c_long, c_void};
+use core::ffi::{c_int, c_void};
 use core::ops::Range;
 
-/// The `si_code` of a fault on a page that is mapped.
-const ACCESS_ERROR: c_int = 2;
+use linux_raw_sys::general::{BUS_MCEERR_AO, SEGV_ACCERR};
+
+use super::{raw, schedule, task};
 
 /// # Safety
 /// Whatever `protection` forbids and the program still does, a handler makes good.
 pub(crate) unsafe fn protect(pages: Range<usize>, protection: c_int) -> bool {
-    // SAFETY: the caller's promise.
-    pages.is_empty()
-        || unsafe {
-            libc::syscall(
-                libc::SYS_mprotect,
-                pages.start,
-                pages.len(),
-                c_long::from(protection),
-            ) == 0
-        }
+    let arguments = [pages.start, pages.len(), protection as usize];
+    // SAFETY: an access that this forbids faults, and the caller's handler lets it go on.
+    pages.is_empty() || unsafe { raw::call(libc::SYS_mprotect, arguments) }.is_ok()
 }
 
-/// Sends `SIGSEGV` to the calling thread.
-pub(crate) fn raise() {
-    let (thread, signal) = (
-        c_long::from(super::task::thread_id()),
-        c_long::from(libc::SIGSEGV),
-    );
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_tkill, thread, signal) };
+/// Sends `signal` to the calling thread, or to whichever thread of the process takes it.
+pub(crate) fn raise(signal: c_int, to_thread: bool) {
+    let (process, signal) = (schedule::process_id() as usize, signal as usize);
+    // SAFETY: neither call takes a pointer.
+    _ = unsafe {
+        match to_thread {
+            true => raw::call(
+                libc::SYS_tgkill,
+                [process, task::thread_id() as usize, signal],
+            ),
+            false => raw::call(libc::SYS_kill, [process, signal]),
+        }
+    };
+}
+
+/// Whether an instruction raised the signal, and will again if the handler changes nothing.
+pub(crate) fn is_fault(info: &libc::siginfo_t) -> bool {
+    info.si_code > 0 && (info.si_signo, info.si_code as u32) != (libc::SIGBUS, BUS_MCEERR_AO)
 }
 
 /// If a `SIGSEGV` came of a page's protection, the address and the `PROT_` bit that was lacking.
@@ -41,10 +43,11 @@ pub(crate) unsafe fn denied(
     info: *const libc::siginfo_t,
     context: *const c_void,
 ) -> Option<(usize, c_int)> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the kernel gave a valid `siginfo_t` and `ucontext_t`, and this code has an address.
     unsafe {
         let machine = &raw const (*context.cast::<libc::ucontext_t>()).uc_mcontext;
-        ((*info).si_code == ACCESS_ERROR).then(|| ((*info).si_addr().addr(), access(machine)))
+        ((*info).si_code == SEGV_ACCERR as c_int)
+            .then(|| ((*info).si_addr().addr(), access(machine)))
     }
 }
 
@@ -54,7 +57,7 @@ pub(crate) unsafe fn denied(
 unsafe fn access(machine: *const libc::mcontext_t) -> c_int {
     const WRITE: i64 = 1 << 1;
     const FETCH: i64 = 1 << 4;
-    // SAFETY: the caller's promise.
+    // SAFETY: the context of a page fault holds the processor's error code.
     match unsafe { (*machine).gregs[libc::REG_ERR as usize] } {
         error if error & FETCH != 0 => libc::PROT_EXEC,
         error if error & WRITE != 0 => libc::PROT_WRITE,

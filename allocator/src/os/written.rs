@@ -1,75 +1,56 @@
-//! The kernel's own note of which pages are written, from Linux 6.7. These calls set `errno`.
+//! The kernel's own note of which pages are written, from Linux 6.7.
 //!
 //! A `userfaultfd` write-protects pages asynchronously: the kernel lifts the protection by itself
 //! at the first write, be it the program's or a system call's, and nobody waits.
 
-use core::ffi::c_long;
+use core::mem;
 use core::ops::Range;
 
-use super::errno;
-use super::file::{Failure, File};
+use linux_raw_sys::general::{
+    PAGE_IS_WRITTEN, PM_SCAN_CHECK_WPASYNC, PM_SCAN_WP_MATCHING, UFFD_API, UFFD_FEATURE_WP_ASYNC,
+    UFFD_FEATURE_WP_UNPOPULATED, UFFD_USER_MODE_ONLY, UFFDIO_REGISTER_MODE_WP, page_region,
+    pm_scan_arg, uffdio_api, uffdio_range, uffdio_register, uffdio_writeprotect,
+};
+use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
 
-const USER_MODE_ONLY: i32 = 1;
-const API_VERSION: usize = 0xaa;
-/// `WP_UNPOPULATED` and `WP_ASYNC`.
-const FEATURES: usize = 1 << 13 | 1 << 15;
-const API: usize = 0xc018_aa3f;
-const REGISTER: usize = 0xc020_aa00;
-const UNREGISTER: usize = 0x8010_aa01;
-const WRITE_PROTECT: usize = 0xc018_aa06;
-const REGISTER_FOR_WRITES: usize = 2;
-const PROTECT: usize = 1;
+use super::file::{Failure, File, Identity};
+use super::isolated;
 
-const PAGEMAP_SCAN: usize = 0xc060_6610;
-/// `WP_MATCHING` and `CHECK_WPASYNC`: protect what is found, and fail where nothing is watched.
-const SCAN_FLAGS: usize = 1 | 2;
-const PAGE_IS_WRITTEN: usize = 2;
-
-/// The kernel's `pm_scan_arg`.
-#[derive(Default)]
-#[repr(C)]
-struct Scan {
-    size: usize,
-    flags: usize,
-    start: usize,
-    end: usize,
-    walk_end: usize,
-    regions: usize,
-    capacity: usize,
-    most_pages: usize,
-    inverted: usize,
-    required: usize,
-    any_of: usize,
-    returned: usize,
-}
-
-/// # Safety
-/// `argument` is what `request` takes. A file that does not know the request refuses it.
-unsafe fn control<T>(file: File, request: usize, argument: &mut T) -> Result<usize, Failure> {
-    // SAFETY: the caller's promise.
-    let result = unsafe { libc::syscall(libc::SYS_ioctl, file.0, request, argument as *mut T) };
-    usize::try_from(result).map_err(|_| Failure(errno::get()))
-}
+// `linux-raw-sys` lacks these two.
+const UFFDIO_WRITEPROTECT_MODE_WP: u64 = 1;
+const PAGEMAP_SCAN: u32 = libc::_IOWR::<pm_scan_arg>(b'f' as u32, 16) as u32;
 
 /// Watches pages of the process that opened it, even from a fork.
+///
+/// The watch lasts as long as the descriptor, so that has to stay in the program's table.
 #[derive(Clone, Copy)]
 pub(crate) struct Watcher {
     file: File,
-    identity: (u64, u64),
+    identity: Identity,
+}
+
+fn range(pages: &Range<usize>) -> uffdio_range {
+    uffdio_range {
+        start: pages.start as u64,
+        len: pages.len() as u64,
+    }
 }
 
 impl Watcher {
+    /// It takes the lowest free descriptor for a moment, so it is not for `malloc` or a hook.
     pub(crate) fn open() -> Result<Self, Failure> {
-        let flags = c_long::from(libc::O_CLOEXEC | USER_MODE_ONLY);
+        let flags = libc::O_CLOEXEC as usize | UFFD_USER_MODE_ONLY as usize;
         // SAFETY: the call takes no pointer.
-        let file = match unsafe { libc::syscall(libc::SYS_userfaultfd, flags) } {
-            ..0 => return Err(Failure(errno::get())),
-            number => File(number).out_of_the_way(),
-        };
+        let file = unsafe { File::from_call(libc::SYS_userfaultfd, [flags]) }?.out_of_the_way();
         let identity = file.identity().unwrap_or_default();
-        let watcher = Self { file, identity };
-        let agreed = watcher.request(API, [API_VERSION, FEATURES, 0, 0]);
-        agreed.map(|()| watcher).inspect_err(|_| file.close())
+        let mut api = uffdio_api {
+            api: UFFD_API.into(),
+            features: (UFFD_FEATURE_WP_UNPOPULATED | UFFD_FEATURE_WP_ASYNC).into(),
+            ioctls: 0,
+        };
+        // SAFETY: this is the request's structure.
+        unsafe { file.control(UFFDIO_API, &mut api) }.inspect_err(|_| file.close())?;
+        Ok(Self { file, identity })
     }
 
     /// False if the program has closed the descriptor, which ends all watching.
@@ -77,59 +58,70 @@ impl Watcher {
         self.file.identity() == Some(self.identity)
     }
 
-    fn request(self, request: usize, mut words: [usize; 4]) -> Result<(), Failure> {
-        // SAFETY: no request of a `userfaultfd` here takes more than four words.
-        unsafe { control(self.file, request, &mut words) }.map(drop)
-    }
-
     /// From now on, `pages` count as unwritten until they are written.
     pub(crate) fn watch(self, pages: Range<usize>) -> Result<(), Failure> {
-        self.request(REGISTER, [pages.start, pages.len(), REGISTER_FOR_WRITES, 0])?;
-        self.request(WRITE_PROTECT, [pages.start, pages.len(), PROTECT, 0])
+        let mut register = uffdio_register {
+            range: range(&pages),
+            mode: UFFDIO_REGISTER_MODE_WP.into(),
+            ioctls: 0,
+        };
+        let mut protect = uffdio_writeprotect {
+            range: range(&pages),
+            mode: UFFDIO_WRITEPROTECT_MODE_WP,
+        };
+        // SAFETY: these are the requests' structures.
+        unsafe {
+            self.file.control(UFFDIO_REGISTER, &mut register)?;
+            self.file.control(UFFDIO_WRITEPROTECT, &mut protect)?;
+        }
+        Ok(())
     }
 
     pub(crate) fn unwatch(self, pages: Range<usize>) {
-        // It fails only where there is nothing left to undo.
         if self.is_open() {
-            let _ = self.request(UNREGISTER, [pages.start, pages.len(), 0, 0]);
+            // SAFETY: this is the request's structure. It fails only where nothing is left to undo.
+            _ = unsafe { self.file.control(UFFDIO_UNREGISTER, &mut range(&pages)) };
         }
     }
 }
 
 /// Visits each run of written pages among watched `pages`. They count as unwritten again.
 pub(crate) fn take(
-    pages: Range<usize>,
+    mut pages: Range<usize>,
     visit: &mut dyn FnMut(Range<usize>),
 ) -> Result<(), Failure> {
-    // Opened each time: a descriptor that is not kept cannot be closed or inherited by mistake.
-    let file = File::open(c"/proc/thread-self/pagemap", libc::O_RDONLY)?;
-    let mut regions = [[0_usize; 3]; 32];
-    let mut scan = Scan {
-        size: size_of::<Scan>(),
-        flags: SCAN_FLAGS,
-        start: pages.start,
-        end: pages.end,
-        capacity: regions.len(),
-        required: PAGE_IS_WRITTEN,
-        returned: PAGE_IS_WRITTEN,
-        ..Scan::default()
-    };
-    let result = loop {
-        scan.regions = (&raw mut regions).expose_provenance();
-        // SAFETY: this is the request's structure, and `regions` has the capacity that it states.
-        let found = match unsafe { control(file, PAGEMAP_SCAN, &mut scan) } {
-            Ok(found) => found,
-            Err(failure) => break Err(failure),
-        };
-        regions
-            .iter()
-            .take(found)
-            .for_each(|&[start, end, _]| visit(start..end));
-        scan.start = scan.walk_end;
-        if scan.start >= scan.end {
-            break Ok(());
+    // SAFETY: zeros are valid for a structure of numbers.
+    let mut regions: [page_region; 64] = unsafe { mem::zeroed() };
+    while !pages.is_empty() {
+        let found = isolated::run(None, |_| scan(&mut pages, &mut regions))?;
+        for region in regions.iter().take(found) {
+            visit(region.start as usize..region.end as usize);
         }
+    }
+    Ok(())
+}
+
+/// Fills `regions` from the front of `pages`, takes that part off, and returns how many it filled.
+fn scan(pages: &mut Range<usize>, regions: &mut [page_region]) -> Result<usize, Failure> {
+    let mut request = pm_scan_arg {
+        size: size_of::<pm_scan_arg>() as u64,
+        // Protect again what is found, and fail where nothing is watched.
+        flags: (PM_SCAN_WP_MATCHING | PM_SCAN_CHECK_WPASYNC).into(),
+        start: pages.start as u64,
+        end: pages.end as u64,
+        walk_end: 0,
+        vec: regions.as_mut_ptr().expose_provenance() as u64,
+        vec_len: regions.len() as u64,
+        max_pages: 0,
+        category_inverted: 0,
+        category_mask: PAGE_IS_WRITTEN.into(),
+        category_anyof_mask: 0,
+        return_mask: PAGE_IS_WRITTEN.into(),
     };
+    let file = File::open(c"/proc/thread-self/pagemap", libc::O_RDONLY)?;
+    // SAFETY: this is the request's structure, and `regions` has the length that it states.
+    let found = unsafe { file.control(PAGEMAP_SCAN, &mut request) };
     file.close();
-    result
+    pages.start = request.walk_end as usize;
+    found
 }

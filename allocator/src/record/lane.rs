@@ -2,10 +2,9 @@
 //!
 //! One thread at a time holds a lane, so nothing here is shared.
 
-use tapmalloc_trace::{ChunkHeader, Encoder, Event, Record, Unwinder};
+use tapmalloc_trace::{ChunkHeader, Encoder, Event, Loader, Record, Unwinder};
 
-use super::output::Chunk;
-use super::session::Session;
+use super::output::{Chunk, Output};
 use crate::os::memory::page_size;
 
 /// Each new chunk costs about 20 µs, and a lane's last one is partly empty.
@@ -34,52 +33,49 @@ pub(super) struct Stream {
 impl Lane {
     /// Makes the events that follow those of `thread`.
     #[inline(always)]
-    pub(super) fn switch_to(&mut self, session: &Session, thread: u32) {
+    pub(super) fn switch_to(&mut self, output: &Output, thread: u32) {
         if self.thread != thread {
             self.thread = thread;
-            self.stream.write(session, 0, &Record::Thread(thread));
+            self.stream.write(output, 0, &Record::Thread(thread));
         }
     }
 
-    /// The number of the calling thread's stack.
+    /// The number of the calling thread's stack. `unmaps` counts the unmapping events so far.
     #[inline(always)]
-    pub(super) fn capture(&mut self, session: &Session) -> u32 {
-        let unmaps = session.unmaps();
+    pub(super) fn capture(&mut self, output: &Output, loader: &Loader, unmaps: u64) -> u32 {
         if self.unmaps != unmaps {
             self.unmaps = unmaps;
             self.unwinder.forget_pages();
         }
         let stream = &mut self.stream;
         self.unwinder
-            .capture(&session.recorder.loader, &mut |record| {
-                stream.write(session, 0, record)
-            })
+            .capture(loader, &mut |record| stream.write(output, 0, record))
     }
 }
 
 impl Stream {
     #[inline(never)]
-    pub(super) fn write(&mut self, session: &Session, time: u64, record: &Record<'_>) {
+    pub(super) fn write(&mut self, output: &Output, time: u64, record: &Record<'_>) {
         while !(self.chunk).write(|free| self.encoder.encode(time, record, free))
-            && self.next_chunk(session, Encoder::room_for(record))
+            && self.next_chunk(output, Encoder::room_for(record))
         {}
     }
 
     /// As [`Self::write`], with the usual case inlined.
     #[inline(always)]
-    pub(super) fn write_event(&mut self, session: &Session, time: u64, event: Event) {
+    pub(super) fn write_event(&mut self, output: &Output, time: u64, event: Event) {
         if !self.chunk.write(
             #[inline(always)]
             |free| self.encoder.encode_short(time, &event, free),
         ) {
-            self.write(session, time, &Record::Event(event));
+            self.write(output, time, &Record::Event(event));
         }
     }
 
     /// After a failure the lane has no chunk for good, so no record follows one that was lost.
     #[cold]
     #[inline(never)]
-    fn next_chunk(&mut self, session: &Session, room: usize) -> bool {
+    fn next_chunk(&mut self, output: &Output, room: usize) -> bool {
         self.chunk.seal();
         self.chunk = Chunk::default();
         let wanted = (self.length / GROWTH)
@@ -88,7 +84,7 @@ impl Stream {
         let length = wanted.next_multiple_of(page_size());
         let header = ChunkHeader::new(self.number, self.sequence, length as u32);
         // SAFETY: the lane has just let go of its chunk.
-        let Some(chunk) = (unsafe { session.append(header) }) else {
+        let Some(chunk) = (unsafe { output.append(header) }) else {
             return false;
         };
         (self.chunk, self.sequence) = (chunk, self.sequence.wrapping_add(1));

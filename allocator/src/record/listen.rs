@@ -6,8 +6,10 @@ use core::ffi::c_void;
 
 use tapmalloc_trace::{Event as Traced, Operation};
 
-use super::Recorder;
+use super::recorder::Recorder;
+use super::sampling;
 use super::session::Session;
+use super::support::is_of_dlclose;
 use super::thread::{Thread, current};
 use crate::event::{Event, Flags, Kind};
 
@@ -26,7 +28,7 @@ pub(super) const KINDS: Kind = Kind::BLOCKS
 /// A heap has begun an allocation. Its event comes only at the end.
 pub(super) extern "C" fn note_start() {
     if let Some(recorder) = Recorder::get() {
-        let now = recorder.clock.roughly();
+        let now = recorder.settings.clock.roughly();
         current::with(|thread| thread.block_start.set(now));
     }
 }
@@ -69,7 +71,9 @@ fn on_any(event: &Event, recorder: &'static Recorder, thread: &Thread) {
     };
     let traced = translate(operation, event);
     let wanted = match session.sampled {
-        Some(sampled) if Kind::BLOCKS.contains(event.kind) => sampled.pick(traced, session, thread),
+        Some(sampled) if Kind::BLOCKS.contains(event.kind) => {
+            sampling::pick(sampled, traced, session, thread)
+        }
         _ => Some(traced),
     };
     if let Some(traced) = wanted {
@@ -99,15 +103,10 @@ fn classify(event: &Event, session: &Session, thread: &Thread) -> Option<(Operat
         Kind::MEM_TYPE_FREE if is_tentative => return None,
         Kind::MEM_TYPE_FREE => (Operation::DeviceFree, 0),
         _ => {
-            thread.mapping_start.set(session.recorder.clock.roughly());
+            thread.mapping_start.set(session.settings.clock.roughly());
             return None;
         }
     })
-}
-
-/// Before a `dlclose` every library is announced as unmapped, and nothing says which stayed.
-pub(super) fn is_of_dlclose(event: &Event) -> bool {
-    event.flags.contains(Flags::TENTATIVE) && event.cause == Kind::NONE
 }
 
 /// Copies only the fields that `operation` has, so that a constant one leaves the rest constant.

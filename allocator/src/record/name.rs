@@ -3,11 +3,12 @@
 //! The first process gets the path as given. Any that finds it taken, as a child or the program
 //! after an `exec` does, gets `app.PID.tap`, then `app.PID.2.tap` and so on. Nothing is overwritten.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
 
 use tapmalloc_trace::{FileHeader, State};
 
+use super::support::reserve;
 use crate::os::file::{self, Failure, File};
 use crate::os::{line, schedule, task};
 
@@ -40,25 +41,49 @@ impl Path {
         CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
     }
 
-    /// Creates this process's file, and becomes its path.
-    pub(super) fn create(&mut self, given: &Self, is_fork: bool) -> Result<File, Failure> {
-        let process = schedule::process_id();
-        let mut attempt = u32::from(is_fork);
-        loop {
-            self.derive(given, process, attempt)?;
-            match File::open(self.as_c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL) {
-                Err(Failure(libc::EEXIST)) => attempt += 1,
-                Ok(file) if attempt == 1 && !is_fork => {
-                    let is_expected = self.is_of_this_run(given);
-                    self.derive(given, process, attempt)?;
-                    if !is_expected {
-                        line::report(format_args!("{given} exists, so the trace goes to {self}"));
-                    }
-                    return Ok(file);
+    /// Makes this the value of `TAPMALLOC_RECORD`, so that the programs that this one starts record
+    /// beside it from whatever folder. `setenv` would allocate, and `main`'s `envp` would miss it.
+    ///
+    /// # Safety
+    /// `entries` is the process's environment, and no other thread is using it.
+    pub(super) unsafe fn export(&self, mut entries: *mut *const c_char) -> Result<(), Failure> {
+        const NAME: &[u8] = b"TAPMALLOC_RECORD=";
+        // SAFETY: the mapping is new and lasts for good, and zeros are an empty path.
+        let entry = unsafe { reserve::<Self>()?.as_mut() };
+        entry.push(NAME)?;
+        entry.push(self.as_c_str().to_bytes())?;
+        // SAFETY: the array is null, or holds C strings up to a null, and may be written.
+        unsafe {
+            while let Some(place) = entries.as_mut().filter(|place| !place.is_null()) {
+                if CStr::from_ptr(*place).to_bytes().starts_with(NAME) {
+                    *place = entry.as_c_str().as_ptr();
                 }
-                result => return result,
+                entries = entries.add(1);
             }
         }
+        Ok(())
+    }
+
+    /// Creates this process's file, and becomes its path. Also returns how many names came before.
+    pub(super) fn create(&mut self, given: &Self, is_fork: bool) -> Result<(File, u32), Failure> {
+        let mut attempt = u32::from(is_fork);
+        loop {
+            self.derive(given, schedule::process_id(), attempt)?;
+            match File::open(self.as_c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL) {
+                Err(Failure(libc::EEXIST)) => attempt += 1,
+                result => return Ok((result?, attempt)),
+            }
+        }
+    }
+
+    /// For the second name: says so, unless an ancestor has the first as it should.
+    pub(super) fn explain(&mut self, given: &Self) -> Result<(), Failure> {
+        let is_expected = self.is_of_this_run(given);
+        self.derive(given, schedule::process_id(), 1)?;
+        if !is_expected {
+            line::report(format_args!("{given} exists, so the trace goes to {self}"));
+        }
+        Ok(())
     }
 
     /// Whether `given` was taken by an ancestor rather than by an earlier run. It uses `self` up.

@@ -3,140 +3,188 @@
 //! Invariant: whenever the process dies, the file is a valid trace of every finished record. So a
 //! chunk's header is written before the file header counts it, and a record before its chunk does.
 
+use core::cell::UnsafeCell;
 use core::ptr::NonNull;
-use core::slice;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use core::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::{fmt, slice};
 
 use tapmalloc_trace::{ChunkHeader, FileHeader, State};
 
-use super::LANES;
 use super::name::Path;
-use crate::event::Kind;
-use crate::hub;
-use crate::os::file::{self, Failure, File};
-use crate::os::memory::{self, PageRange};
-use crate::sync::Lock;
+use super::shield;
+use super::trace_file::{TRUNCATED, TraceFile};
+use crate::os::file::Failure;
+use crate::os::{line, memory, raw, signals};
+use crate::sync::Turn;
 
+/// The part of the file's header that never changes.
+type Fixed = [u8; FileHeader::TICK_LENGTH_OFFSET];
+
+/// Zeros are valid, and must be [created](Self::create).
 pub(super) struct Output {
-    /// Changed under `chunks`.
-    descriptor: AtomicI64,
-    identity: Option<(u64, u64)>,
+    file: TraceFile,
     /// The file's first page.
-    header: NonNull<u8>,
-    /// Each lane's chunk. It is held with signals blocked, and while the file grows.
-    chunks: Lock<[Option<PageRange>; LANES]>,
+    page: Option<NonNull<u8>>,
+    fixed: Fixed,
+    stopped: AtomicBool,
+    /// It is held with signals blocked, and while the file grows.
+    turn: Turn,
+    /// What the page should hold. Nothing is decided by the page, which anyone may write.
+    header: UnsafeCell<FileHeader>,
 }
 
 impl Output {
-    /// Starts the new, empty `file` with `header`.
-    pub(super) fn new(file: File, mut header: FileHeader) -> Result<Self, Failure> {
-        let (file, page) = (file.out_of_the_way(), memory::page_size());
-        (header.first_chunk, header.file_length) = (page as u32, page as u64);
-        let start = reserve_and_map(file, 0, page)
-            .inspect_err(|_| file.close())?
-            .start;
-        // SAFETY: the mapping is new, and longer than a header.
-        unsafe { start.cast().write(header.to_bytes()) };
-        Ok(Self {
-            descriptor: file.0.into(),
-            identity: file.identity(),
-            header: start,
-            chunks: Lock::new([None; LANES]),
-        })
+    /// Creates this process's trace, named after `given`.
+    pub(super) fn create(&mut self, given: &Path, mut header: FileHeader) -> Result<(), Failure> {
+        let (is_fork, length) = (header.flags & FileHeader::FORKED != 0, memory::page_size());
+        (header.first_chunk, header.file_length) = (length as u32, length as u64);
+        let page = self.file.create(given, is_fork, length)?;
+        let bytes = header.to_bytes();
+        // SAFETY: the mapping is new and longer than a header, and the slot has had none.
+        unsafe {
+            shield::replace(shield::HEADER_SLOT, page.addr().get(), length);
+            shield::unblocked(|| page.cast().write_volatile(bytes));
+        }
+        self.fixed = *bytes.first_chunk().unwrap_or(&self.fixed);
+        (self.page, *self.header.get_mut()) = (Some(page), header);
+        Ok(())
+    }
+
+    /// Whether the recording goes on. It stops here if the file is no longer the trace. The
+    /// [`shield`] is up.
+    pub(super) fn is_running(&self) -> bool {
+        if !self.stopped.load(Relaxed) && (!self.has_header() || shield::has_faulted()) {
+            self.fail(TRUNCATED);
+        }
+        !self.stopped.load(Relaxed)
+    }
+
+    fn has_header(&self) -> bool {
+        // SAFETY: the page stays mapped, and any bytes are valid.
+        let read = |page: NonNull<u8>| unsafe { page.cast::<[u64; 8]>().read_volatile() };
+        let ours = self
+            .fixed
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&it| u64::from_ne_bytes(it));
+        self.page.is_some_and(|page| ours.eq(read(page)))
     }
 
     pub(super) fn set_tick_length(&self, femtoseconds: u64) {
-        self.field(FileHeader::TICK_LENGTH_OFFSET)
-            .store(femtoseconds, Relaxed);
+        self.change(&mut |header| header.tick_length = femtoseconds);
     }
 
     pub(super) fn set_state(&self, state: State) {
-        self.field(FileHeader::STATE_OFFSET)
-            .fetch_max(state as u64, Relaxed);
+        self.change(&mut |header| {
+            if state as u64 > header.state as u64 {
+                header.state = state;
+            }
+        });
     }
 
-    /// Adds a chunk to the file, which is at `path` if the program has closed our descriptor.
+    /// Lets `work` change one field of the header, and stores it between two checksums. The first
+    /// holds from the moment of that store, and the second until it.
+    #[inline(never)]
+    fn change(&self, work: &mut dyn FnMut(&mut FileHeader)) {
+        let mut change = || {
+            // SAFETY: this thread holds the turn, and no signal handler can come between.
+            let header = unsafe { &mut *self.header.get() };
+            work(header);
+            let Some(page) = self.page.filter(|_| self.has_header()) else {
+                return;
+            };
+            let [first, second] = FileHeader::CHECKSUM_OFFSETS;
+            // SAFETY: the page stays mapped, and each offset is that of an aligned word in it.
+            unsafe {
+                let half = |offset| page.add(offset).cast::<AtomicU32>().as_ref();
+                let word = |offset| page.add(offset).cast::<AtomicU64>().as_ref();
+                half(first).store(header.checksum(), Release);
+                word(FileHeader::TICK_LENGTH_OFFSET).store(header.tick_length, Release);
+                word(FileHeader::FILE_LENGTH_OFFSET).store(header.file_length, Release);
+                word(FileHeader::STATE_OFFSET).store(header.state as u64, Release);
+                half(second).store(header.checksum(), Release);
+            }
+        };
+        signals::all_blocked(|| self.turn.take(|| shield::unblocked(&mut change)));
+    }
+
+    /// Adds a chunk to the file, unless the recording has stopped.
     ///
     /// # Safety
-    /// Signals are blocked, and the lane's last chunk is not used again.
-    pub(super) unsafe fn append(&self, header: ChunkHeader, path: &Path) -> Result<Chunk, Failure> {
-        let mut chunks = self.chunks.lock();
-        let file = self.file().map_or_else(|| self.reopen(path), Ok)?;
-        let end = self.field(FileHeader::FILE_LENGTH_OFFSET);
-        let range = reserve_and_map(file, end.load(Relaxed), header.length as usize)?;
-        // SAFETY: the mapping is new, and longer than a header.
-        unsafe { range.start.cast().write(header.to_bytes()) };
-        end.fetch_add(header.length.into(), Release);
-        let last = chunks[usize::from(header.lane) % LANES].replace(range);
-        drop(chunks);
-        if let Some(last) = last {
-            // SAFETY: the caller's promise.
-            let unmap = || unsafe { memory::unmap(last) };
-            hub::quietly(Kind::MUNMAP, last.address(), last.length, unmap);
-        }
-        Ok(Chunk {
-            start: Some(range.start),
-            length: range.length,
+    /// The lane's last chunk is not used again.
+    pub(super) unsafe fn append(&self, chunk: ChunkHeader) -> Option<Chunk> {
+        let (length, mut result) = (chunk.length as usize, Ok(None));
+        self.change(&mut |header| {
+            if self.stopped.load(Relaxed) {
+                return;
+            }
+            result = match self.has_header() && !shield::has_faulted() {
+                true => self.file.append(header.file_length, length).map(Some),
+                false => Err(TRUNCATED),
+            };
+            if let Ok(Some(start)) = result {
+                let (address, populate) = (start.addr().get(), libc::MADV_POPULATE_WRITE as usize);
+                // SAFETY: the mapping is new and longer than a header, and the caller has let go of
+                // the lane's last one.
+                unsafe {
+                    shield::replace(chunk.lane.into(), address, length);
+                    // One call is cheaper than a fault for each page. Where it fails, those work.
+                    _ = raw::call(libc::SYS_madvise, [address, length, populate]);
+                    start.cast().write_volatile(chunk.to_bytes());
+                }
+                header.file_length += length as u64;
+            }
+        });
+        let start = result.inspect_err(|&failure| self.fail(failure)).ok()??;
+        Some(Chunk {
+            start: Some(start),
+            length,
             used: 0,
         })
     }
 
-    /// For a fork of a process with one thread: what it still writes no longer reaches the file.
+    #[cold]
+    pub(super) fn fail(&self, failure: Failure) {
+        match failure {
+            TRUNCATED => self.stop_with(format_args!(
+                "the file was truncated or overwritten, or its disk has failed. The program goes on."
+            )),
+            _ => self.stop(&failure),
+        }
+    }
+
+    /// Ends the recording early. Events that are under way may still be written.
+    #[cold]
+    pub(super) fn stop(&self, reason: &dyn fmt::Display) {
+        self.stop_with(format_args!(
+            "{reason}. The trace so far is readable, and the program goes on."
+        ));
+    }
+
+    fn stop_with(&self, explanation: fmt::Arguments<'_>) {
+        if !self.stopped.swap(true, Relaxed) {
+            self.set_state(State::Stopped);
+            let path = &self.file.path;
+            line::report(format_args!(
+                "recording to {path} has stopped: {explanation}"
+            ));
+        }
+    }
+
+    /// For a fork. If a signal handler made it, the child may go back into an event that the parent
+    /// has long since written. This takes no lock, since its holder may not have come along.
     pub(super) fn detach(&self) {
-        let (start, length) = (self.header, memory::page_size());
-        let chunks = self.chunks.lock();
-        for &range in chunks
-            .iter()
-            .flatten()
-            .chain([&PageRange { start, length }])
-        {
-            // SAFETY: these mappings are ours, and nothing is decided by what they hold.
-            let cover = || unsafe { file::cover(range) };
-            hub::quietly(Kind::MMAP, range.address(), range.length, cover);
-        }
+        self.stopped.store(true, Relaxed);
+        shield::detach();
+        self.file.close();
     }
-
-    /// For a fork, which has a file of its own.
-    pub(super) fn close(&self) {
-        if let Some(file) = self.file() {
-            file.close();
-        }
-    }
-
-    /// The descriptor, unless the program has closed it or put something else in its place.
-    fn file(&self) -> Option<File> {
-        Some(File(self.descriptor.load(Relaxed))).filter(|file| file.identity() == self.identity)
-    }
-
-    fn reopen(&self, path: &Path) -> Result<File, Failure> {
-        let file = File::open(path.as_c_str(), libc::O_RDWR)?.out_of_the_way();
-        if file.identity() != self.identity {
-            file.close();
-            return Err(Failure(libc::ESTALE));
-        }
-        self.descriptor.store(file.0, Relaxed);
-        Ok(file)
-    }
-
-    fn field(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: the page stays mapped, and the offset is that of an aligned word in it.
-        unsafe { self.header.add(offset).cast().as_ref() }
-    }
-}
-
-fn reserve_and_map(file: File, offset: u64, length: usize) -> Result<PageRange, Failure> {
-    file.reserve(offset, length as u64)?;
-    let start = hub::quietly(Kind::MMAP, 0, length, || file.map(offset, length))?;
-    let range = PageRange { start, length };
-    // One call is cheaper than a fault for each page, and where it fails the faults still work.
-    let _ = hub::quietly(Kind::MADVISE, range.address(), length, || {
-        memory::populate(range)
-    });
-    Ok(range)
 }
 
 /// The chunk that a lane is filling. Zeros are none, which has no room.
+///
+/// Its methods touch the file's mapping, so the [`shield`] must be up.
 #[derive(Default)]
 pub(super) struct Chunk {
     start: Option<NonNull<u8>>,
@@ -159,6 +207,7 @@ impl Chunk {
             return false;
         };
         self.used += length;
+        debug_assert!(ChunkHeader::LENGTH + self.used <= self.length);
         // SAFETY: the header has an aligned 32-bit word there.
         let used: &AtomicU32 = unsafe { start.add(ChunkHeader::USED_OFFSET).cast().as_ref() };
         used.store(self.used as u32, Release);

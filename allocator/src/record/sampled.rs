@@ -3,13 +3,9 @@
 use core::cell::UnsafeCell;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tapmalloc_trace::{Event, Operation};
-
-use super::reserve;
-use super::session::Session;
-use super::thread::Thread;
+use super::support::reserve;
 use crate::os::file::Failure;
-use crate::sync::Lock;
+use crate::sync::Turn;
 
 const BUCKETS: usize = 1 << 16;
 const ENTRIES: usize = 1 << 22;
@@ -23,18 +19,20 @@ struct Entry {
 
 /// A hash table in which entry 0 ends a chain. Zeros are empty.
 struct Chains {
+    /// The first entry that was given back, and the last that was ever used.
+    spare: (u32, u32),
     firsts: [u32; BUCKETS],
     entries: [Entry; ENTRIES],
 }
 
 /// The addresses of the live blocks that were picked.
 pub(super) struct Sampled {
-    /// For each chain, the [`bit`]s of its addresses. They are written under the lock. Every free
+    /// For each chain, the [`bit`]s of its addresses. They are written under `turn`. Every free
     /// reads one without it, and nearly always finds its own bit clear.
     filter: [AtomicU64; BUCKETS],
-    /// The first entry that was given back, and the last that was ever used.
-    spare: Lock<(u32, u32)>,
-    /// Used under the lock.
+    /// A signal handler that interrupts its holder raises no block event, so it does not come here.
+    turn: Turn,
+    /// Used by the holder of the turn.
     chains: UnsafeCell<Chains>,
 }
 
@@ -55,44 +53,6 @@ impl Sampled {
         Ok(unsafe { reserve::<Self>()?.as_ref() })
     }
 
-    /// The part of a block event that concerns picked blocks. A resize is picked afresh.
-    pub(super) fn pick(
-        &self,
-        mut event: Event,
-        session: &Session,
-        thread: &Thread,
-    ) -> Option<Event> {
-        let (old, is_new) = match event.operation {
-            Operation::Free => (event.address, false),
-            _ => (
-                event.old_address,
-                !thread.countdown.passes(event.size as usize),
-            ),
-        };
-        let was_picked = old != 0 && self.remove(old as usize);
-        if is_new {
-            thread.countdown.draw(session.recorder.sample_interval);
-            if !self.insert(event.address as usize) {
-                session.stop("too many sampled blocks are live, so sample less often");
-            }
-        }
-        // If a resize's new block is left out, the gap follows this event.
-        let gap_follows = !is_new && (!was_picked || event.operation == Operation::Realloc);
-        if thread.gap.replace(gap_follows) {
-            event.flags |= Event::AFTER_GAP;
-        }
-        match (was_picked, is_new) {
-            (false, false) => return None,
-            (false, true) => (event.operation, event.old_address) = (Operation::Alloc, 0),
-            (true, false) => {
-                (event.operation, event.address) = (Operation::Free, old);
-                (event.size, event.old_address) = (0, 0);
-            }
-            (true, true) => {}
-        }
-        Some(event)
-    }
-
     /// Whoever frees a block got it after it was inserted, and each later store keeps its bit. So a
     /// relaxed load cannot miss it.
     #[inline(always)]
@@ -101,10 +61,14 @@ impl Sampled {
     }
 
     /// False if there is no room.
-    fn insert(&self, address: usize) -> bool {
-        let mut guard = self.spare.lock();
-        // SAFETY: the lock is held.
-        let ((spare, last), chains) = (&mut *guard, unsafe { &mut *self.chains.get() });
+    pub(super) fn insert(&self, address: usize) -> bool {
+        // SAFETY: this thread holds the turn.
+        self.turn
+            .take(|| self.link(unsafe { &mut *self.chains.get() }, address))
+    }
+
+    fn link(&self, chains: &mut Chains, address: usize) -> bool {
+        let (spare, last) = &mut chains.spare;
         let index = if *spare != 0 { *spare } else { *last + 1 };
         let Some(entry) = chains.entries.get_mut(index as usize) else {
             return false;
@@ -117,13 +81,18 @@ impl Sampled {
     }
 
     /// False if it was not there.
-    fn remove(&self, address: usize) -> bool {
-        if !self.may_contain(address) {
-            return false;
-        }
-        let mut spare = self.spare.lock();
-        // SAFETY: the lock is held.
-        let Chains { firsts, entries } = unsafe { &mut *self.chains.get() };
+    pub(super) fn remove(&self, address: usize) -> bool {
+        // SAFETY: this thread holds the turn.
+        let unlink = || self.unlink(unsafe { &mut *self.chains.get() }, address);
+        self.may_contain(address) && self.turn.take(unlink)
+    }
+
+    fn unlink(&self, chains: &mut Chains, address: usize) -> bool {
+        let Chains {
+            spare,
+            firsts,
+            entries,
+        } = chains;
         let (mut previous, mut index) = (0, firsts[bucket(address)]);
         let (mut was_there, mut others) = (false, 0);
         while index != 0 {
@@ -162,6 +131,7 @@ mod tests {
             }
             assert!(!set.may_contain(16));
         }
-        assert_eq!(set.spare.lock().1, 3);
+        // SAFETY: no other thread has the set.
+        assert_eq!(unsafe { (*set.chains.get()).spare.1 }, 3);
     }
 }

@@ -8,21 +8,42 @@ use core::cell::{Cell, UnsafeCell};
 use core::ffi::CStr;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU64, compiler_fence};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence};
 
-use tapmalloc_trace::{ChunkHeader, FileHeader, Record, State};
+use tapmalloc_trace::{ChunkHeader, FileHeader, Loader, Record, State};
 
 use super::lane::Lane;
 use super::name::Path;
-use super::output::{Chunk, Output};
+use super::output::Output;
 use super::sampled::Sampled;
-use super::{LANES, Recorder, reserve, thinning};
+use super::shield;
+use super::support::reserve;
 use crate::hub;
+use crate::os::clock::{self, Clock};
 use crate::os::file::{self, Failure};
-use crate::os::{clock, line, memory, process, schedule, task};
+use crate::os::{line, memory, process, schedule, task};
+
+const LANES: usize = ChunkHeader::LANES;
+/// How many threads write at once before the next one waits.
+const USUAL_LANES: usize = 64;
+/// After this many pauses it takes a further lane. The holders may be in signal handlers that wait
+/// for a lane themselves, or stopped by a garbage collector.
+const PATIENCE: u32 = 100;
 
 /// The resident set is read after a quarter of the time so far, within these nanoseconds.
 const GAUGE_PAUSES: [u64; 2] = [500_000, 10_000_000];
+/// Where reading it takes a thread, the pause is also this many times as long as the reading was.
+const THREADED_GAUGE_FACTOR: u64 = 100;
+
+/// What the sessions of a process and its forks have in common.
+pub(super) struct Settings {
+    pub(super) clock: Clock,
+    pub(super) sample_interval: u64,
+    /// For [`FileHeader::flags`].
+    pub(super) flags: u32,
+    pub(super) path: Path,
+    pub(super) loader: Loader,
+}
 
 #[repr(align(128))]
 struct Slot {
@@ -32,7 +53,9 @@ struct Slot {
 }
 
 pub(super) struct Session {
-    pub(super) recorder: &'static Recorder,
+    pub(super) settings: &'static Settings,
+    /// Where events find this session. It takes itself out when it has stopped.
+    published: &'static AtomicPtr<Self>,
     pub(super) process: u32,
     /// Present if blocks are sampled.
     pub(super) sampled: Option<&'static Sampled>,
@@ -43,9 +66,7 @@ pub(super) struct Session {
     unmaps: AtomicU64,
     /// A bit for each memory type whose name is in the trace.
     named_types: AtomicU64,
-    stopped: AtomicBool,
-    output: Output,
-    path: Path,
+    pub(super) output: Output,
     /// Room to read the command in, since a fork may begin on a small stack.
     command: [u8; 4096],
     slots: [Slot; LANES],
@@ -54,31 +75,35 @@ pub(super) struct Session {
 impl Session {
     /// Creates the trace, or says why not.
     pub(super) fn begin(
-        recorder: &'static Recorder,
-        parent: Option<&Self>,
-    ) -> Option<NonNull<Self>> {
-        parent.inspect(|parent| parent.output.close());
-        let session = Self::create(recorder, parent.is_some()).inspect_err(|failure| {
+        settings: &'static Settings,
+        published: &'static AtomicPtr<Self>,
+        is_fork: bool,
+    ) -> Option<&'static Self> {
+        let session = Self::create(settings, published, is_fork).inspect_err(|failure| {
             line::report(format_args!(
                 "cannot record to {}: {failure}. The program runs without a trace.",
-                recorder.path
+                settings.path
             ));
         });
         session.ok()
     }
 
-    fn create(recorder: &'static Recorder, is_fork: bool) -> Result<NonNull<Self>, Failure> {
-        let origin = read_clocks(recorder);
+    fn create(
+        settings: &'static Settings,
+        published: &'static AtomicPtr<Self>,
+        is_fork: bool,
+    ) -> Result<&'static Self, Failure> {
+        let origin = read_clocks(settings.clock);
         let mut header = FileHeader::default();
         (header.process, header.parent) = (schedule::process_id(), task::parent_id());
         (header.monotonic_start, header.unix_start) =
             (origin.1, clock::nanoseconds(libc::CLOCK_REALTIME));
         (header.sample_interval, header.page_size) =
-            (recorder.sample_interval, memory::page_size() as u32);
-        header.flags = recorder.flags | if is_fork { FileHeader::FORKED } else { 0 };
+            (settings.sample_interval, memory::page_size() as u32);
+        header.flags = settings.flags | if is_fork { FileHeader::FORKED } else { 0 };
         header.tick_length = 1;
 
-        let sampled = (recorder.sample_interval != 0)
+        let sampled = (settings.sample_interval != 0)
             .then(Sampled::new)
             .transpose()?;
         let place = reserve::<Self>()?;
@@ -86,20 +111,39 @@ impl Session {
         // SAFETY: the mapping is new and lasts for good. Zeros are valid for each field that is not
         // written here, and all are written before the first reference to the whole.
         let (session, command) = unsafe {
-            let file = (*new).path.create(&recorder.path, is_fork)?;
-            (&raw mut (*new).output).write(Output::new(file, header)?);
-            (&raw mut (*new).recorder).write(recorder);
+            (*new).output.create(&settings.path, header)?;
+            (&raw mut (*new).settings).write(settings);
+            (&raw mut (*new).published).write(published);
             ((*new).process, (*new).sampled, (*new).origin) = (header.process, sampled, origin);
             let length = file::read_small(c"/proc/thread-self/cmdline", &mut (*new).command).len();
             (&*new, length)
         };
-        session.with_lane(&Cell::new(0), |lane| {
+        session.note(&mut |lane| {
             let command = session.command.get(..command).unwrap_or_default();
-            lane.stream.write(session, 0, &Record::Command(command));
+            lane.stream
+                .write(&session.output, 0, &Record::Command(command));
             session.gauge(lane);
         });
-        sampled.inspect(|sampled| thinning::begin(sampled));
-        Ok(place)
+        Ok(session)
+    }
+
+    /// Runs `work` with the [`shield`] raised at `now`, unless the recording has stopped.
+    pub(super) fn shielded(&self, now: u64, may_stay_up: bool, work: impl FnOnce()) {
+        shield::raised(now, may_stay_up, || {
+            if self.output.is_running() {
+                return work();
+            }
+            // A fork that goes back into its parent's session may have its own by now.
+            let this = ptr::from_ref(self).cast_mut();
+            _ = (self.published).compare_exchange(this, ptr::null_mut(), Relaxed, Relaxed);
+        });
+    }
+
+    /// Lends `work` a lane for records other than events.
+    #[inline(never)]
+    pub(super) fn note(&self, work: &mut dyn FnMut(&mut Lane)) {
+        let now = self.settings.clock.roughly();
+        self.shielded(now, false, || self.with_lane(&Cell::new(0), work));
     }
 
     /// The trace's time at a reading of the clock.
@@ -108,18 +152,19 @@ impl Session {
         reading.saturating_sub(self.origin.0)
     }
 
-    /// Lends `work` a lane: that of `hint` if it is free. `hint` is left naming it.
+    /// Lends `work` a lane: that of `hint` if it is free. `hint` is left naming it. The
+    /// [`shield`] is up.
     #[inline(always)]
-    pub(super) fn with_lane(&self, hint: &Cell<u8>, work: impl FnOnce(&mut Lane)) {
+    pub(super) fn with_lane(&self, hint: &Cell<u16>, work: impl FnOnce(&mut Lane)) {
         let mut number = usize::from(hint.get()) % LANES;
         if !self.slots[number].take() {
             number = self.take_another(number) % LANES;
-            hint.set(number as u8);
+            hint.set(number as u16);
         }
         let slot = &self.slots[number];
         // SAFETY: this thread set `busy`, so the slot and its lane are its own.
         if let Some(mut lane) = unsafe { *slot.lane.get() }.or_else(|| self.open_lane(number)) {
-            // SAFETY: as above.
+            // SAFETY: the lane is this thread's until it clears `busy`.
             work(unsafe { lane.as_mut() });
         }
         slot.busy.store(false, Release);
@@ -130,7 +175,8 @@ impl Session {
         let mut round = 0;
         loop {
             // The lowest, so that few lanes come into use.
-            let mut others = self.slots.iter().enumerate();
+            let lanes = if round < PATIENCE { USUAL_LANES } else { LANES };
+            let mut others = self.slots.iter().enumerate().take(lanes);
             match others.find(|&(number, slot)| (number != busy || round > 0) && slot.take()) {
                 Some((number, _)) => return number,
                 None => schedule::pause(&mut round),
@@ -141,7 +187,7 @@ impl Session {
     #[cold]
     fn open_lane(&self, number: usize) -> Option<NonNull<Lane>> {
         let mut lane = reserve::<Lane>()
-            .inspect_err(|&failure| self.stop(failure))
+            .inspect_err(|&failure| self.output.fail(failure))
             .ok()?;
         // SAFETY: zeros are a valid lane, and the caller holds the slot.
         unsafe {
@@ -167,7 +213,7 @@ impl Session {
             && let Some(name) = hub::get().devices.names.get(id).map(CStr::to_bytes)
         {
             let record = Record::MemoryType { id, name };
-            self.with_lane(&Cell::new(0), |lane| lane.stream.write(self, 0, &record));
+            self.note(&mut |lane| lane.stream.write(&self.output, 0, &record));
         }
     }
 
@@ -185,7 +231,7 @@ impl Session {
     #[cold]
     #[inline(never)]
     fn gauge(&self, lane: &mut Lane) {
-        let (reading, nanoseconds) = read_clocks(self.recorder);
+        let (reading, nanoseconds) = read_clocks(self.settings.clock);
         let (time, elapsed) = (
             self.ticks(reading),
             nanoseconds.saturating_sub(self.origin.1),
@@ -194,63 +240,36 @@ impl Session {
         self.output.set_tick_length(((tick * 1e6) as u64).max(1));
         if let Some((current, peak)) = task::resident() {
             lane.stream
-                .write(self, time, &Record::Resident { current, peak });
+                .write(&self.output, time, &Record::Resident { current, peak });
         }
         let pause = (elapsed / 4).clamp(GAUGE_PAUSES[0], GAUGE_PAUSES[1]);
-        self.next_gauge
-            .store(time + (pause as f64 / tick) as u64, Relaxed);
-    }
-
-    /// A new chunk, unless the recording has stopped.
-    ///
-    /// # Safety
-    /// The lane's last chunk is not used again.
-    pub(super) unsafe fn append(&self, header: ChunkHeader) -> Option<Chunk> {
-        // A signal handler that mapped memory here would wait for the thread that it stopped.
-        task::without_signals(|| {
-            if self.stopped.load(Relaxed) {
-                return None;
-            }
-            // SAFETY: the caller's promise.
-            let chunk = unsafe { self.output.append(header, &self.path) };
-            chunk.inspect_err(|&failure| self.stop(failure)).ok()
-        })
-    }
-
-    /// Called in a fork. If a signal handler made it, the child may go back into an event that the
-    /// parent has long since written.
-    pub(super) fn leave_to_parent(&self) {
-        // With more threads the heap's own locks rule that out, and ours may be held.
-        if process::is_single_threaded() {
-            self.stopped.store(true, Relaxed);
-            task::without_signals(|| self.output.detach());
+        let mut pause = (pause as f64 / tick) as u64;
+        if !process::is_single_threaded() {
+            let spent = self.settings.clock.roughly().saturating_sub(reading);
+            pause = pause.max(spent * THREADED_GAUGE_FACTOR);
         }
-    }
-
-    /// Ends the recording early. Events that are under way may still be written.
-    #[cold]
-    pub(super) fn stop(&self, reason: impl core::fmt::Display) {
-        if !self.stopped.swap(true, Relaxed) {
-            let current = &self.recorder.current.session;
-            current.store(ptr::null_mut(), Relaxed);
-            self.output.set_state(State::Stopped);
-            line::report(format_args!(
-                "recording to {} has stopped: {reason}. The trace so far is readable, and the program goes on.",
-                self.path
-            ));
-        }
+        self.next_gauge.store(time + pause, Relaxed);
     }
 
     /// Marks the exit. Other threads and later handlers may go on adding events.
     pub(super) fn finish(&self) {
-        self.with_lane(&Cell::new(0), |lane| self.gauge(lane));
-        for slot in self.slots.iter().filter(|slot| slot.take()) {
-            // SAFETY: this thread set `busy`, so the slot and its lane are its own.
-            if let Some(lane) = unsafe { (*slot.lane.get()).map(|mut lane| lane.as_mut()) } {
-                lane.stream.chunk.seal();
+        self.note(&mut |lane| self.gauge(lane));
+        shield::unblocked(|| {
+            // Lanes come into use from the lowest, and looking at a slot makes it resident.
+            for (number, slot) in self.slots.iter().enumerate() {
+                if !slot.take() {
+                    continue;
+                }
+                // SAFETY: this thread set `busy`, so the slot and its lane are its own.
+                let lane = unsafe { (*slot.lane.get()).map(|mut lane| lane.as_mut()) };
+                let was_used = lane.map(|lane| lane.stream.chunk.seal()).is_some();
+                slot.busy.store(false, Release);
+                if !was_used && number >= USUAL_LANES {
+                    break;
+                }
             }
-            slot.busy.store(false, Release);
-        }
+            self.output.is_running();
+        });
         self.output.set_state(State::Exited);
     }
 }
@@ -272,11 +291,11 @@ impl Slot {
 }
 
 /// Both clocks at one moment: the closest of a few tries, since any may be interrupted.
-fn read_clocks(recorder: &Recorder) -> (u64, u64) {
+fn read_clocks(ticks: Clock) -> (u64, u64) {
     let tries = [(); 3].map(|()| {
-        let before = recorder.clock.now();
+        let before = ticks.now();
         let nanoseconds = clock::nanoseconds(libc::CLOCK_MONOTONIC);
-        let spread = recorder.clock.now().saturating_sub(before);
+        let spread = ticks.now().saturating_sub(before);
         (spread, (before + spread / 2, nanoseconds))
     });
     tries.into_iter().min().unwrap_or_default().1

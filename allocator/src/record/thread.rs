@@ -5,12 +5,14 @@
 
 use core::cell::Cell;
 use core::ptr;
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use tapmalloc_trace::{Event, Operation, Record};
 
 use super::countdown::Countdown;
 use super::lane::Lane;
 use super::session::Session;
+use super::shield;
 use crate::os::task;
 use crate::os::tls::thread_area;
 
@@ -26,7 +28,7 @@ pub(super) struct Thread {
     name: Cell<u64>,
     id: Cell<u32>,
     events: Cell<u16>,
-    lane: Cell<u8>,
+    lane: Cell<u16>,
     /// Sampling has left out a block event since the last one that it recorded.
     pub(super) gap: Cell<bool>,
 }
@@ -41,19 +43,49 @@ impl Thread {
 
     #[cold]
     pub(super) fn join(&self, session: &Session) {
-        self.session.set(session);
         self.id.set(task::thread_id());
         self.name.set(0);
         self.events.set(0);
-        let seed = session.recorder.clock.now() ^ u64::from(self.id.get()) << 40;
-        self.countdown.seed(seed, session.recorder.sample_interval);
+        let seed = session.settings.clock.now() ^ u64::from(self.id.get()) << 40;
+        self.countdown.seed(seed, session.settings.sample_interval);
+        // Last, so that the event of a signal handler finds the rest filled in, or fills it in.
+        compiler_fence(SeqCst);
+        self.session.set(session);
     }
 
     /// Adds its times and its stack to `event`, and writes it. `start` is the clock then, or 0.
     #[inline(always)]
-    pub(super) fn write(&self, session: &Session, mut event: Event, start: u64) {
-        let clock = session.recorder.clock;
-        let end = clock.now();
+    pub(super) fn write(&self, session: &Session, event: Event, start: u64) {
+        let end = session.settings.clock.now();
+        // Other events come from signal handlers and from inside libc too, where a thread's signal
+        // mask changes unseen. Each stands for a system call anyway.
+        let is_block = matches!(
+            event.operation,
+            Operation::Alloc | Operation::Free | Operation::Realloc
+        );
+        match is_block && shield::is_up(end) {
+            true => self.write_at(session, event, start, end),
+            // A copy, so that only this branch needs the event in memory.
+            false => self.write_shielded(session, &{ event }, start, end, is_block),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn write_shielded(
+        &self,
+        session: &Session,
+        event: &Event,
+        start: u64,
+        end: u64,
+        is_block: bool,
+    ) {
+        session.shielded(end, is_block, || self.write_at(session, *event, start, end));
+    }
+
+    #[inline(always)]
+    fn write_at(&self, session: &Session, mut event: Event, start: u64, end: u64) {
+        let (settings, output) = (session.settings, &session.output);
         if start != 0 {
             event.duration = end.saturating_sub(start);
         }
@@ -62,7 +94,7 @@ impl Thread {
             &self.lane,
             #[inline(always)]
             |lane| {
-                lane.switch_to(session, self.id.get());
+                lane.switch_to(output, self.id.get());
                 // Threads are mostly named early, so look often at first and rarely later.
                 let events = self.events.replace(self.events.get().wrapping_add(1));
                 if events & events.wrapping_sub(1) == 0 {
@@ -70,13 +102,13 @@ impl Thread {
                 }
                 // A free is charged to the stack of its block. Its own would double the cost.
                 if event.operation != Operation::Free {
-                    event.stack = lane.capture(session);
+                    event.stack = lane.capture(output, &settings.loader, session.unmaps());
                 }
-                lane.stream.write_event(session, time, event);
+                lane.stream.write_event(output, time, event);
                 session.gauge_if_due(lane, time);
             },
         );
-        clock.wait_past(end);
+        settings.clock.wait_past(end);
     }
 
     #[cold]
@@ -87,7 +119,8 @@ impl Thread {
         let digest = whole as u64 ^ ((whole >> 64) as u64).rotate_left(29);
         if self.name.replace(digest) != digest {
             let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-            lane.stream.write(session, 0, &Record::ThreadName(name));
+            lane.stream
+                .write(&session.output, 0, &Record::ThreadName(name));
         }
     }
 }

@@ -2,13 +2,14 @@
 //!
 //! Both end in `exec`, so the program has this process's id, terminal, signals and exit status.
 
-mod broken_pipe;
 pub mod library;
 mod program;
+mod write_signals;
 
 use std::ffi::OsString;
+use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -60,17 +61,22 @@ pub fn record(arguments: &Record) -> ExitCode {
     start(arguments.prepare())
 }
 
+/// Unlike `eprintln!`, it lets the program start even if standard error takes nothing.
+fn say(message: fmt::Arguments<'_>) {
+    let _ = writeln!(io::stderr(), "tapmalloc: {message}");
+}
+
 /// Returns only if the program could not be started.
 fn start(command: Result<Command>) -> ExitCode {
     let error = match command {
         Ok(mut command) => {
-            broken_pipe::pass_on(&mut command);
+            write_signals::pass_on(&mut command);
             let error = command.exec();
             anyhow::Error::new(NotStarted(command.get_program().into(), error))
         }
         Err(error) => error,
     };
-    eprintln!("tapmalloc: {error:#}");
+    say(format_args!("{error:#}"));
     ExitCode::from(match error.downcast_ref() {
         Some(NotStarted(_, cause)) if cause.kind() == io::ErrorKind::NotFound => NOT_FOUND,
         Some(_) => CANNOT_RUN,
@@ -83,8 +89,8 @@ struct NotStarted(PathBuf, io::Error);
 
 impl std::error::Error for NotStarted {}
 
-impl std::fmt::Display for NotStarted {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for NotStarted {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "cannot run {}: {}", self.0.display(), self.1)
     }
 }
@@ -99,9 +105,9 @@ impl Run {
     fn prepare(&self) -> Result<Command> {
         if let Some(obstacle) = program::obstacle(&self.program()?) {
             let name = self.command[0].display();
-            eprintln!(
-                "tapmalloc: {name} {obstacle}, so it runs on tapmalloc only if it was built with it"
-            );
+            say(format_args!(
+                "{name} {obstacle}, so it runs on tapmalloc only if it was built with it"
+            ));
         }
         let mut command = Command::new(&self.command[0]);
         command
@@ -138,10 +144,10 @@ impl Record {
                 .map(|bytes| ("TAPMALLOC_SAMPLE", bytes.to_string())),
         );
         if io::stderr().is_terminal() {
-            eprintln!(
-                "tapmalloc: recording; afterwards, run `tapmalloc report {}`",
+            say(format_args!(
+                "recording; afterwards, run `tapmalloc report {}`",
                 output.display()
-            );
+            ));
         }
         Ok(command)
     }

@@ -5,6 +5,7 @@ mod buffers;
 mod counters;
 mod damage;
 mod export;
+mod harmless;
 mod hazards;
 mod kept;
 mod page;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -209,8 +210,12 @@ static void has_userfaultfd(void) {
 }
 
 static void has_counter(void) {
-    uint64_t is_software = strcmp(case_arguments[0], "page_faults") == 0;
-    uint64_t attributes[8] = {is_software | 64ull << 32, 1 + is_software, 0, 0, 0, 3 << 5};
+    if (strcmp(case_arguments[0], "page_faults") == 0) {
+        struct rusage usage;
+        CHECK(getrusage(RUSAGE_THREAD, &usage) == 0 && usage.ru_minflt > 0);
+        return;
+    }
+    uint64_t attributes[8] = {64ull << 32, 1, 0, 0, 0, 3 << 5};
     CHECK(syscall(SYS_perf_event_open, attributes, 0, -1, -1, 0) >= 0);
 }
 

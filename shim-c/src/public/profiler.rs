@@ -13,7 +13,7 @@ unsafe fn bytes<'a>(name: *const c_char) -> &'a [u8] {
     if name.is_null() {
         b""
     } else {
-        // SAFETY: the caller's promise.
+        // SAFETY: a name that is not null is a C string.
         unsafe { CStr::from_ptr(name) }.to_bytes()
     }
 }

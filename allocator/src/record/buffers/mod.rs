@@ -2,32 +2,38 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | `spans`, `messages` | Where the buffers lie, and what the user is told. |
 //! | `table` | The tracked buffers: their start, their end, and their writes. |
 //! | `reads` | Under `TAPMALLOC_TRACK_READS`, protects their pages and notes each fault. |
-//! | `signal` | Shares `SIGSEGV` with the program. |
 //!
 //! One lock guards it all. Its holder blocks signals and touches none of the program's memory, so
 //! the handler of a fault can take it too.
 
+mod messages;
 mod reads;
-mod signal;
+mod spans;
 mod table;
 
-use core::cell::UnsafeCell;
+use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
-use core::{fmt, ptr, slice};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+use core::{ptr, slice};
 
-use self::table::{CAPACITY, Table};
-use super::{Recorder, listen, nothing, reserve, subscribe};
+use self::messages::{log, refuse};
+use self::spans::Spans;
+use self::table::Table;
+use super::actions;
+use super::recorder::Recorder;
+use super::support::{is_of_dlclose, nothing, reserve, subscribe};
 use crate::config::Key;
 use crate::event::{Event, Kind};
 use crate::hub::profiler::Mark;
 use crate::os::file::Failure;
-use crate::os::line::{self, Escaped};
-use crate::os::{errno, memory, schedule, task};
+use crate::os::line::Escaped;
+use crate::os::tls::thread_area;
+use crate::os::{errno, schedule, signals, trap};
 use crate::sync::Turn;
 
 /// Zeros are a tracker with no buffers.
@@ -40,32 +46,10 @@ struct Tracker {
 // SAFETY: the table is reached only by the holder of the turn.
 unsafe impl Sync for Tracker {}
 
-/// The bytes of the buffer in each slot of the table, so that a free can be passed over without
-/// the lock. A program that frees a buffer has ordered that after naming it.
-struct Spans {
-    /// No slot from here on has ever been used.
-    used: AtomicUsize,
-    /// Both ends are 0 in a free slot.
-    ends: [[AtomicUsize; 2]; CAPACITY],
-}
-
 static TRACKER: AtomicPtr<Tracker> = AtomicPtr::new(ptr::null_mut());
 
-impl Spans {
-    /// The slot and the bytes of each buffer.
-    fn all(&self) -> impl Iterator<Item = (usize, Range<usize>)> + Clone {
-        let ends = self.ends.iter().take(self.used.load(Relaxed));
-        let spans = ends.map(|[start, end]| start.load(Relaxed)..end.load(Relaxed));
-        spans.enumerate().filter(|(_, span)| !span.is_empty())
-    }
-
-    fn set(&self, slot: usize, span: Range<usize>) {
-        self.used.fetch_max(slot + 1, Relaxed);
-        let [start, end] = &self.ends[slot % CAPACITY];
-        start.store(span.start, Relaxed);
-        end.store(span.end, Relaxed);
-    }
-}
+// The table's count of openings at this thread's last fault that was not ours.
+thread_area!(mod openings: Cell<u64>);
 
 impl Tracker {
     fn get() -> Option<&'static Self> {
@@ -97,7 +81,7 @@ impl Tracker {
     fn locked(&self, work: &mut dyn FnMut(&mut Table, &Spans)) {
         // SAFETY: this thread holds the turn, and no signal handler can come between.
         let lend = || work(unsafe { &mut *self.table.get() }, &self.spans);
-        errno::preserve(|| task::without_signals(|| self.turn.take(lend)));
+        errno::preserve(|| signals::all_blocked(|| self.turn.take(lend)));
     }
 
     /// Lends `work` this process's table.
@@ -120,12 +104,30 @@ impl Tracker {
 }
 
 /// Called as a recording starts. A program's handler of faults must come through ours from then on.
-pub(super) fn start() {
-    if Key::TrackReads.is_on()
-        && let Ok(tracker) = Tracker::get_or_create()
-    {
-        signal::install(tracker);
+pub(super) fn track_reads() {
+    if let Ok(tracker) = Tracker::get_or_create() {
+        // SAFETY: the filter takes any `SIGSEGV`.
+        unsafe { actions::claim(libc::SIGSEGV, on_fault) };
+        tracker.change(&mut |table, _| table.catches_faults = true);
     }
+}
+
+/// Opens the page of a buffer that we closed. False if the fault has another cause.
+///
+/// # Safety
+/// The arguments are those that the kernel gave to a handler of `SIGSEGV`.
+unsafe fn on_fault(info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
+    let mut is_ours = false;
+    // SAFETY: these are the kernel's arguments.
+    let denied = unsafe { trap::denied(info, context) };
+    if let Some((tracker, (address, needed))) = Tracker::get().zip(denied) {
+        tracker.locked(&mut |table, spans| {
+            // The buffer may have ended since the fault. If so, another try will succeed.
+            let may_be_stale = |now| openings::with(|seen| seen.replace(now) != now);
+            is_ours = table.admit(spans, address, needed) || may_be_stale(table.openings);
+        });
+    }
+    is_ours
 }
 
 /// Called at exit, so that the last phase has its pages.
@@ -150,7 +152,7 @@ pub(crate) unsafe extern "C" fn mark(
         Mark::Release => release(address, size),
         Mark::Untrack => Tracker::end_where(|span| span.start == address),
         _ if Recorder::get().is_some() || Key::Log.is_on() => {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller lends `length` bytes at `name`.
             let name = unsafe { slice::from_raw_parts(name, length) };
             errno::preserve(|| begin(mark, address..address.wrapping_add(size), name));
         }
@@ -195,23 +197,7 @@ unsafe extern "C" fn on_release(event: *mut Event, _: *mut c_void) {
     // SAFETY: a handler is given a valid event.
     let event = unsafe { &*event };
     // Discarded pages stay mapped.
-    if event.cause != Kind::MADVISE && !listen::is_of_dlclose(event) {
+    if event.cause != Kind::MADVISE && !is_of_dlclose(event) {
         release(event.address.addr(), event.size);
     }
-}
-
-/// The pages that hold any of `span`.
-fn pages_around(span: &Range<usize>) -> Range<usize> {
-    let mask = memory::page_size() - 1;
-    span.start & !mask..(span.end + mask) & !mask
-}
-
-fn log(message: fmt::Arguments<'_>) {
-    if Key::Log.is_on() {
-        line::report(message);
-    }
-}
-
-fn refuse(name: &[u8], outcome: &str, reason: &dyn fmt::Display) {
-    line::report(format_args!("{} {outcome}: {reason}", Escaped(name)));
 }

@@ -10,8 +10,9 @@ use core::ops::Range;
 
 use tapmalloc_trace::Record;
 
-use super::table::{Table, meet};
-use super::{Spans, refuse};
+use super::messages::refuse;
+use super::spans::{Spans, meet};
+use super::table::Table;
 use crate::os::{maps, memory, process, schedule, trap};
 
 /// Each fault may split a mapping in three, and a process may have only 65,530. So after this many,

@@ -3,19 +3,18 @@
 //! Buffers may share pages. A page is watched for as long as any buffer lies on it, and the trace
 //! says only that it was touched: the reader credits every buffer there.
 
-use core::cell::Cell;
 use core::ffi::c_int;
 use core::ops::Range;
 
 use tapmalloc_trace::Record;
 
-use super::{Recorder, Spans, log, pages_around, refuse};
+use super::messages::{log, refuse};
+use super::spans::{CAPACITY, Spans, meet, pages_around};
 use crate::os::file::Failure;
 use crate::os::line::Escaped;
 use crate::os::written::{self, Watcher};
 use crate::os::{memory, schedule};
-
-pub(super) const CAPACITY: usize = 1024;
+use crate::record::recorder::Recorder;
 
 /// Zeros are an empty table.
 pub(super) struct Table {
@@ -26,8 +25,7 @@ pub(super) struct Table {
     time: u64,
     has_watcher: bool,
     watcher: Watcher,
-    /// The program's action for `SIGSEGV`, once ours has taken its place.
-    pub(super) action: libc::sigaction,
+    /// Whether our handler of `SIGSEGV` is in.
     pub(super) catches_faults: bool,
     /// How often a buffer's protection has been lifted.
     pub(super) openings: u64,
@@ -59,7 +57,7 @@ impl Table {
             (self.process, self.has_watcher, self.time) = (process, false, 0);
             for (slot, span) in spans.all() {
                 self.open(slot, &span);
-                spans.set(slot, 0..0);
+                spans.clear(slot);
             }
         }
     }
@@ -68,11 +66,11 @@ impl Table {
     #[inline(never)]
     fn write(&mut self, record: &Record<'_>) {
         if let Some(session) = Recorder::get().and_then(Recorder::running) {
-            session.with_lane(&Cell::new(0), |lane| {
+            session.note(&mut |lane| {
                 self.time = session
-                    .ticks(session.recorder.clock.now())
+                    .ticks(session.settings.clock.now())
                     .max(self.time + 1);
-                lane.stream.write(session, self.time, record);
+                lane.stream.write(&session.output, self.time, record);
             });
         }
     }
@@ -157,7 +155,7 @@ impl Table {
         for (slot, span) in spans.all().filter(|(_, span)| is_over(span.clone())) {
             self.collect(slot, &span);
             self.open(slot, &span);
-            spans.set(slot, 0..0);
+            spans.clear(slot);
             let Buffer { id, is_watched, .. } = *self.buffer(slot);
             if is_watched {
                 self.unwatch(spans, pages_around(&span));
@@ -219,10 +217,6 @@ impl Table {
         pages.start = gap.end;
         (!gap.is_empty()).then_some(gap)
     }
-}
-
-pub(super) fn meet(one: &Range<usize>, other: &Range<usize>) -> bool {
-    one.start < other.end && other.start < one.end
 }
 
 fn explain(name: &[u8], failure: Failure) {

@@ -12,39 +12,47 @@ use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use core::{fmt, hint, ptr};
 
 use self::tally::Tally;
-use super::{nothing, reserve, subscribe};
+use self::thread::Recipe;
+use super::support::{nothing, reserve, subscribe};
 use crate::event::{Event, Kind};
 use crate::hub::profiler::{self, Call, Figures};
-use crate::os::counter::{Counter, Source};
-use crate::os::file::{Failure, File};
+use crate::os::counter::Source;
+use crate::os::file::{Failure, File, Identity};
 use crate::os::memory::PageRange;
-use crate::os::{clock, errno, line, object, schedule, task};
+use crate::os::{clock, isolated, line, object, schedule, task};
 
-/// In the order of the setting's choices, after `none` and before `time`.
-const SOURCES: [Source; 7] = [
-    Source::INSTRUCTIONS,
-    Source::CYCLES,
-    Source::PAGE_FAULTS,
-    Source::L1_DATA,
-    Source::L1_INSTRUCTIONS,
-    Source::TLB_DATA,
-    Source::TLB_INSTRUCTIONS,
+/// In the order of the setting's choices, after `none` and before `time`. Page faults need no
+/// counter, since the kernel keeps their sum for each thread.
+const SOURCES: [Option<Source>; 7] = [
+    Some(Source::INSTRUCTIONS),
+    Some(Source::CYCLES),
+    None,
+    Some(Source::L1_DATA),
+    Some(Source::L1_INSTRUCTIONS),
+    Some(Source::TLB_DATA),
+    Some(Source::TLB_INSTRUCTIONS),
 ];
 const TIME: usize = SOURCES.len() + 1;
 /// In place of a reading that failed.
 const UNREAD: u64 = u64::MAX;
 
+#[derive(Clone, Copy)]
+enum Method {
+    Time,
+    PageFaults,
+    Hardware(Recipe),
+}
+
 struct Meter {
     /// The place of the counter among the setting's choices.
     choice: usize,
-    /// The kernel does not let this process count what it does on its behalf.
-    user_only: bool,
+    method: Method,
     /// What an empty call counts.
     overhead: AtomicU64,
     /// The key whose destructor closes a thread's counter.
     key: libc::pthread_key_t,
     /// A copy of standard error, and its identity. Many programs close theirs before they exit.
-    spare: (File, Option<(u64, u64)>),
+    spare: (File, Option<Identity>),
     tallies: &'static Tallies,
 }
 
@@ -63,21 +71,19 @@ static METER: AtomicPtr<Meter> = AtomicPtr::new(ptr::null_mut());
 #[inline(never)]
 pub(super) fn start(choice: usize) -> Result<(), Failure> {
     object::pin();
-    let (choice, user_only) = available(choice);
+    let (choice, method) = available(choice);
     let (place, tallies, mut key) = (reserve::<Meter>()?, reserve::<Tallies>()?, 0);
     let (start, length) = (tallies.cast(), size_of::<Tallies>());
-    let spare = File(libc::STDERR_FILENO.into())
-        .high_copy()
-        .unwrap_or(File(-1));
+    let spare = File(libc::STDERR_FILENO).high_copy().unwrap_or(File(-1));
     // SAFETY: both mappings are new and last for good, and zeros are valid tallies.
     let meter = unsafe {
-        if let error @ 1.. = libc::pthread_key_create(&raw mut key, Some(thread::at_thread_exit)) {
+        if let error @ 1.. = libc::pthread_key_create(&raw mut key, Some(at_thread_exit)) {
             return Err(Failure(error));
         }
         task::wipe_on_fork(PageRange { start, length });
         place.write(Meter {
             choice,
-            user_only,
+            method,
             overhead: AtomicU64::new(0),
             key,
             spare: (spare, spare.identity()),
@@ -101,24 +107,18 @@ pub(super) fn start(choice: usize) -> Result<(), Failure> {
     Ok(())
 }
 
-/// The choice to use in place of `choice`, and whether it has to leave the kernel out.
-fn available(choice: usize) -> (usize, bool) {
-    let Some(source) = source_of(choice) else {
-        return (TIME, false);
+/// The choice to use in place of `choice`, and how to read it.
+fn available(choice: usize) -> (usize, Method) {
+    let failure = match SOURCES.get(choice.wrapping_sub(1)) {
+        None => return (TIME, Method::Time),
+        // No program gets this far without a fault, but some sandboxes count none.
+        Some(None) if task::page_faults() > Some(0) => return (choice, Method::PageFaults),
+        Some(None) => Failure(libc::ENOENT),
+        Some(&Some(source)) => match recipe_for(source) {
+            Ok(recipe) => return (choice, Method::Hardware(recipe)),
+            Err(failure) => failure,
+        },
     };
-    let mut failure = Failure(libc::EBUSY);
-    for user_only in [false, true] {
-        match Counter::open(source, user_only) {
-            Ok(counter) => {
-                let counts = counter.read().is_some();
-                counter.file.close();
-                if counts {
-                    return (choice, user_only);
-                }
-            }
-            Err(refusal) => failure = refusal,
-        }
-    }
     let reason: &dyn fmt::Display = match failure.0 {
         libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP | libc::EINVAL => {
             &"this machine has no such counter"
@@ -128,11 +128,29 @@ fn available(choice: usize) -> (usize, bool) {
     };
     let name = profiler::counter_name(choice).unwrap_or_default();
     line::report(format_args!("measuring time instead of {name}: {reason}"));
-    (TIME, false)
+    (TIME, Method::Time)
 }
 
-fn source_of(choice: usize) -> Option<Source> {
-    SOURCES.get(choice.wrapping_sub(1)).copied()
+/// The best way of reading `source` that works here.
+fn recipe_for(source: Source) -> Result<Recipe, Failure> {
+    let mut failure = Failure(libc::EBUSY);
+    for (user_only, is_mapped) in [(false, true), (false, false), (true, true), (true, false)] {
+        let recipe = Recipe {
+            source,
+            user_only,
+            is_mapped,
+        };
+        // SAFETY: this thread has just made the counter, and closes it last.
+        let counts = recipe
+            .make()
+            .map(|it| unsafe { (it.read().is_some(), it.close()).0 });
+        match counts {
+            Ok(true) => return Ok(recipe),
+            Ok(false) => {}
+            Err(refusal) => failure = refusal,
+        }
+    }
+    Err(failure)
 }
 
 impl Meter {
@@ -156,18 +174,20 @@ impl Meter {
 }
 
 pub(crate) extern "C" fn begin() -> u64 {
-    let reading = Meter::get().and_then(|meter| match source_of(meter.choice) {
-        Some(source) => thread::first_reading(meter, source),
-        None => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
+    let reading = Meter::get().and_then(|meter| match meter.method {
+        Method::Time => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
+        Method::PageFaults => task::page_faults(),
+        Method::Hardware(recipe) => thread::first_reading(recipe, meter.key, meter.process()),
     });
     reading.unwrap_or(UNREAD)
 }
 
 pub(crate) extern "C" fn end(call: Call, start: u64) {
     let Some(meter) = Meter::get() else { return };
-    let reading = match meter.choice {
-        TIME => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
-        _ => thread::second_reading(meter),
+    let reading = match meter.method {
+        Method::Time => Some(clock::nanoseconds(libc::CLOCK_MONOTONIC)),
+        Method::PageFaults => task::page_faults(),
+        Method::Hardware(_) => thread::second_reading(meter.process()),
     };
     let count = reading.and_then(|reading| reading.checked_sub(start));
     match count.zip(meter.tallies.calls.get(usize::from(call.0))) {
@@ -187,21 +207,33 @@ pub(crate) extern "C" fn figures(call: Call) -> Figures {
 
 /// A daemon that kept the copy would keep its parent's pipe open.
 extern "C" fn in_child() {
-    errno::preserve(|| Meter::get().and_then(Meter::spare).map(File::close));
+    if let Some(spare) = Meter::get().and_then(Meter::spare) {
+        spare.close();
+    }
+}
+
+extern "C" fn at_thread_exit(_: *mut c_void) {
+    Meter::get().inspect(|meter| thread::at_exit(meter.process()));
 }
 
 extern "C" fn at_exit(_: *mut c_void) {
     let Some(meter) = Meter::get() else { return };
-    let is_closed = File(libc::STDERR_FILENO.into()).identity().is_none();
-    let spare = meter.spare().filter(|_| is_closed);
-    let output = spare.map_or(libc::STDERR_FILENO, |file| file.0 as i32);
+    if File(libc::STDERR_FILENO).identity().is_some() {
+        return print_table(meter, libc::STDERR_FILENO);
+    }
+    isolated::run(Some(meter.spare.0.0), |_| {
+        meter.spare().inspect(|spare| print_table(meter, spare.0));
+    });
+}
+
+fn print_table(meter: &Meter, output: i32) {
     let print = |text: fmt::Arguments<'_>| line::write_to(output, text);
     print(format_args!(
         "tapmalloc: {}{} per call in process {}, less {} for measuring",
         profiler::counter_name(meter.choice).unwrap_or_default(),
-        match meter.choice {
-            TIME => " in nanoseconds",
-            _ if meter.user_only => " in user mode",
+        match meter.method {
+            Method::Time => " in nanoseconds",
+            Method::Hardware(recipe) if recipe.user_only => " in user mode",
             _ => "",
         },
         u64::from(meter.process()),
@@ -227,7 +259,7 @@ extern "C" fn at_exit(_: *mut c_void) {
     }
     if let calls @ 1.. = meter.tallies.unmeasured.load(Relaxed) {
         print(format_args!(
-            "tapmalloc: {calls} calls are left out, since their thread had no counter. Each takes a descriptor: see ulimit -n"
+            "tapmalloc: {calls} calls are left out, since their thread had no counter. Each takes a descriptor or a locked page: see ulimit -n and -l"
         ));
     }
 }

@@ -1,16 +1,31 @@
-//! Each thread's counter: opened at its first call, and closed when it exits.
+//! Each thread's hardware counter: opened at its first call, and closed when it exits.
 
 use core::cell::Cell;
-use core::ffi::c_void;
 use core::ptr;
 
-use super::Meter;
-use crate::event::Kind;
-use crate::hub;
 use crate::os::counter::{Counter, Source};
-use crate::os::errno;
-use crate::os::memory::{self, PageRange};
+use crate::os::file::Failure;
 use crate::os::tls::thread_area;
+use crate::os::{errno, signals};
+
+/// How each thread gets its counter.
+#[derive(Clone, Copy)]
+pub(super) struct Recipe {
+    pub(super) source: Source,
+    /// The kernel does not let this process count what it does on its behalf.
+    pub(super) user_only: bool,
+    /// The counter can be read without a descriptor.
+    pub(super) is_mapped: bool,
+}
+
+impl Recipe {
+    pub(super) fn make(self) -> Result<Counter, Failure> {
+        match self.is_mapped {
+            true => Counter::map(self.source, self.user_only),
+            false => Counter::open(self.source, self.user_only),
+        }
+    }
+}
 
 struct Thread {
     counter: Cell<Counter>,
@@ -22,73 +37,58 @@ struct Thread {
 
 thread_area!(mod current: Thread);
 
-/// Reads the counter as a call begins, and opens it if need be.
-pub(super) fn first_reading(meter: &Meter, source: Source) -> Option<u64> {
+/// Reads the counter as a call begins, and opens it if need be. `key`'s destructor is to call
+/// [`at_exit`], and `process` is the id of this one.
+pub(super) fn first_reading(recipe: Recipe, key: libc::pthread_key_t, process: u32) -> Option<u64> {
     current::with(|thread| {
-        errno::preserve(|| {
-            thread.read(meter).or_else(|| {
-                thread.reopen(meter, source);
-                thread.read(meter)
-            })
+        thread.read(process).or_else(|| {
+            // A signal handler's call would find the counter half replaced.
+            signals::all_blocked(|| {
+                thread.close(process);
+                thread.counter.set(recipe.make().ok()?);
+                thread.process.set(process);
+                Some(())
+            })?;
+            // This may allocate, and so comes last.
+            // SAFETY: the key exists. Any value but null has its destructor run.
+            errno::preserve(|| unsafe { libc::pthread_setspecific(key, ptr::dangling()) });
+            thread.read(process)
         })
     })
 }
 
 /// Reads it as the call ends.
-pub(super) fn second_reading(meter: &Meter) -> Option<u64> {
+pub(super) fn second_reading(process: u32) -> Option<u64> {
     current::with(|thread| {
-        errno::preserve(|| {
-            let reading = thread.read(meter);
-            if thread.is_exiting.get() {
-                thread.close(meter);
-            }
-            reading
-        })
+        let reading = thread.read(process);
+        if thread.is_exiting.get() {
+            at_exit(process);
+        }
+        reading
     })
 }
 
-pub(super) extern "C" fn at_thread_exit(_: *mut c_void) {
+pub(super) fn at_exit(process: u32) {
     current::with(|thread| {
         thread.is_exiting.set(true);
-        Meter::get().inspect(|meter| errno::preserve(|| thread.close(meter)));
+        signals::all_blocked(|| thread.close(process));
     });
 }
 
 impl Thread {
     #[inline(never)]
-    fn read(&self, meter: &Meter) -> Option<u64> {
-        (self.process.get() == meter.process()).then(|| self.counter.get().read())?
+    fn read(&self, process: u32) -> Option<u64> {
+        // SAFETY: this thread made the counter in this process, and closing it resets `process`.
+        (self.process.get() == process).then(|| unsafe { self.counter.get().read() })?
     }
 
     #[cold]
-    fn reopen(&self, meter: &Meter, source: Source) {
-        self.close(meter);
-        let Ok(mut counter) = Counter::open(source, meter.user_only) else {
-            return;
-        };
-        if source.has_register() {
-            let length = memory::page_size();
-            counter.page = hub::quietly(Kind::MMAP, 0, length, || counter.file.map(0, length)).ok();
-        }
-        self.counter.set(counter);
-        self.process.set(meter.process());
-        // This may allocate, and so comes last.
-        // SAFETY: the key exists. Any value but null has its destructor run.
-        unsafe { libc::pthread_setspecific(meter.key, ptr::dangling()) };
-    }
-
-    #[cold]
-    fn close(&self, meter: &Meter) {
-        let is_own = self.process.replace(0) == meter.process();
-        let counter = self.counter.replace(Counter::CLOSED);
-        if let Some(start) = counter.page.filter(|_| is_own) {
-            let length = memory::page_size();
-            // SAFETY: this process mapped the page, and the only pointer to it is gone.
-            let unmap = || unsafe { memory::unmap(PageRange { start, length }) };
-            hub::quietly(Kind::MUNMAP, start.addr().get(), length, unmap);
-        }
-        if counter.is_open() {
-            counter.file.close();
+    fn close(&self, process: u32) {
+        let is_own = self.process.replace(0) == process;
+        let counter = self.counter.replace(Counter::Closed);
+        if is_own || !matches!(counter, Counter::Mapped(_)) {
+            // SAFETY: a page was mapped by this process, and the only other copy is gone.
+            unsafe { counter.close() };
         }
     }
 }
