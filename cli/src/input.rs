@@ -46,7 +46,7 @@ fn open(path: &Path) -> Result<Trace<File>> {
 
 /// Whether events are missing that the process went on to cause.
 pub fn is_incomplete(trace: &Trace<File>) -> bool {
-    trace.truncated || trace.header.state == State::Stopped
+    trace.truncated || trace.has_uncounted || trace.header.state == State::Stopped
 }
 
 /// What a reader of the figures has to know.
@@ -63,12 +63,23 @@ pub fn notes(path: &Path, trace: &Trace<File>) -> Vec<String> {
         "is truncated. The figures cover what is there.",
     );
     note(
+        trace.has_uncounted,
+        "holds records that its headers do not count: it is damaged, or was copied while it was written. The figures leave them out.",
+    );
+    note(
         header.state == State::Stopped,
         "ends early: the recording stopped, as on a full disk, while the program went on.",
     );
     note(
         header.state == State::Recording,
         "ends without exit (a signal, _exit or exec, or it still runs). All that was live counts as leaked.",
+    );
+    let unchecked = units::bytes(trace.unchecked as f64);
+    note(
+        trace.unchecked != 0,
+        &format!(
+            "has no checksum for the last {unchecked} that the process wrote. Damage there would not show."
+        ),
     );
     note(
         header.flags & FileHeader::FORKED != 0,

@@ -69,3 +69,8 @@ pub fn printable(text: &str) -> String {
     };
     text.chars().map(escape).collect()
 }
+
+/// The nearest whole number.
+pub fn whole(value: f64) -> i64 {
+    value.round() as i64
+}

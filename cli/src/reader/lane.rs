@@ -6,8 +6,11 @@ use std::vec;
 use anyhow::Result;
 use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Record};
 
-use super::{Call, Catalog, Item, Mark, explain, read_up_to};
+use super::catalog::{Catalog, Mark};
+use super::file::{explain, read_up_to};
+use super::item::{Call, Item};
 
+#[derive(Clone, Copy)]
 pub struct Chunk {
     pub offset: u64,
     pub header: ChunkHeader,
@@ -15,6 +18,8 @@ pub struct Chunk {
 
 pub struct Lane {
     chunks: vec::IntoIter<Chunk>,
+    /// The chunk that `records` are from.
+    loaded: Option<Chunk>,
     records: Vec<u8>,
     position: usize,
     /// The file ends within `records`.
@@ -30,6 +35,7 @@ impl Lane {
     pub fn new(chunks: Vec<Chunk>) -> Self {
         Self {
             chunks: chunks.into_iter(),
+            loaded: None,
             records: Vec::new(),
             position: 0,
             cut: false,
@@ -48,9 +54,30 @@ impl Lane {
             .sum()
     }
 
+    /// Checks the unused rest of the chunk that has been read, since no checksum covers a chunk's
+    /// header. True if records lie there.
+    pub fn leave_chunk(&mut self, file: &mut (impl Read + Seek)) -> Result<bool> {
+        let Some(Chunk { offset, header }) = self.loaded.take() else {
+            return Ok(false);
+        };
+        let used = ChunkHeader::LENGTH + header.used as usize;
+        let rest = read_up_to(file, offset + used as u64, header.length as usize - used)?;
+        // A trace that is being written has moved on by now.
+        if ChunkHeader::parse(&read_up_to(file, offset, ChunkHeader::LENGTH)?) != Ok(header) {
+            return Ok(false);
+        }
+        if (rest.windows(ChunkHeader::LENGTH)).any(|bytes| ChunkHeader::parse(bytes).is_ok()) {
+            return Err(explain(FormatError::Damaged("a chunk is too long")));
+        }
+        // The process may have died between writing one record and counting it, but not two.
+        let (is_last, mut rest) = (self.chunks.len() == 0, &rest[..]);
+        Ok(is_last && (0..2).all(|_| self.decoder.decode(&mut rest).is_ok()))
+    }
+
     /// Loads the next chunk, if there is one, and returns its size.
     pub fn refill(&mut self, file: &mut (impl Read + Seek)) -> Result<Option<u64>> {
-        let Some(Chunk { offset, header }) = self.chunks.next() else {
+        self.loaded = self.chunks.next();
+        let Some(Chunk { offset, header }) = self.loaded else {
             return Ok(None);
         };
         self.records = read_up_to(

@@ -4,38 +4,21 @@
 //! allocation is larger than the bytes that back it.
 
 mod catalog;
+mod file;
+mod item;
 mod lane;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 
-use anyhow::{Error, Result, anyhow};
-use tapmalloc_trace::{ChunkHeader, Event, FileHeader, FormatError};
+use anyhow::Result;
+use tapmalloc_trace::{ChunkHeader, FileHeader, FormatError};
 
 pub use self::catalog::{Catalog, Mark, ModuleFile};
+use self::file::{explain, read_up_to};
+pub use self::item::{Call, Item};
 use self::lane::{Chunk, Lane};
-
-/// Something that happened in the recorded process.
-#[derive(Clone, Copy, Debug)]
-pub enum Item {
-    Call(Call),
-    /// The size of the resident set at a time.
-    Resident {
-        time: u64,
-        bytes: u64,
-    },
-}
-
-/// An event with its thread and its times, in nanoseconds since the recording began.
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    /// Its `stack` is one of the [`Catalog`]'s.
-    pub event: Event,
-    pub thread: u32,
-    pub start: u64,
-    pub end: u64,
-}
 
 /// An open trace.
 pub struct Trace<R> {
@@ -43,6 +26,10 @@ pub struct Trace<R> {
     pub header: FileHeader,
     /// The file is shorter than its header says.
     pub truncated: bool,
+    /// The file holds records that its headers do not count. It is known after a replay.
+    pub has_uncounted: bool,
+    /// How many bytes of records no checksum covers.
+    pub unchecked: u64,
     /// What has been read so far, other than items.
     pub catalog: Catalog,
     lanes: Vec<Lane>,
@@ -79,10 +66,17 @@ impl<R: Read + Seek> Trace<R> {
         if offset > header.file_length {
             return Err(explain(FormatError::Damaged("a chunk is too long")));
         }
+        // A trace that is being written has moved on by now.
+        let beyond = ChunkHeader::parse(&read_up_to(&mut file, offset, ChunkHeader::LENGTH)?);
+        let has_uncounted = beyond.is_ok_and(|chunk| chunk.used != 0)
+            && FileHeader::parse(&read_up_to(&mut file, 0, FileHeader::LENGTH)?) == Ok(header);
+        let unchecked = |chunk: &Chunk| u64::from(chunk.header.used - chunk.header.sealed());
         Ok(Self {
             file,
             header,
             truncated: length < header.file_length,
+            has_uncounted,
+            unchecked: lanes.values().flatten().map(unchecked).sum(),
             catalog: Catalog::default(),
             lanes: lanes.into_values().map(Lane::new).collect(),
             progress: Box::new(|_| ()),
@@ -138,39 +132,11 @@ impl<R: Read + Seek> Trace<R> {
             {
                 return Ok(Some(item));
             }
+            self.has_uncounted |= lane.leave_chunk(&mut self.file)?;
             match lane.refill(&mut self.file)? {
                 Some(bytes) => (self.progress)(bytes),
                 None => return Ok(None),
             }
         }
-    }
-}
-
-impl Item {
-    pub fn time(&self) -> u64 {
-        match *self {
-            Self::Call(Call { end: time, .. }) | Self::Resident { time, .. } => time,
-        }
-    }
-}
-
-/// Reads `length` bytes, or as many as the file has.
-fn read_up_to(file: &mut (impl Read + Seek), offset: u64, length: usize) -> io::Result<Vec<u8>> {
-    let available = file.seek(SeekFrom::End(0))?.saturating_sub(offset);
-    let mut bytes = vec![0; available.min(length as u64) as usize];
-    file.seek(SeekFrom::Start(offset))?;
-    file.read_exact(&mut bytes)?;
-    Ok(bytes)
-}
-
-#[cold]
-fn explain(error: FormatError) -> Error {
-    match error {
-        FormatError::Foreign => {
-            anyhow!("{error}. Make one with `tapmalloc record`, or unpack it if it is compressed")
-        }
-        FormatError::Newer => anyhow!("{error}. Upgrade this command to read it"),
-        FormatError::Truncated => anyhow!("{error} within its header. Copy or record it again"),
-        _ => anyhow!("{error}. Copy or record it again"),
     }
 }

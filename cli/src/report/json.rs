@@ -4,8 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::Report;
-use super::ranking::Section;
+use super::ranking::{Report, Section};
 use crate::symbols::{Symbol, Symbols};
 
 pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {

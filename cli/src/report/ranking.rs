@@ -2,9 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::{Arguments, Costs, Run};
+use super::arguments::Arguments;
+use super::run::{Costs, Run};
 use crate::analysis::{Amount, Cost, Measure};
 use crate::symbols::Symbols;
+
+/// All that `text` and `json` lay out.
+pub struct Report<'a> {
+    pub arguments: &'a Arguments,
+    pub run: Run,
+    pub symbols: Symbols,
+    pub sections: Vec<Section>,
+}
 
 pub struct Section {
     /// Its name in JSON.

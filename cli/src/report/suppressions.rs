@@ -96,19 +96,25 @@ fn is_lasting(symbol: &Symbol) -> bool {
 }
 
 fn patterns_in(file: &Path) -> Result<Vec<String>> {
-    let text = decode(&fs::read(file)?)
-        .replace("\r\n", "\n")
-        .replace('\u{a0}', " ");
+    let bytes = fs::read(file)?;
+    // A byte order mark overrides UTF-8. What is invalid becomes U+FFFD, which a comment may hold.
+    let (text, encoding, _) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !text.contains('\0'),
+        "it has zero bytes, as a binary file has, or UTF-16 without a byte order mark. Save it as UTF-8"
+    );
+    let text = text.replace("\r\n", "\n").replace('\u{a0}', " ");
     let mut patterns = Vec::new();
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
         // Files that were joined have a byte order mark in the middle.
         let line = line.replace(['\u{feff}', '\u{200b}', '\u{1a}'], "");
-        patterns.extend(parse_line(&line).with_context(|| format!("line {number}"))?);
+        patterns
+            .extend(parse_line(&line, encoding.name()).with_context(|| format!("line {number}"))?);
     }
     Ok(patterns)
 }
 
-fn parse_line(line: &str) -> Result<Option<String>> {
+fn parse_line(line: &str, encoding: &str) -> Result<Option<String>> {
     // A `#` within a word belongs to a name, such as `{lambda()#1}`.
     let starts_word =
         |&(index, _): &(usize, &str)| index == 0 || line[..index].ends_with(char::is_whitespace);
@@ -120,6 +126,10 @@ fn parse_line(line: &str) -> Result<Option<String>> {
     if line.is_empty() {
         return Ok(None);
     }
+    ensure!(
+        !line.contains(char::REPLACEMENT_CHARACTER),
+        "this is not valid {encoding}. Save the file as UTF-8"
+    );
     ensure!(
         line != "{",
         "this is Valgrind's syntax. Write one `leak:PATTERN` on each line instead"
@@ -137,32 +147,6 @@ fn parse_line(line: &str) -> Result<Option<String>> {
         }
         Some((kind, _)) if OTHER_KINDS.split_whitespace().any(|other| other == kind) => Ok(None),
         _ => bail!("expected `leak:PATTERN` or a `#` comment, not `{line:.60}`"),
-    }
-}
-
-/// UTF-8, UTF-16 as Windows saves it, or else Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(
-            &bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&pair| unit(pair))
-                .collect::<Vec<_>>(),
-        )
-    };
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(u16::from_be_bytes),
-        _ => (bytes.utf8_chunks())
-            .flat_map(|chunk| {
-                chunk
-                    .valid()
-                    .chars()
-                    .chain(chunk.invalid().iter().map(|&byte| byte.into()))
-            })
-            .collect(),
     }
 }
 

@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::Report;
-use super::ranking::{Ranked, Section};
+use super::ranking::{Ranked, Report, Section};
 use crate::analysis::{Amount, Measure};
 use crate::symbols::Symbol;
 use crate::units::{self, printable};

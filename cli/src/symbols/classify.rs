@@ -1,6 +1,6 @@
 //! Tells the frames of the allocator and of standard libraries from the program's own.
 
-use super::Symbol;
+use super::symbol::Symbol;
 
 const ALLOCATOR_PREFIXES: [&str; 5] = [
     "tapmalloc::",

@@ -5,45 +5,18 @@
 mod classify;
 pub mod files;
 mod resolve;
+mod symbol;
 
 use std::collections::BTreeSet;
 use std::iter;
-use std::path::Path;
 
 use self::resolve::Resolver;
+pub use self::symbol::Symbol;
 use crate::reader::{Catalog, ModuleFile};
 use crate::table::Table;
 
 /// Deeper stacks than this come only from a damaged trace.
 const LONGEST_STACK: usize = 4096;
-
-/// A place in the source, as far as it is known.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Symbol {
-    /// The demangled name, or else the address within the module.
-    pub function: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// The path of the executable or library.
-    pub module: Option<String>,
-    pub inlined: bool,
-}
-
-impl Symbol {
-    pub fn module_name(&self) -> Option<&str> {
-        Path::new(self.module.as_ref()?).file_name()?.to_str()
-    }
-
-    /// What stays the same when the program is edited and built again, perhaps elsewhere.
-    fn lasting_part(self) -> Self {
-        let module = self.module_name().map(str::to_owned);
-        Self {
-            function: self.function,
-            module,
-            ..Self::default()
-        }
-    }
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Node {

@@ -6,7 +6,7 @@ use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 use cpp_demangle::DemangleOptions;
 
-use super::Symbol;
+use super::symbol::Symbol;
 use crate::reader::ModuleFile;
 
 pub struct Resolver(Symbolizer);

@@ -131,7 +131,6 @@ fn suppression_files_are_read_as_people_save_them() {
         b"# caf\xe9\nleak:0x2\nleak:0xb\n".into(),
         utf16(u16::to_le_bytes, &format!("\u{feff}{plain}")),
         utf16(u16::to_be_bytes, &format!("\u{feff}{plain}")),
-        utf16(u16::to_le_bytes, plain),
     ] {
         folder.write("leaks.supp", &contents);
         let report = folder.report("--no-builtin-suppressions --suppressions leaks.supp app.tap");
@@ -155,7 +154,14 @@ fn a_bad_suppression_is_named_with_its_line() {
         ),
         ("leak: \n", "line 1: `leak:` needs a function"),
         ("{\n  name\n  Memcheck:Leak\n}\n", "Valgrind's syntax"),
-    ] {
+    ]
+    .map(|(text, message)| (text.as_bytes(), message))
+    .into_iter()
+    .chain([
+        (&b"l\0e\0a\0k\0:\0a\0"[..], "leaks.supp: it has zero bytes"),
+        (b"\nleak:caf\xe9\n", "line 2: this is not valid UTF-8"),
+        (b"\xff\xfea\0\0\xd8", "line 1: this is not valid UTF-16LE"),
+    ]) {
         folder.write("leaks.supp", contents);
         let outcome = folder
             .tapmalloc("report --suppressions leaks.supp app.tap")

@@ -11,10 +11,10 @@ use super::layers::Layers;
 use super::mappings::Mappings;
 use super::sites::{Names, Sites};
 use super::sizes::Sizes;
-use super::whole;
 use crate::analysis::Amount;
 use crate::analysis::blocks::{Blocks, Change, is_device};
 use crate::reader::{Call, Item, Trace};
+use crate::units::whole;
 
 const STEPS: u64 = 4096;
 

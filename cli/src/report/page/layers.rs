@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::whole;
+use crate::units::whole;
 
 /// As many as the page has colours that can be told apart.
 const LAYERS: usize = 8;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tapmalloc_trace::{Event, Operation};
 
 use super::sites::Sites;
-use super::whole;
+use crate::units::whole;
 
 /// How many call sites the page lists.
 const MAPPERS: usize = 12;

@@ -19,9 +19,10 @@ use serde_json::{Value, json};
 
 use self::history::History;
 use self::sites::{Names, Sites};
-use super::Run;
+use super::run::Run;
 use crate::analysis::buffers::Buffers;
 use crate::symbols::Symbols;
+use crate::units::whole;
 use crate::{export, input};
 
 pub fn write(path: &Path, run: &mut Run, symbols: &Symbols, output: &Path) -> Result<()> {
@@ -67,8 +68,4 @@ fn summary(run: &Run) -> Value {
         "devicePeak": whole(summary.device.peak.bytes),
         "deviceLeaked": whole(summary.device.leaked.bytes),
     })
-}
-
-fn whole(value: f64) -> i64 {
-    value.round() as i64
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::whole;
 use crate::analysis::Amount;
+use crate::units::whole;
 
 /// The first class ends at 2 to this power.
 const FIRST_POWER: u32 = 3;

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::sites::Names;
-use super::whole;
 use crate::analysis::Cost;
-use crate::report::Costs;
+use crate::report::run::Costs;
 use crate::symbols::Symbols;
 use crate::table::Table;
+use crate::units::whole;
 
 /// What a browser lays out in a fraction of a second: nodes of the tree, and frames of all stacks.
 const MOST_NODES: usize = 150_000;
