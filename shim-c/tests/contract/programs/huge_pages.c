@@ -61,7 +61,24 @@ static void a_purge_withdraws_the_offer(void) {
     CHECK(tapmalloc_owns(middle) && !is_offered(middle));
 }
 
+/* What touching both ends of a block costs in a plain mapping: two pages, or a huge one where the
+ * kernel hands those out unasked. */
+static long long cost_of_touching(size_t size) {
+    enum { BLOCKS = 16 };
+    size_t length = (BLOCKS + 1) * size;
+    char *range = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(range != MAP_FAILED);
+    long long before = resident();
+    for (size_t i = 0; i < BLOCKS; i++)
+        range[MIB + i * size] = range[MIB + (i + 1) * size - 1] = 1;
+    long long cost = (resident() - before) / BLOCKS;
+    CHECK(munmap(range, length) == 0);
+    return cost;
+}
+
 static void barely_used_large_blocks_stay_small(void) {
+    long long plain = cost_of_touching(8 * MIB);
+    long long allowed = plain > (long long)MIB ? plain : 8 * sysconf(_SC_PAGESIZE);
     long long before = resident();
     for (int i = 0; i < 1000; i++) {
         if (i == 500)
@@ -69,7 +86,7 @@ static void barely_used_large_blocks_stay_small(void) {
         char *block = served(malloc(8 * MIB));
         block[0] = block[8 * MIB - 1] = 1;
     }
-    CHECK_THAT(resident() - before, <, 1000 * 8 * sysconf(_SC_PAGESIZE));
+    CHECK_THAT(resident() - before, <, 1000 * allowed);
 }
 
 MAIN(CASE(large_blocks_are_offered_huge_pages), CASE(huge_pages_can_be_turned_off),
