@@ -93,9 +93,16 @@ static bool process_dontneed(void) {
     return syscall(SYS_process_madvise, self, &range, 1L, MADV_DONTNEED, 0) == MIB;
 }
 
+static bool process_read(void) {
+    struct iovec range = {map(MIB), 1};
+    return process_vm_readv(getpid(), &range, 1, &range, 1, 0) == 1;
+}
+
 static bool real_time(void) {
     return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
 }
+
+static bool resident_count(void) { return access("/proc/self/smaps_rollup", R_OK) == 0; }
 
 static bool seccomp(void) {
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
@@ -125,12 +132,26 @@ static const struct {
     const char *name;
     bool (*works)(void);
 } FEATURES[] = {
-    FEATURE(address_limit),    FEATURE(async_userfaultfd),   FEATURE(dontneed_locked),
-    FEATURE(fault_counter),    FEATURE(five_gibibytes),      FEATURE(fixed_noreplace),
-    FEATURE(guard_pages),      FEATURE(huge_pages),          FEATURE(instruction_counter),
-    FEATURE(locked_memory),    FEATURE(mdwe),                FEATURE(other_groups),
-    FEATURE(process_dontneed), FEATURE(real_time),           FEATURE(seccomp),
-    FEATURE(set_group_id),     FEATURE(user_mounts),         FEATURE(userfaultfd),
+    FEATURE(address_limit),
+    FEATURE(async_userfaultfd),
+    FEATURE(dontneed_locked),
+    FEATURE(fault_counter),
+    FEATURE(five_gibibytes),
+    FEATURE(fixed_noreplace),
+    FEATURE(guard_pages),
+    FEATURE(huge_pages),
+    FEATURE(instruction_counter),
+    FEATURE(locked_memory),
+    FEATURE(mdwe),
+    FEATURE(other_groups),
+    FEATURE(process_dontneed),
+    FEATURE(process_read),
+    FEATURE(real_time),
+    FEATURE(resident_count),
+    FEATURE(seccomp),
+    FEATURE(set_group_id),
+    FEATURE(user_mounts),
+    FEATURE(userfaultfd),
     FEATURE(x86_64),
 };
 

@@ -76,10 +76,19 @@ static inline size_t in_use(void) {
     return info.uordblks + info.hblkhd;
 }
 
+/* Ends a case that cannot run here. The Rust side says so aloud. */
+static inline void skip(const char *reason) {
+    fprintf(stderr, "%s\n", reason);
+    _exit(77);
+}
+
 /* Resident bytes that no file backs: heap, stacks and written data. */
 static inline long long resident(void) {
     char text[4096] = {0};
     int file = open("/proc/self/smaps_rollup", O_RDONLY);
+    /* gVisor, whose other figures count whole ranges around each page that was touched. */
+    if (file < 0 && errno == ENOENT)
+        skip("the kernel does not count resident pages one by one");
     CHECK(file >= 0 && read(file, text, sizeof text - 1) > 0);
     close(file);
     const char *line = strstr(text, "Anonymous:");
@@ -179,12 +188,6 @@ static inline void await_success(pid_t child) {
 }
 
 static inline size_t number_argument(int index) { return strtoull(case_arguments[index], NULL, 0); }
-
-/* Ends a case that lacks a privilege. The Rust side says so aloud. */
-static inline void skip(const char *reason) {
-    fprintf(stderr, "%s\n", reason);
-    _exit(77);
-}
 
 /* Every case ends by proving which allocator it ran on, and that it left the heap sound. */
 __attribute__((destructor)) static void check_at_exit(void) {
