@@ -29,7 +29,7 @@
 
 /* Newer than the oldest headers that we build with. */
 enum { DONTNEED_LOCKED = 24, GUARD_INSTALL = 102, SET_MDWE = 65, WP_ASYNC = 1 << 15 };
-enum { MIB = 1 << 20, NO_GROUP = 65534 };
+enum { MIB = 1 << 20, NOBODY = 65534 };
 
 static void *map(size_t size) {
     return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -85,7 +85,8 @@ static bool instruction_counter(void) {
 
 static bool locked_memory(void) { return mlock2(map(64 * MIB), 64 * MIB, MLOCK_ONFAULT) == 0; }
 static bool mdwe(void) { return prctl(SET_MDWE, 1, 0, 0, 0) == 0; }
-static bool other_groups(void) { return setgroups(1, &(gid_t){NO_GROUP}) == 0; }
+static bool other_groups(void) { return setgroups(1, &(gid_t){NOBODY}) == 0; }
+static bool other_users(void) { return setuid(NOBODY) == 0; }
 
 static bool process_dontneed(void) {
     struct iovec range = {map(MIB), MIB};
@@ -144,6 +145,7 @@ static const struct {
     FEATURE(locked_memory),
     FEATURE(mdwe),
     FEATURE(other_groups),
+    FEATURE(other_users),
     FEATURE(process_dontneed),
     FEATURE(process_read),
     FEATURE(real_time),
