@@ -146,3 +146,9 @@ static inline long resident_kib(const char *field) {
     require(line != NULL, "no such field in /proc/self/smaps_rollup");
     return atol(line + strlen(field));
 }
+
+/* Sleeps until the monotonic clock reads `due` nanoseconds. */
+static inline void sleep_until(uint64_t due) {
+    struct timespec until = {(time_t)(due / 1000000000), (long)(due % 1000000000)};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}

@@ -58,9 +58,7 @@ int main(int argc, char **argv) {
         for (size_t count = 0; count < in_quarter; count++) {
             on_threads(THREADS, work);
             total += resident_kib("Rss:");
-            uint64_t due = began + ++generation * period;
-            struct timespec until = {due / 1000000000, due % 1000000000};
-            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+            sleep_until(began + ++generation * period);
         }
         printf("quarter_%d_kib %llu\n", quarter, (unsigned long long)(total / in_quarter));
         fflush(stdout);

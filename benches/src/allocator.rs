@@ -19,12 +19,29 @@ pub const CONTROL: &str = "-again";
 const KNOWN: &[&str] = &[
     "glibc", "jemalloc", "tcmalloc", "mimalloc", "snmalloc", OURS,
 ];
+/// Ends the name of an entry whose allocator has its background thread on.
+pub const BACKGROUND: &str = "-background";
+/// Those entries, as `--library` would give them. Only services have them by default.
+const WITH_THREADS: &[(&str, &str)] = &[
+    (
+        "jemalloc-background",
+        "jemalloc,MALLOC_CONF=background_thread:true",
+    ),
+    ("tapmalloc-background", "tapmalloc,TAPMALLOC_BACKGROUND=1"),
+];
+
+/// Every name that `--allocators` takes.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let with_threads = WITH_THREADS.iter().map(|&(name, _)| name);
+    KNOWN.iter().copied().chain(with_threads)
+}
 
 /// Who races.
 #[derive(Args)]
 pub struct Field {
-    /// Any of glibc, jemalloc, tcmalloc, mimalloc, snmalloc and tapmalloc; ratios
-    /// are to the first [default: all]
+    /// Any of glibc, jemalloc, tcmalloc, mimalloc, snmalloc, tapmalloc,
+    /// jemalloc-background and tapmalloc-background; ratios are to the first
+    /// [default: the first six; for services, all]
     #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
     allocators: Vec<String>,
     /// One more entry: a shared library or one of the names above, with variables
@@ -49,9 +66,16 @@ pub struct Allocator {
 }
 
 impl Field {
+    /// Makes the default every name, those with background threads included.
+    pub fn default_to_all(&mut self) {
+        if self.allocators.is_empty() {
+            self.allocators.extend(names().map(String::from));
+        }
+    }
+
     /// Finds or builds every entry, and proves that it serves `malloc`.
     pub fn gather(&self, cache: &Cache, for_valgrind: bool) -> Result<Vec<Allocator>> {
-        check_names("allocator", &self.allocators, KNOWN)?;
+        check_names("allocator", &self.allocators, &names().collect::<Vec<_>>())?;
         let mut names: Vec<&str> = self.allocators.iter().map(String::as_str).collect();
         if names.is_empty() {
             names.extend(KNOWN);
@@ -86,11 +110,14 @@ fn parse(cache: &Cache, entry: &str, for_valgrind: bool) -> Result<Allocator> {
     allocator.origin = [vec![allocator.origin], settings.clone()]
         .concat()
         .join(", ");
-    allocator.settings = settings;
+    allocator.settings.extend(settings);
     Ok(allocator)
 }
 
 fn find(cache: &Cache, name: &str, for_valgrind: bool) -> Result<Allocator> {
+    if let Some((_, entry)) = WITH_THREADS.iter().find(|(known, _)| *known == name) {
+        return parse(cache, &format!("{name}={entry}"), for_valgrind);
+    }
     let installed = |file, package| -> Result<_> {
         let mut query = Command::new("dpkg-query");
         let version = output(query.args(["--show", "--showformat=${Version}\n", package]));

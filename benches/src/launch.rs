@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, bail};
 
 use crate::cache::{Cache, source};
 use crate::redis;
@@ -52,9 +53,9 @@ impl Launch {
         self.limit_seconds = 300;
     }
 
-    pub fn run(&self, cache: &Cache) -> Result<Outcome> {
-        let scratch = cache.scratch()?;
-        let file = |name| scratch.path().join(name);
+    /// The launcher's command, which leaves its files in `folder`.
+    pub fn launcher(&self, cache: &Cache, folder: &Path) -> Result<Command> {
+        let file = |name| folder.join(name);
         let mut command = Command::new(cache.program("tools/launch.c")?);
         command
             .arg(file("report"))
@@ -68,23 +69,45 @@ impl Launch {
             .stdin(Stdio::null())
             .stdout(File::create(file("stdout"))?)
             .stderr(File::create(file("stderr"))?);
+        Ok(command)
+    }
 
+    pub fn run(&self, cache: &Cache) -> Result<Outcome> {
+        let scratch = cache.scratch()?;
+        let mut command = self.launcher(cache, scratch.path())?;
         let is_server = self.kind == Kind::Redis;
         let client = is_server.then(|| redis::Client::new(&mut command, scratch.path()));
         let client = client.transpose()?;
         let mut child = command.spawn().context("cannot start the launcher")?;
         let replies = client.map(|client| client.drive(&mut child));
         let status = child.wait()?;
+        let replies = replies.transpose();
+        let mut outcome = self.outcome(scratch.path(), status, replies.as_ref().err())?;
+        if let Some(replies) = replies? {
+            outcome.output = replies;
+        }
+        Ok(outcome)
+    }
+
+    /// Reads what the launcher left in `folder`. If it failed, the error ends with
+    /// `trouble`, which is what the program's client or watcher saw.
+    pub fn outcome(
+        &self,
+        folder: &Path,
+        status: ExitStatus,
+        trouble: Option<&Error>,
+    ) -> Result<Outcome> {
+        let file = |name| folder.join(name);
         if !status.success() {
             let complaint = String::from_utf8_lossy(&fs::read(file("stderr"))?).into_owned();
             let mut lines: Vec<String> = complaint.lines().rev().take(3).map(From::from).collect();
             lines.reverse();
-            lines.extend(replies.and_then(Result::err).map(|error| error.to_string()));
+            lines.extend(trouble.map(Error::to_string));
             bail!("{status}: {}", lines.join("; "));
         }
 
         let mut sample = figures(&fs::read_to_string(file("report"))?)?;
-        let mut output = replies.unwrap_or_else(|| Ok(fs::read(file("stdout"))?))?;
+        let mut output = fs::read(file("stdout"))?;
         if self.kind == Kind::Measure {
             sample.extend(figures(&String::from_utf8(std::mem::take(&mut output))?)?);
         }

@@ -1,8 +1,9 @@
 //! Races tapmalloc against other allocators. `benches/README.md` has the method.
 //!
 //! `cache` and `peers` build things; `allocator` and `workload` say what races;
-//! `launch` runs one program once; `race`, `measures`, `counts` and `simulation` take
-//! the samples that `results` holds; `report` turns those into tables and a chart.
+//! `launch` runs one program once; `race`, `measures`, `service`, `counts` and
+//! `simulation` take the samples that `results` holds; `report` turns those into tables
+//! and a chart.
 
 mod allocator;
 mod cache;
@@ -16,11 +17,13 @@ mod race;
 mod redis;
 mod report;
 mod results;
+mod service;
 mod simulation;
 mod workload;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
@@ -71,6 +74,23 @@ enum Action {
         /// How long it runs
         #[arg(long, default_value_t = 600, value_parser = value_parser!(u32).range(1..=1_000_000))]
         seconds: u32,
+        /// Run one allocator after another
+        #[arg(long)]
+        serial: bool,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// RSS over time of services that work in bursts and then idle
+    Service {
+        /// Any of bursts, pools, cache, redis and tokio [default: all]
+        #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
+        workloads: Vec<String>,
+        /// Runs of each allocator on each service
+        #[arg(short, long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=10_000))]
+        rounds: u32,
+        /// How long each run lasts; the work stays the same
+        #[arg(long, default_value_t = 15, value_parser = value_parser!(u64).range(1..=100_000))]
+        seconds: u64,
         /// Run one allocator after another
         #[arg(long)]
         serial: bool,
@@ -203,6 +223,21 @@ fn run(options: Options) -> Result<()> {
             let heats = [measures::prepare_soak(cache, seconds, &allocators)?];
             common.hold(cache, &allocators, &heats, |heat| {
                 measures::soak(cache, heat, serial)
+            })
+        }
+        Action::Service {
+            workloads,
+            rounds,
+            seconds,
+            serial,
+            mut common,
+        } => {
+            let (services, length) = (service::choose(&workloads)?, Duration::from_secs(seconds));
+            common.field.default_to_all();
+            let allocators = common.field.gather(cache, false)?;
+            let heats = service::prepare(cache, &services, &allocators, length)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                service::run(cache, heat, rounds, length, serial)
             })
         }
         Action::Count { workloads, common } => {

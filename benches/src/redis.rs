@@ -14,15 +14,21 @@ use anyhow::{Result, anyhow, ensure};
 /// The reply to the pipeline's last command.
 const LAST_REPLY: &[u8] = b"+OK\r\n";
 
+pub const SHUTDOWN: &[u8] = b"SHUTDOWN NOSAVE\r\n";
+
+/// One command in Redis's protocol.
+pub fn encode(words: &[&str]) -> String {
+    let mut command = format!("*{}\r\n", words.len());
+    for word in words {
+        command += &format!("${}\r\n{word}\r\n", word.len());
+    }
+    command
+}
+
 static PIPELINE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut random = fastrand::Rng::with_seed(0);
     let mut pipeline = String::new();
-    let mut send = |words: &[&str]| {
-        pipeline += &format!("*{}\r\n", words.len());
-        for word in words {
-            pipeline += &format!("${}\r\n{word}\r\n", word.len());
-        }
-    };
+    let mut send = |words: &[&str]| pipeline += &encode(words);
     for _ in 0..25_000 {
         let longest = 32 << random.u32(..6);
         let value = "v".repeat(random.usize(8..longest));
@@ -84,12 +90,12 @@ impl Client {
         ensure!(replies.ends_with(LAST_REPLY), "the server hung up early");
         let refused = replies.windows(2).any(|pair| pair == b"\n-");
         ensure!(!refused, "the server refused a command");
-        self.connect(server)?.write_all(b"SHUTDOWN NOSAVE\r\n")?;
+        self.connect(server)?.write_all(SHUTDOWN)?;
         Ok(replies)
     }
 
     /// The launcher's time limit ends this wait, if nothing else does.
-    fn connect(&self, server: &mut Child) -> Result<TcpStream> {
+    pub fn connect(&self, server: &mut Child) -> Result<TcpStream> {
         loop {
             if let Ok(mut stream) = TcpStream::connect(self.address) {
                 stream.set_read_timeout(Some(Duration::from_secs(60)))?;

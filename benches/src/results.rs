@@ -81,6 +81,13 @@ impl Results {
         self.series.iter().find(|series| series.name == name)
     }
 
+    pub fn group(&self, group: &str) -> Vec<&Series> {
+        self.series
+            .iter()
+            .filter(|one| one.group == group)
+            .collect()
+    }
+
     /// The series of the race itself.
     pub fn workloads(&self) -> Vec<&Series> {
         let raced =

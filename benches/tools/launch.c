@@ -45,6 +45,7 @@ int main(int argc, char **argv) {
     require(report != NULL, "cannot write the report");
     fprintf(report, "seconds %.9f\npeak_kib %ld\nfaults %ld\nsystem_seconds %f\n", took / 1e9,
             usage.ru_maxrss, usage.ru_minflt + usage.ru_majflt, seconds(usage.ru_stime));
+    fprintf(report, "processor_seconds %f\n", seconds(usage.ru_utime) + seconds(usage.ru_stime));
     require(fclose(report) == 0, "cannot write the report");
     return WEXITSTATUS(status);
 }

@@ -2,6 +2,7 @@
 //! as a ratio to the first allocator on a logarithmic axis.
 
 use super::ratios::{large, mean};
+use super::svg::{colour, document, line, text};
 use crate::allocator::{CONTROL, OURS};
 use crate::estimate::Estimate;
 use crate::results::Results;
@@ -11,34 +12,11 @@ const PANEL: f64 = 370.0;
 const GAP: f64 = 40.0;
 const TOP: f64 = 64.0;
 const ROW: f64 = 26.0;
-/// Told apart with any kind of colour vision.
-const COLOURS: [&str; 6] = [
-    "#999999", "#cc79a7", "#0072b2", "#009e73", "#e6c200", "#56b4e9",
-];
-const OUR_COLOUR: &str = "#d55e00";
-
-fn text(x: f64, y: f64, anchor: &str, words: &str) -> String {
-    let words = words.replace('&', "&amp;").replace('<', "&lt;");
-    format!("<text x='{x:.1}' y='{y:.1}' text-anchor='{anchor}'>{words}</text>\n")
-}
-
-fn line(from: (f64, f64), to: (f64, f64), colour: &str) -> String {
-    let ((x1, y1), (x2, y2)) = (from, to);
-    format!("<path d='M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}' stroke='{colour}'/>\n")
-}
 
 fn dot(x: f64, y: f64, index: usize, name: &str) -> String {
     let radius = if name == OURS { 4.5 } else { 3.0 };
     let colour = colour(index, name);
     format!("<circle cx='{x:.1}' cy='{y:.1}' r='{radius}' fill='{colour}'/>\n")
-}
-
-fn colour(index: usize, name: &str) -> &'static str {
-    if name == OURS {
-        OUR_COLOUR
-    } else {
-        COLOURS[index % COLOURS.len()]
-    }
 }
 
 /// There is a chart only for a race between at least two allocators.
@@ -51,10 +29,7 @@ pub fn chart(results: &Results) -> Option<String> {
     }
     let width = LABELS + 2.0 * (PANEL + GAP);
     let height = TOP + ROW * (workloads.len() + 2) as f64 + 6.0;
-    let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' \
-         font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n"
-    );
+    let mut svg = String::new();
     for (index, name) in names.iter().enumerate() {
         let x = LABELS + 110.0 * index as f64;
         svg += &(dot(x, 16.0, index, name) + &text(x + 9.0, 20.0, "start", name));
@@ -92,7 +67,7 @@ pub fn chart(results: &Results) -> Option<String> {
         svg += &text(left + PANEL / 2.0, TOP - 12.0, "middle", &title);
         svg += &panel(left, &names, &rows.map(ratios).collect::<Vec<_>>());
     }
-    Some(svg + "</svg>\n")
+    Some(document(width, height, &svg))
 }
 
 fn panel(left: f64, names: &[&str], rows: &[Vec<Option<Estimate>>]) -> String {

@@ -136,11 +136,7 @@ const SIMULATED: &[Simulated] = &[
 
 fn simulation(results: &Results, &(title, figure, unit, decimals): &Simulated) -> Table {
     let mut table = Table::new(title, ["workload"].into_iter().chain(results.names()));
-    for series in results
-        .series
-        .iter()
-        .filter(|one| one.group == simulation::GROUP)
-    {
+    for series in results.group(simulation::GROUP) {
         let scaled = |name| Some(series.estimate(name, figure)?.map(|value| value / unit));
         table.row(
             &series.name,

@@ -3,13 +3,19 @@
 mod chart;
 mod figures;
 mod ratios;
+mod services;
+mod svg;
 mod table;
+mod timeline;
 mod verdicts;
-
-pub use chart::chart;
 
 use self::table::Table;
 use crate::results::Results;
+
+/// The chart of a race or of services; other results have none.
+pub fn chart(results: &Results) -> Option<String> {
+    chart::chart(results).or_else(|| timeline::chart(results))
+}
 
 pub fn markdown(results: &Results) -> String {
     let entries = results.entries.iter();
@@ -36,6 +42,7 @@ pub fn markdown(results: &Results) -> String {
     }
     let mut tables = ratios::tables(results);
     tables.extend(figures::tables(results));
+    tables.extend(services::tables(results));
     tables.extend([verdicts::table(results), failures]);
     text + &tables.iter().map(Table::markdown).collect::<String>()
 }

@@ -9,7 +9,7 @@ pub(super) fn cell(estimate: Option<Estimate>, decimals: usize) -> String {
 pub(super) struct Table {
     title: String,
     /// The first is the heading.
-    rows: Vec<Vec<String>>,
+    pub(super) rows: Vec<Vec<String>>,
 }
 
 impl Table {

@@ -3,11 +3,14 @@
 
 use super::ratios::{large, mean};
 use super::table::Table;
-use crate::allocator::{CONTROL, OURS};
+use crate::allocator::{self, CONTROL, OURS};
 use crate::estimate::Estimate;
-use crate::results::{Results, Series};
+use crate::results::{Results, Sample, Series};
+use crate::service;
 
 const PEERS: [&str; 2] = ["mimalloc", "snmalloc"];
+/// A service that falls behind by more than this share of its length was not paced like the rest.
+const MOST_LATE: f64 = 0.05;
 
 pub fn table(results: &Results) -> Table {
     let mut judge = Judge(Table::new(
@@ -16,6 +19,7 @@ pub fn table(results: &Results) -> Table {
     ));
     judge.race(results);
     judge.measures(results);
+    judge.services(results);
     judge.0
 }
 
@@ -110,6 +114,36 @@ impl Judge {
         }
     }
 
+    /// The best peer is the one with the lowest mean, of all that the runner knows.
+    fn services(&mut self, results: &Results) {
+        let services = results.group(service::GROUP);
+        let peers = allocator::names().filter(|name| !name.starts_with(OURS));
+        let over = |peer| Some((peer, mean(&services, OURS, peer, "mean_kib")?));
+        let ratios = peers
+            .map(over)
+            .collect::<Option<Vec<_>>>()
+            .unwrap_or_default();
+        let Some((best, ratio)) = ratios.iter().max_by(|a, b| a.1.value.total_cmp(&b.1.value))
+        else {
+            return;
+        };
+        let target = format!("Services: RSS over time, over the best peer's ({best}), mean");
+        let mut runs = services
+            .iter()
+            .flat_map(|one| one.samples.values().flatten());
+        let is_late = |run: &Sample| {
+            let both = run.get("late_seconds").zip(run.get("timetable_seconds"));
+            both.is_none_or(|(late, length)| *late > MOST_LATE * length)
+        };
+        let limit = 0.8;
+        let word = match runs.any(is_late) {
+            true => "not judged: runs fell behind time; try --serial".into(),
+            false => verdict(ratio, limit),
+        };
+        self.0
+            .row(&target, [limit.to_string(), ratio.show(3), word]);
+    }
+
     fn measures(&mut self, results: &Results) {
         let figure =
             |series, allocator: &str, figure| results.find(series)?.estimate(allocator, figure);
@@ -188,6 +222,35 @@ mod tests {
             }
             series
         });
+        rows(series)
+    }
+
+    /// On two services, tapmalloc holds 10 and 40, most peers 100, and one peer `best`.
+    fn service_verdicts(best: [f64; 2], late: f64) -> Vec<String> {
+        let series = [10.0, 40.0].into_iter().zip(best).map(|(ours, best)| {
+            let mut series = Series::new("service", service::GROUP);
+            for name in allocator::names() {
+                let held = match name {
+                    OURS => ours,
+                    "jemalloc-background" => best,
+                    "tapmalloc-background" => 1.0,
+                    _ => 100.0,
+                };
+                let figures = [
+                    ("mean_kib", held),
+                    ("late_seconds", late),
+                    ("timetable_seconds", 15.0),
+                ];
+                let sample =
+                    (held > 0.0).then(|| figures.map(|(name, value)| (name.into(), value)).into());
+                series.record(name, sample.ok_or_else(|| anyhow::anyhow!("crashed")));
+            }
+            series
+        });
+        rows(series)
+    }
+
+    fn rows(series: impl Iterator<Item = Series>) -> Vec<String> {
         let results = Results {
             path: Default::default(),
             machine: String::new(),
@@ -205,6 +268,22 @@ mod tests {
         assert!(rows[0].ends_with("mean 0.95 0.500 met"), "{rows:?}");
         assert!(rows[1].ends_with("w1 1.1 2.000 **missed**"), "{rows:?}");
         assert!(rows[2].ends_with("w0 1.1 1.250 **missed**"), "{rows:?}");
+    }
+
+    #[test]
+    fn services_are_judged_against_the_best_peer_if_all_ran_on_time() {
+        let says = |best, late, end: &str| {
+            let rows = service_verdicts(best, late);
+            assert!(rows.len() == 1 && rows[0].contains(end), "{rows:?}");
+        };
+        says(
+            [20.0, 80.0],
+            0.1,
+            "(jemalloc-background), mean 0.8 0.500 met",
+        );
+        says([5.0, 80.0], 0.1, "0.8 1.000 **missed**");
+        says([20.0, 80.0], 1.0, "0.500 not judged");
+        assert_eq!(service_verdicts([20.0, 0.0], 0.1), [""; 0]);
     }
 
     #[test]

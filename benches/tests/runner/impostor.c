@@ -14,8 +14,9 @@ __attribute__((unused)) static void *take(size_t size) {
     static _Alignas(16) char heap[16 << 20];
     static size_t used;
     size = (size + 31) & ~(size_t)15;
-    if (size <= sizeof heap - used)
-        return heap + (used += size) - size;
+    size_t before = __atomic_fetch_add(&used, size, __ATOMIC_RELAXED);
+    if (before + size <= sizeof heap)
+        return heap + before;
 #ifdef CHATTERS
     _exit(write(1, "done\n", 5) != 5);
 #endif

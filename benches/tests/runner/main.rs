@@ -2,6 +2,7 @@
 
 mod budget;
 mod race;
+mod service;
 mod workspace;
 
 use std::path::{Path, PathBuf};

@@ -4,9 +4,14 @@ use std::process::Command;
 
 use crate::{Ran, runner, scratch, series};
 
-/// Races glibc and `impostor.c`, compiled with the macro `fault`.
 fn race_impostor(fault: &str) -> Ran {
-    let library = scratch(&format!("{fault}.so"));
+    with_impostor(fault, "race -wmiddle-blocks --control=none")
+}
+
+/// Runs `command` on glibc and on `impostor.c`, compiled with the macro `fault`.
+pub fn with_impostor(fault: &str, command: &str) -> Ran {
+    let command: Vec<&str> = command.split(' ').collect();
+    let library = scratch(&format!("{fault}-{}.so", command[0]));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runner/impostor.c");
     let mut compiler = Command::new("cc");
     compiler.args([
@@ -20,14 +25,7 @@ fn race_impostor(fault: &str) -> Ran {
     ]);
     assert!(compiler.arg(&library).status().unwrap().success());
     let entry = format!("--library=impostor={}", library.display());
-    let ran = runner(&[
-        "race",
-        "-aglibc",
-        "-wmiddle-blocks",
-        "-r1",
-        "--control=none",
-        &entry,
-    ]);
+    let ran = runner(&[&command[..], &["-aglibc", "-r1", &entry]].concat());
     assert!(!ran.succeeded, "{}", ran.stdout);
     ran
 }
