@@ -11,10 +11,8 @@ use std::{env, mem, ptr};
 use anyhow::{Result, ensure};
 
 use crate::launch::library;
+use crate::settings::{HOOK_MODES, SETTINGS};
 use crate::units::printable;
-
-// `SETTINGS`, as name, default and summary; and `HOOK_MODES`.
-include!(concat!(env!("OUT_DIR"), "/settings.rs"));
 
 /// Another name for `patch`.
 const ALIAS: &str = "bistro";

@@ -12,6 +12,7 @@ mod launch;
 mod manual;
 mod reader;
 mod report;
+mod settings;
 mod symbols;
 mod table;
 mod units;

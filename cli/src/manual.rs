@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use crate::info::SETTINGS;
+use crate::settings::SETTINGS;
 
 const STATUS: &str = "run and record become the program, so the status is its own. If it cannot \
     start, they exit with 127 (not found), 126 (not executable) or 125. report exits with 1 if more \

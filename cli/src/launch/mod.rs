@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 
-use crate::info::{COUNTERS, HOOK_MODES};
+use crate::settings::{COUNTERS, HOOK_MODES};
 use crate::symbols::files;
 use crate::units;
 
