@@ -68,6 +68,12 @@ impl SizeClass {
         Self(count % SMALL_CLASSES + 1)
     }
 
+    /// The medium class that has `count` others below it, if there is one.
+    #[inline(always)]
+    pub(crate) fn nth_medium(count: usize) -> Option<Self> {
+        (count < Self::END - Self::SMALL_END).then(|| Self(Self::SMALL_END + count))
+    }
+
     /// The class with this index, if there is one.
     #[inline(always)]
     pub(crate) fn from_index(index: usize) -> Option<Self> {

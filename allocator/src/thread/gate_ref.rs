@@ -46,7 +46,7 @@ impl<'a> GateRef<'a> {
 
     /// The cache bin for `size`, if that is small and the gate is open. For 0 it is always empty.
     #[inline(always)]
-    pub(crate) fn bin_for_size(self, size: usize) -> Option<BinRef<'a>> {
+    pub(crate) fn bin_for_size(self, size: usize) -> Option<Ref<'a, CacheBin>> {
         // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
         (size < self.gate().limit.load(Relaxed))
             .then(|| unsafe { self.bin_at(size.wrapping_add(STEP - 1) / STEP * STRIDE) })
@@ -86,24 +86,23 @@ impl<'a> GateRef<'a> {
     /// # Safety
     /// This is the gate of a cache, and one of its bins lies `words` words after the first.
     #[inline(always)]
-    unsafe fn bin_at(self, words: usize) -> BinRef<'a> {
+    unsafe fn bin_at(self, words: usize) -> Ref<'a, CacheBin> {
         debug_assert!(words.is_multiple_of(STRIDE) && self.cache().is_some());
         // SAFETY: the offset is that of a bin, within the cache.
         let bin = unsafe { (self.0.as_ptr()).byte_add(offset_of!(Cache, bins) + words * 8) };
-        BinRef(bin.cast(), PhantomData)
+        Ref(bin.cast(), PhantomData)
     }
 }
 
-/// A `&CacheBin`. An `Option` of a real reference would cost a needless test for null.
-#[derive(Clone, Copy)]
-pub(crate) struct BinRef<'a>(*const CacheBin, PhantomData<&'a CacheBin>);
+/// A `&T`. An `Option` of a real reference would cost a needless test for null.
+pub(crate) struct Ref<'a, T>(*const T, PhantomData<&'a T>);
 
-impl core::ops::Deref for BinRef<'_> {
-    type Target = CacheBin;
+impl<T> core::ops::Deref for Ref<'_, T> {
+    type Target = T;
 
     #[inline(always)]
-    fn deref(&self) -> &CacheBin {
-        // SAFETY: only `bin_at` makes one, of a bin that lives as long as this may.
+    fn deref(&self) -> &T {
+        // SAFETY: one is made only of a cache, or of a bin in it, that lives as long as this may.
         unsafe { &*self.0 }
     }
 }
@@ -125,7 +124,7 @@ impl<'a> TagLookup<'a> {
 
     /// The thread's own bin for the block, if the gate was open and the thread may keep it.
     #[inline(always)]
-    pub(crate) fn own_bin(self) -> Option<BinRef<'a>> {
+    pub(crate) fn own_bin(self) -> Option<Ref<'a, CacheBin>> {
         // SAFETY: only a cache's key makes such a tag, whose rest is the offset of a small class.
         (self.tag.is_own())
             .then(|| unsafe { self.gate.bin_at(self.tag.0.wrapping_sub(KeyedTag::OWN)) })
@@ -140,13 +139,9 @@ impl<'a> TagLookup<'a> {
 
     /// The cache, if the gate was open.
     #[inline(always)]
-    pub(crate) fn open(self) -> Option<&'a Cache> {
-        let gate = self.gate.0.as_ptr();
-        // SAFETY: only the gate of a cache is ever open. That it is not null gets lost in a call.
-        (self.tag.is_open()).then(|| unsafe {
-            core::hint::assert_unchecked(!gate.is_null());
-            &*gate.cast()
-        })
+    pub(crate) fn open(self) -> Option<Ref<'a, Cache>> {
+        // Only the gate of a cache is ever open.
+        (self.tag.is_open()).then(|| Ref(self.gate.0.as_ptr().cast(), PhantomData))
     }
 
     /// The cache, whether or not its gate was open.

@@ -27,5 +27,5 @@ pub(crate) fn cached(class: SizeClass) -> u8 {
 /// The class of a medium block that the program has.
 #[inline(always)]
 pub(crate) fn class(role: u8) -> Option<SizeClass> {
-    SizeClass::from_index(role.into()).filter(|class| !class.is_small())
+    SizeClass::nth_medium(usize::from(role).wrapping_sub(SizeClass::SMALL_END))
 }

@@ -83,7 +83,7 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
                 return keep(Block::new_unchecked(pointer), cache.remote_bin(class));
             }
             if let Some((chunk, class)) = lookup::medium(pointer, tag) {
-                return keep_medium(cache, class, chunk);
+                return keep_medium(&cache, class, chunk);
             }
         }
         Block::new(pointer).map(|block| slow::free(block, lookup, UNSIZED));

@@ -8,7 +8,7 @@ use crate::heap::base::{FreedBy, Request, role};
 use crate::heap::central::{allocate, huge_pages, table};
 use crate::heap::{direct, reclaim};
 use crate::os::memory::page_size;
-use crate::slab::class::SMALL_LIMIT;
+use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Cache, with_cache};
 
@@ -18,6 +18,7 @@ pub(super) fn small_stays(class: SizeClass, request: Request, freed_by: FreedBy)
     let (size, old) = (request.size, class.small_size());
     match freed_by {
         FreedBy::Address => size <= old && size + 8 >= old / 2,
+        FreedBy::Size if request.align <= HEADER => old.wrapping_sub(size.max(1)) < STEP,
         FreedBy::Size => request.class() == Some(class),
     }
 }
@@ -126,7 +127,7 @@ pub(super) fn can_stay(usable: usize, request: Request, freed_by: FreedBy) -> bo
 ///
 /// # Safety
 /// `block` is live, and only the result is used if there is one.
-#[inline]
+#[inline(never)]
 pub(super) unsafe fn reallocate(
     block: Block,
     request: Request,

@@ -34,7 +34,7 @@ pub(crate) unsafe extern "C" fn free(block: Block, lookup: TagLookup<'_>) {
 
 /// # Safety
 /// `block` is live, and only the result is used if there is one.
-#[inline(always)]
+#[inline(never)]
 pub(crate) unsafe fn reallocate(
     block: Block,
     request: Request,
