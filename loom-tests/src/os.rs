@@ -6,6 +6,8 @@
 pub(crate) mod errno;
 #[path = "../../allocator/src/os/memory.rs"]
 pub(crate) mod memory;
+#[path = "../../allocator/src/os/random.rs"]
+pub(crate) mod random;
 
 pub(crate) mod line {
     pub(crate) fn abort(message: std::fmt::Arguments<'_>) -> ! {

@@ -43,17 +43,12 @@ impl Fence {
         }
     }
 
-    /// `header`, if it is that of a fence.
-    pub(super) fn at(header: Chunk) -> Option<Self> {
-        header.has(FENCE).then_some(Self(header))
-    }
-
     pub(super) fn header(self) -> Chunk {
         self.0
     }
 
     pub(super) fn record(&self) -> &Record {
-        // SAFETY: only `write` sets the flag, and its record stays until the segment is removed.
+        // SAFETY: only `write` makes a fence, and its record stays until the segment is removed.
         unsafe { self.0.block().cast().as_ref() }
     }
 

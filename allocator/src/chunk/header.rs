@@ -16,7 +16,7 @@
 
 use core::cell::Cell;
 use core::ptr::NonNull;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use super::span::Span;
 
@@ -37,6 +37,17 @@ pub(super) const FENCE: u8 = 4;
 /// The role of a chunk that its pool has.
 pub(crate) const ROLE_FREE: u8 = u8::MAX;
 
+/// The odd multiplier of every seal.
+static SEAL_KEY: AtomicU32 = AtomicU32::new(0x9e37_79b1);
+
+/// Makes seals depend on `secret`, so that no input can be crafted to overflow into a valid header.
+///
+/// # Safety
+/// No chunk exists yet.
+pub(crate) unsafe fn set_seal_key(secret: u32) {
+    SEAL_KEY.store(secret | 1, Relaxed);
+}
+
 #[repr(C)]
 struct Header {
     previous_size: Cell<usize>,
@@ -44,7 +55,7 @@ struct Header {
     units: Cell<u32>,
     flags: Cell<u8>,
     role: AtomicU8,
-    /// A checksum of address and size, which stray bytes are unlikely to match.
+    /// A keyed checksum of address and size, which stray bytes are unlikely to match.
     seal: Cell<u16>,
 }
 
@@ -144,7 +155,7 @@ impl Chunk {
     #[inline]
     fn seal(self, units: u32) -> u16 {
         // The low bit is set so that zeros never pass.
-        ((self.address() as u32 ^ units).wrapping_mul(0x9e37_79b1) >> 16) as u16 | 1
+        ((self.address() as u32 ^ units).wrapping_mul(SEAL_KEY.load(Relaxed)) >> 16) as u16 | 1
     }
 
     #[inline]

@@ -23,7 +23,7 @@ mod span;
 mod tests;
 
 pub(crate) use self::fence::SEGMENT_OVERHEAD;
-pub(crate) use self::header::{Chunk, HEADER, ROLE_FREE};
+pub(crate) use self::header::{Chunk, HEADER, ROLE_FREE, set_seal_key};
 pub(crate) use self::layout::ChunkLayout;
 pub(crate) use self::pool::{Allocation, ChunkPool};
 pub(crate) use self::purge::Surplus;

@@ -6,20 +6,15 @@
 use super::header::{Chunk, HEADER, MINIMUM};
 use super::pool::{ChunkPool, purgeable};
 use super::span::Span;
-use crate::os::memory::PageRange;
 
-/// Free memory taken out of a pool.
-pub(crate) enum Surplus {
-    /// A whole segment, which the pool has forgotten.
-    Segment(PageRange),
-    /// A chunk to clean and then [`restore`](ChunkPool::restore).
-    Chunk {
-        chunk: Chunk,
-        /// Its bytes that mean nothing, and may all be discarded.
-        body: Span,
-        /// Those of them that may not be zero.
-        dirty: Span,
-    },
+/// A free chunk that was taken out of its pool, to be purged and [restored](ChunkPool::restore).
+#[derive(Clone, Copy)]
+pub(crate) struct Surplus {
+    pub(crate) chunk: Chunk,
+    /// Its bytes that mean nothing, and may all be discarded.
+    pub(crate) body: Span,
+    /// Those of them that may not be zero.
+    pub(crate) dirty: Span,
 }
 
 impl ChunkPool {
@@ -37,10 +32,6 @@ impl ChunkPool {
         let is_dirty = |chunk: &Chunk| purgeable(chunk.size(), dirty(*chunk)) > 0;
         let found =
             (self.top.filter(is_dirty)).or_else(|| self.dirty_lists.largest().filter(is_dirty))?;
-        // SAFETY: the chunk is a free one of this pool.
-        if let Some(range) = unsafe { self.cut_segment(found) } {
-            return Some(Surplus::Segment(range));
-        }
         let mut size = found.size();
         if self.top == Some(found) {
             let dirty_end = dirty(found).end.next_multiple_of(HEADER);
@@ -48,7 +39,7 @@ impl ChunkPool {
         }
         // SAFETY: the chunk is free, and if it is the top, enough of it is left.
         let taken = unsafe { self.carve(found, 0, size, role) };
-        Some(Surplus::Chunk {
+        Some(Surplus {
             chunk: taken.chunk,
             body: taken.chunk.body(taken.chunk.size()),
             dirty: taken.dirty,

@@ -84,17 +84,19 @@ impl ChunkPool {
         Some(PageRange { start, length })
     }
 
-    /// Gives up the segment that `chunk` fills, if it fills one.
-    ///
-    /// # Safety
-    /// `chunk` is a free chunk of this pool.
-    pub(super) unsafe fn cut_segment(&mut self, chunk: Chunk) -> Option<PageRange> {
-        // SAFETY: a header follows every chunk but the top.
-        let next = (self.top != Some(chunk)).then(|| unsafe { chunk.offset(chunk.size()) })?;
-        let fence = Fence::at(next)?;
-        let record = Some(fence.record()).filter(|record| record.first == chunk)?;
-        // SAFETY: the chunk is free.
-        unsafe { self.unlist(chunk) };
+    /// Gives up a segment that has nothing in use and nothing to purge, if there is one.
+    pub(crate) fn cut_empty_segment(&mut self) -> Option<PageRange> {
+        let is_empty = |fence: &Fence| {
+            let (first, end) = (fence.record().first, fence.header());
+            let size = end.address() - first.address();
+            // SAFETY: the span is read only if the fence's tag says that the first chunk is free.
+            let is_clean = || purgeable(size, unsafe { first.dirty() }) == 0;
+            end.has(PREVIOUS_FREE) && end.previous_size() == size && is_clean()
+        };
+        let fence = self.each_fence().find(is_empty)?;
+        let record = fence.record();
+        // SAFETY: the chunk was found free.
+        unsafe { self.unlist(record.first) };
         let (next, previous) = (record.next.get(), record.previous.get());
         if let Some(next) = next {
             next.record().previous.set(previous);
@@ -105,18 +107,6 @@ impl ChunkPool {
         }
         self.totals.mapped -= fence.range().length;
         Some(fence.range())
-    }
-
-    /// Gives up a segment that has nothing in use, if there is one.
-    pub(crate) fn cut_empty_segment(&mut self) -> Option<PageRange> {
-        let is_empty = |fence: &Fence| {
-            let first = fence.record().first;
-            fence.header().has(PREVIOUS_FREE)
-                && fence.header().previous_size() == fence.header().address() - first.address()
-        };
-        let fence = self.each_fence().find(is_empty)?;
-        // SAFETY: the fence's tag says that the first chunk is free.
-        unsafe { self.cut_segment(fence.record().first) }
     }
 
     fn each_fence(&self) -> impl Iterator<Item = Fence> {

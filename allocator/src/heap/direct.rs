@@ -36,6 +36,9 @@ const OFFSET: usize = 64;
 /// The threshold, once it has risen.
 static ADAPTED: AtomicUsize = AtomicUsize::new(0);
 
+/// The odd multiplier of the seals in headers. It is set before any block is mapped.
+pub(crate) static SEAL_KEY: AtomicUsize = AtomicUsize::new(1);
+
 modelled_static! {
     /// Held while a block's tag changes, so that holding it keeps every tagged header mapped.
     // SAFETY: the totals are plain numbers.
@@ -126,7 +129,8 @@ unsafe fn register(range: PageRange, offset: usize) -> Block {
 }
 
 fn seal(range: PageRange) -> usize {
-    !range.address() ^ range.length.rotate_left(32)
+    let mixed = !range.address() ^ range.length.rotate_left(32);
+    mixed.wrapping_mul(SEAL_KEY.load(Relaxed))
 }
 
 impl Direct {

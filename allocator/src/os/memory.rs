@@ -110,17 +110,14 @@ pub(crate) unsafe fn remap(range: PageRange, length: usize) -> Option<PageRange>
     PageRange::from_result(result, length)
 }
 
-/// Gives the pages of `range` back and keeps the addresses. True if they now read as zeros:
-/// locked pages refuse, and some emulators claim success and do nothing.
+/// Gives the pages of `range` back and keeps the addresses. Locked pages refuse, and some emulators
+/// claim success and do nothing.
 ///
 /// # Safety
 /// The caller owns `range` and needs none of its contents.
 pub(crate) unsafe fn purge(range: PageRange) -> bool {
-    // SAFETY: the range is ours to write and to discard, and holds at least one page.
-    unsafe {
-        range.start.write_volatile(1);
-        advise(range, libc::MADV_DONTNEED).is_ok() && range.start.read_volatile() == 0
-    }
+    // SAFETY: the range is ours to discard.
+    unsafe { advise(range, libc::MADV_DONTNEED).is_ok() }
 }
 
 /// Asks for transparent huge pages under `range`, or for none.

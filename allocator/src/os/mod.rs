@@ -23,6 +23,7 @@ pub(crate) mod memory;
 pub(crate) mod object;
 pub(crate) mod others;
 pub(crate) mod process;
+pub(crate) mod random;
 pub(crate) mod raw;
 pub(crate) mod schedule;
 pub(crate) mod signals;

@@ -84,6 +84,7 @@ fn thread_exits_after_dlclose() {
 
 cases!(|name| passes(with_mock_kernel(name)) =>
     calloc_zeroes_where_madvise_does_nothing, huge_pages_leave_a_small_program_small,
+    a_child_gets_the_memory_that_was_being_purged, purged_pages_are_not_touched_again,
 );
 
 #[test]

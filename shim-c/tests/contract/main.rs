@@ -13,6 +13,7 @@ mod hazards;
 mod linking;
 mod misuse;
 mod real_programs;
+mod secrets;
 mod suites;
 mod symbols;
 mod variables;

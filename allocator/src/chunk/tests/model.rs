@@ -235,8 +235,7 @@ impl Model {
         assert_eq!(surplus.is_some(), before > 0);
         match surplus {
             None => return false,
-            Some(Surplus::Segment(range)) => self.give_up(range),
-            Some(Surplus::Chunk { chunk, body, dirty }) => {
+            Some(Surplus { chunk, body, dirty }) => {
                 assert_eq!(dirty, dirty.clip(body));
                 self.expect(body.clip(Span::new(0, dirty.start)), 0, "before the dirt");
                 self.expect(body.clip(Span::new(dirty.end, usize::MAX)), 0, "after it");

@@ -14,7 +14,7 @@ use crate::chunk::{Allocation, ChunkLayout, SEGMENT_OVERHEAD};
 use crate::heap::base::Tag;
 use crate::heap::vm::{page_map, pages};
 use crate::os::memory::PageRange;
-use crate::os::process;
+use crate::os::random;
 use crate::slab::Block;
 
 /// An arena grows by half its size, within these bounds.
@@ -155,11 +155,15 @@ fn map_segment(hint: usize, length: usize) -> Option<PageRange> {
     None
 }
 
-/// Where arena `index` starts: in the second quarter of the address space, at a random place.
+/// Where arena `index` starts: in the second quarter of the address space, at one of 2^28 places
+/// in a space of 47 bits. That is how many the kernel picks its own mappings from.
 fn first_address(index: u8) -> usize {
-    let stack = process::auxiliary(libc::AT_RANDOM);
-    let space = stack.clamp(1 << 39, 1 << 47).next_power_of_two();
-    let random = (stack >> 16).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 16;
-    let first = space / 4 + (random & (space / 8 - 1));
-    (first + usize::from(index) * (space / 2048)).next_multiple_of(HUGE_PAGE)
+    let (space, is_randomised) = random::address_space();
+    let random = if is_randomised {
+        random::secret("heap")
+    } else {
+        0
+    };
+    let offset = random as usize & (space / 8 - UNIT);
+    space / 4 + offset + usize::from(index) * (space / 2048)
 }

@@ -4,6 +4,7 @@ pub(crate) mod allocate;
 mod arena;
 pub(crate) mod free;
 pub(crate) mod huge_pages;
+mod loans;
 pub(crate) mod prefault;
 pub(crate) mod retention;
 mod state;

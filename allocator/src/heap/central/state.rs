@@ -4,6 +4,7 @@
 
 use core::mem::{self, MaybeUninit};
 
+use super::loans::Loans;
 use super::prefault::Prefault;
 use super::retention::Retention;
 use super::transfer::TransferCache;
@@ -32,6 +33,7 @@ pub(crate) struct ArenaState {
     lent: usize,
     /// How many of its blocks have been offered huge pages since those offers were last withdrawn.
     pub(super) huge_page_offers: usize,
+    pub(crate) loans: Loans,
     pub(crate) retention: Retention,
     pub(crate) prefault: Prefault,
     pub(crate) slabs: SlabPool,

@@ -86,7 +86,9 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
                 return keep_medium(&cache, class, chunk);
             }
         }
-        Block::new(pointer).map(|block| slow::free(block, lookup, UNSIZED));
+        if let Some(block) = Block::new(pointer) {
+            slow::free(block, lookup, UNSIZED);
+        }
     }
 }
 

@@ -6,9 +6,9 @@
 
 use crate::heap::base::CACHES;
 use crate::heap::central::table::{self, ADDING};
-use crate::heap::direct;
 use crate::heap::tcache::binding::arena_of;
 use crate::heap::vm::unmap_later;
+use crate::heap::{direct, reclaim};
 use crate::os::{errno, process};
 use crate::sync::elision;
 use crate::thread;
@@ -54,7 +54,11 @@ unsafe extern "C" fn parent() {
 unsafe extern "C" fn child() {
     if elision::holds_all_locks() {
         CACHES.lock().keep_only(process::thread_identity());
-        table::all().for_each(|arena| arena.vacate());
+        for arena in table::all() {
+            arena.vacate();
+            // SAFETY: the child has no other thread.
+            unsafe { reclaim::abandon_loans(arena) };
+        }
         thread::with_cache(|cache| cache.map(|cache| arena_of(cache).enter()));
         // SAFETY: this thread took these locks in `prepare`, before the fork.
         unsafe {

@@ -14,10 +14,10 @@ use crate::heap::base::Mode;
 use crate::heap::inspect::stats;
 use crate::heap::tcache::lifetime;
 use crate::heap::{direct, reclaim};
-use crate::hub;
 use crate::os::process::Environment;
-use crate::os::{errno, line, object, time};
+use crate::os::{errno, line, object, random, time};
 use crate::thread::{self, Cache};
+use crate::{chunk, hub};
 
 /// The key whose destructor tells of a thread's exit, unless libc had none left.
 static STARTED: spin::Once<Option<libc::pthread_key_t>> = spin::Once::new();
@@ -63,6 +63,13 @@ fn start() -> Option<libc::pthread_key_t> {
         return None;
     }
     let key = *STARTED.call_once(|| {
+        // A wrapper of `getauxval` that allocates has had its block sealed with the first keys.
+        let keys = [random::secret("chunks"), random::secret("direct maps")];
+        if !HAS_SERVED_A_WRAPPER.load(Relaxed) {
+            // SAFETY: every allocation waits for this start, but for those of wrappers.
+            unsafe { chunk::set_seal_key(keys[0] as u32) };
+            direct::SEAL_KEY.store(keys[1] as usize | 1, Relaxed);
+        }
         config::load(Environment::current());
         Mode::CHECK.turn(Key::Check.is_on() && !HAS_SERVED_A_WRAPPER.load(Relaxed));
         Mode::PERTURB.turn(Key::Perturb.is_on());

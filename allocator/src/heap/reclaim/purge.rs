@@ -17,7 +17,7 @@ const HEADROOM: usize = 4 << 20;
 #[cold]
 pub(super) fn some(arena: &Arena, bytes: usize) -> usize {
     let purged = dirty_chunks(arena, bytes);
-    unmap_top(arena, retention::top_pad().max(HEADROOM), HEADROOM);
+    unmap_unused(arena, retention::top_pad().max(HEADROOM), HEADROOM);
     purged
 }
 
@@ -25,13 +25,22 @@ pub(super) fn some(arena: &Arena, bytes: usize) -> usize {
 pub(super) fn all(arena: &Arena, pad: usize) -> usize {
     let dirty = arena.state.lock().chunks.totals().dirty;
     let purged = dirty_chunks(arena, dirty.saturating_sub(pad));
-    unmap_top(arena, pad, UNIT);
-    // One that the kernel refuses comes back to the arena, and would be found again.
-    let cut = || arena.state.lock().chunks.cut_empty_segment();
-    let segments = arena.state.lock().chunks.segments().count();
-    // SAFETY: the arena has given the segment up.
-    (0..segments).all(|_| cut().is_some_and(|range| unsafe { unmap(arena, range) }));
+    unmap_unused(arena, pad, UNIT);
     purged
+}
+
+/// Takes back what other threads were purging. For the child of a `fork`, which has none of them.
+///
+/// # Safety
+/// The calling thread is the only one.
+pub(crate) unsafe fn abandon_loans(arena: &Arena) {
+    arena.free_with(|state| {
+        while let Some(chunk) = state.loans.of_another_thread() {
+            state.loans.close(chunk);
+            // SAFETY: the chunk was free, and its borrower is gone. All of it counts as dirty.
+            unsafe { state.chunks.free(chunk) };
+        }
+    });
 }
 
 fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
@@ -42,39 +51,34 @@ fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
     for _ in 0..at_first.free_chunks {
         let mut state = arena.state.lock();
         let before = state.chunks.totals().dirty;
-        if purged >= bytes || before <= at_first.dirty.saturating_sub(bytes) {
+        if purged >= bytes
+            || before <= at_first.dirty.saturating_sub(bytes)
+            || !state.loans.has_room()
+        {
             break;
         }
-        let Some(surplus) = state.chunks.take_surplus(role::INTERNAL) else {
+        let Some(Surplus { chunk, body, dirty }) = state.chunks.take_surplus(role::INTERNAL) else {
             break;
         };
         let taken = before.saturating_sub(state.chunks.totals().dirty);
+        state.loans.open(chunk);
         state.prefault.note_purge();
         arena.update_gauges(&state);
         drop(state);
-        match surplus {
-            Surplus::Segment(range) => {
-                // SAFETY: the arena has given the segment up.
-                unsafe { unmap(arena, range) };
-                purged += taken.max(1);
-            }
-            Surplus::Chunk { chunk, body, dirty } => {
-                // The front of a chunk is handed out first, so that is the part to keep.
-                let cut = dirty.end.saturating_sub(bytes - purged) & !(page_size() - 1);
-                let kept = dirty.clip(Span::new(dirty.start, cut));
-                let body = Span::new(body.start.max(kept.end), body.end);
-                // SAFETY: the chunk is ours until it is restored, with all but `kept` zero.
-                unsafe {
-                    clean(chunk, body, dirty.clip(body));
-                    let mut state = arena.state.lock();
-                    state.chunks.restore(chunk, kept);
-                    arena.update_gauges(&state);
-                }
-                purged += (dirty.length() - kept.length())
-                    .max(taken.min(bytes - purged))
-                    .max(1);
-            }
+        // The front of a chunk is handed out first, so that is the part to keep.
+        let cut = dirty.end.saturating_sub(bytes - purged) & !(page_size() - 1);
+        let kept = dirty.clip(Span::new(dirty.start, cut));
+        let body = Span::new(body.start.max(kept.end), body.end);
+        // SAFETY: the chunk is ours until it is restored, with all but `kept` zero.
+        unsafe {
+            clean(chunk, body, dirty.clip(body));
+            let mut state = arena.state.lock();
+            state.loans.close(chunk);
+            state.chunks.restore(chunk, kept);
+            arena.update_gauges(&state);
         }
+        let cleaned = dirty.length() - kept.length();
+        purged += cleaned.max(taken.min(bytes - purged)).max(1);
     }
     purged
 }
@@ -103,15 +107,18 @@ unsafe fn clean(chunk: Chunk, body: Span, dirty: Span) {
     }
 }
 
-/// Unmaps the top chunk from `keep` bytes past its dirty part, if that is at least `least` bytes.
-fn unmap_top(arena: &Arena, keep: usize, least: usize) {
-    let mut state = arena.state.lock();
-    if let Some(range) = state.chunks.cut_top(keep, UNIT, least) {
-        state.prefault.note_purge();
-        drop(state);
-        // SAFETY: the arena has given the range up.
-        unsafe { unmap(arena, range) };
-    }
+/// Unmaps the empty segments, and the top chunk from `keep` bytes past its dirty part if that is at
+/// least `least` bytes. Only clean pages go this way, so a child that is forked meanwhile loses none.
+fn unmap_unused(arena: &Arena, keep: usize, least: usize) {
+    let cut = || {
+        let mut state = arena.state.lock();
+        let top = state.chunks.cut_top(keep, UNIT, least);
+        (top.inspect(|_| state.prefault.note_purge())).or_else(|| state.chunks.cut_empty_segment())
+    };
+    // One that the kernel refuses comes back to the arena, and would be found again.
+    let segments = arena.state.lock().chunks.segments().count();
+    // SAFETY: the arena has given the range up.
+    (0..segments).all(|_| cut().is_some_and(|range| unsafe { unmap(arena, range) }));
 }
 
 /// Unmaps `range`, or gives it back to the arena if the kernel refuses.

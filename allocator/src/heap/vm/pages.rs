@@ -3,6 +3,8 @@
 //! They are made with no heap lock held and the calling thread's cache in order, since a handler
 //! may allocate and free. Our own hooks raise no second event for them.
 
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use super::unmap_later;
 use crate::event::{Event, Flags, Kind};
 use crate::hub;
@@ -117,7 +119,35 @@ pub(crate) unsafe fn remap(range: PageRange, length: usize) -> Option<PageRange>
 pub(crate) unsafe fn purge(range: PageRange) -> bool {
     let _in_flight = announce_release(range, Kind::MADVISE, Flags::NONE);
     // SAFETY: the caller owns the range and needs none of it.
+    unsafe { purge_works(range) && purge_quietly(range) }
+}
+
+/// # Safety
+/// As for [`purge`].
+unsafe fn purge_quietly(range: PageRange) -> bool {
+    // SAFETY: the caller owns the range and needs none of it.
     quietly(Kind::MADVISE, range, || unsafe { memory::purge(range) })
+}
+
+/// Whether purged pages read as zeros, which under some emulators they do not. One page of `range`
+/// is tried until that has been seen. Trying each time would make gVisor commit 2 MiB a purge.
+///
+/// # Safety
+/// As for [`purge`].
+unsafe fn purge_works(range: PageRange) -> bool {
+    static HAS_WORKED: AtomicBool = AtomicBool::new(false);
+    if !HAS_WORKED.load(Relaxed) {
+        // An odd page, since an emulator may skip what is not aligned to its host's larger pages.
+        let skipped = (!range.address() & page_size()).min(range.length - page_size());
+        let page = range.split_at(skipped).1.split_at(page_size()).0;
+        // SAFETY: the page is the caller's to write and to discard.
+        let works = unsafe {
+            page.start.write_volatile(1);
+            purge_quietly(page) && page.start.read_volatile() == 0
+        };
+        HAS_WORKED.fetch_or(works, Relaxed);
+    }
+    HAS_WORKED.load(Relaxed)
 }
 
 /// Gives `range` advice that changes no contents, through `advise`.

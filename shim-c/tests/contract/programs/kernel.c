@@ -100,7 +100,11 @@ void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
     return (void *)start;
 }
 
+static void (*volatile before_purge)(size_t);
+
 int madvise(void *address, size_t size, int advice) {
+    if (advice == MADV_DONTNEED && before_purge != NULL)
+        before_purge(size);
     if (fails(ADVISE, address))
         return -1;
     return ignore_advice ? 0 : (int)syscall(SYS_madvise, address, whole_pages(size), advice);
@@ -109,6 +113,62 @@ int madvise(void *address, size_t size, int advice) {
 static void calloc_zeroes_where_madvise_does_nothing(void) {
     ignore_advice = true;
     check_calloc_after_trim(16 * MIB);
+}
+
+static void *fork_and_count(void *unused) {
+    pid_t child = fork();
+    if (child == 0) {
+        malloc_trim(0);
+        check_heap();
+        CHECK_THAT(in_use(), <, 4 * MIB);
+        CHECK_THAT(resident(), <, 8 * (long long)MIB);
+        _exit(0);
+    }
+    await_success(child);
+    return unused;
+}
+
+static volatile int forks;
+
+static void fork_from_another_thread(size_t size) {
+    if (size >= MIB) {
+        before_purge = NULL;
+        join(start(fork_and_count, NULL));
+        forks++;
+    }
+}
+
+static void a_child_gets_the_memory_that_was_being_purged(void) {
+    CHECK(mallopt(M_TRIM_THRESHOLD, GIB) == 1);
+    void *blocks = chain(50000, 32 * MIB);
+    filled(50000, 1);
+    free_chain(blocks);
+    before_purge = fork_from_another_thread;
+    malloc_trim(0);
+    CHECK_THAT(forks, ==, 1);
+}
+
+static volatile long purges;
+
+static void count_purge(size_t size) { purges += size > 0; }
+
+/* gVisor commits a huge page for each page that is read. */
+static void purged_pages_are_not_touched_again(void) {
+    enum { HOLES = 200 };
+    CHECK(mallopt(M_TRIM_THRESHOLD, GIB) == 1);
+    char *holes[HOLES];
+    for (int i = 0; i < HOLES; i++)
+        holes[i] = filled(100 * KIB, 1), filled(100 * KIB, 1);
+    for (int i = 0; i < HOLES; i++)
+        free(alias(holes[i]));
+    before_purge = count_purge;
+    malloc_trim(0);
+    CHECK_THAT(purges, >=, HOLES);
+    for (int i = 0; i < HOLES; i++) {
+        unsigned char is_mapped = 1;
+        CHECK(mincore((void *)whole_pages((size_t)holes[i] + 32), 1, &is_mapped) == 0);
+        CHECK_THAT(is_mapped & 1, ==, 0);
+    }
 }
 
 /* Advising every new mapping has the effect of the system-wide `always`. */
@@ -259,4 +319,5 @@ static void each_call_fails_once(void) { fail_in_turn(1); }
 static void each_call_and_all_later_ones_fail(void) { fail_in_turn(1000000); }
 
 MAIN(CASE(calloc_zeroes_where_madvise_does_nothing), CASE(huge_pages_leave_a_small_program_small),
-     CASE(larger_pages), CASE(each_call_fails_once), CASE(each_call_and_all_later_ones_fail))
+     CASE(larger_pages),
+     CASE(a_child_gets_the_memory_that_was_being_purged), CASE(purged_pages_are_not_touched_again), CASE(each_call_fails_once), CASE(each_call_and_all_later_ones_fail))
