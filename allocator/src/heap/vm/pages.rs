@@ -117,14 +117,14 @@ pub(crate) unsafe fn remap(range: PageRange, length: usize) -> Option<PageRange>
 /// # Safety
 /// The caller owns `range` and needs none of its contents.
 pub(crate) unsafe fn purge(range: PageRange) -> bool {
-    let _in_flight = announce_release(range, Kind::MADVISE, Flags::NONE);
     // SAFETY: the caller owns the range and needs none of it.
-    unsafe { purge_works(range) && purge_quietly(range) }
+    unsafe { purge_works(range) && discard_contents(range) }
 }
 
 /// # Safety
 /// As for [`purge`].
-unsafe fn purge_quietly(range: PageRange) -> bool {
+unsafe fn discard_contents(range: PageRange) -> bool {
+    let _in_flight = announce_release(range, Kind::MADVISE, Flags::NONE);
     // SAFETY: the caller owns the range and needs none of it.
     quietly(Kind::MADVISE, range, || unsafe { memory::purge(range) })
 }
@@ -143,7 +143,7 @@ unsafe fn purge_works(range: PageRange) -> bool {
         // SAFETY: the page is the caller's to write and to discard.
         let works = unsafe {
             page.start.write_volatile(1);
-            purge_quietly(page) && page.start.read_volatile() == 0
+            discard_contents(page) && page.start.read_volatile() == 0
         };
         HAS_WORKED.fetch_or(works, Relaxed);
     }
