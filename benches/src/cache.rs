@@ -112,7 +112,11 @@ impl Cache {
     pub fn program(&self, file: &str) -> Result<PathBuf> {
         let path = source(file);
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let inputs = (fs::read(&path)?, fs::read(source("bench.h"))?, FLAGS);
+        let mut headers = fs::read(source("bench.h"))?;
+        if file.starts_with("services/") {
+            headers.extend(fs::read(source("services/timetable.h"))?);
+        }
+        let inputs = (fs::read(&path)?, headers, FLAGS);
         self.product(&name, inputs, |folder| {
             let mut compiler = Command::new(if file.ends_with(".c") { "cc" } else { "c++" });
             compiler.args(FLAGS).arg(&path).stderr(Stdio::inherit());

@@ -20,7 +20,7 @@ fn a_service_is_sampled_reported_and_drawn() {
         assert!((figure("mean_kib") - mean).abs() < 0.001, "{sample:?}");
         assert_eq!(figure("rest_kib"), readings[149]);
         assert!(figure("peak_kib") > live * 1024.0, "{sample:?}");
-        assert!(figure("processor_seconds") > figure("system_seconds"));
+        assert!(figure("processor_seconds") >= figure("system_seconds").max(0.001));
     }
     for expected in ["RSS averaged over time", "RSS at rest", "| redis"] {
         assert!(ran.stdout.contains(expected), "{}", ran.stdout);
