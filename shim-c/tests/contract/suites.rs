@@ -53,7 +53,7 @@ fn stress_ng(name: &str, scale: u32) {
             "--malloc-max 2048 --malloc-pthreads 4 --malloc-touch",
         ),
         ("malloc", 20_000, "--malloc-max 2048 --malloc-bytes 2k"),
-        ("bigheap", 200, "--bigheap-growth 16k"),
+        ("bigheap", 200, "--bigheap-growth 16384"),
         ("mmap", 2, "--mmap-bytes 4m"),
         ("fork", 100, "--fork-max 2"),
     ];

@@ -71,7 +71,9 @@ static void more_than_the_kernel_grants(void) {
     check_impossible(opaque((size_t)1 << 58));
     CHECK_REFUSED(memalign(opaque((size_t)1 << 62), 1), ENOMEM);
     CHECK_REFUSED(memalign(opaque((size_t)1 << 63), 1), ENOMEM);
-    CHECK_REFUSED(memalign(opaque((size_t)1 << 63), PTRDIFF_MAX), ENOMEM);
+    /* The sum overflows in glibc 2.34, which then crashes. */
+    if (on_tapmalloc())
+        CHECK_REFUSED(memalign(opaque((size_t)1 << 63), PTRDIFF_MAX), ENOMEM);
     churn(1, 100);
 }
 
