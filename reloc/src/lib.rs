@@ -33,8 +33,9 @@ pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};
 pub use object::{LIBC, Object, Segment};
 pub use patch::{patch, unpatch};
-pub use redirect::{Report, redirect, redirect_symbols, restore};
+pub use redirect::{redirect, redirect_symbols, restore};
 pub use relocation::{Relocation, RelocationKind};
+pub use slots::Report;
 
 /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.
 #[doc(hidden)]

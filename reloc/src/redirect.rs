@@ -10,22 +10,8 @@ use crate::definitions::{self, Direction};
 use crate::hook::{Definition, Stage};
 use crate::loader::{self, Locked, for_each_object, try_each_object};
 use crate::resolve::resolve;
-use crate::{Error, Hook, indirect, journal, slots};
-
-/// What [`redirect`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// How many slots it rewrote. Those that wait for lazy binding need no rewriting.
-    pub slots: usize,
-    /// How many it had to leave: misaligned ones, and those of a second other hooker.
-    pub skipped: usize,
-    /// Whether `dlsym` and objects loaded later arrive at the hooks too.
-    ///
-    /// They do not if the kernel kept a symbol table read-only, as `PR_SET_MDWE` does where the
-    /// table shares a segment with code. Call [`redirect`] again after each load then.
-    pub later_loads: bool,
-}
+use crate::slots::{self, Report};
+use crate::{Error, Hook, indirect, journal};
 
 /// Sends every call of the hooks' functions to their replacements: those from loaded objects, from
 /// objects loaded later, and through pointers that `dlsym` gives from now on.

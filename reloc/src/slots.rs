@@ -13,7 +13,23 @@ use crate::journal::{self, Held};
 use crate::loader::{Locked, find_object, for_each_object};
 use crate::pages::Window;
 use crate::plt::{self, DirectJump};
-use crate::{Error, Hook, Object, Relocation, RelocationKind, Report};
+use crate::{Error, Hook, Object, Relocation, RelocationKind};
+
+/// What [`redirect`](crate::redirect) did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many slots it rewrote. Those that wait for lazy binding need no rewriting.
+    pub slots: usize,
+    /// How many it had to leave: misaligned ones, and those of a second other hooker.
+    pub skipped: usize,
+    /// Whether `dlsym` and objects loaded later arrive at the hooks too.
+    ///
+    /// They do not if the kernel kept a symbol table read-only, as `PR_SET_MDWE` does where the
+    /// table shares a segment with code. Call [`redirect`](crate::redirect) again after each
+    /// load then.
+    pub later_loads: bool,
+}
 
 struct Slot<'a> {
     object: &'a Object,

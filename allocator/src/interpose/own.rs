@@ -10,7 +10,7 @@ use crate::hook::asked_mode;
 use crate::hook::host::{self, Malloc};
 use crate::hook::{Failure, confirm};
 use crate::hub::Mode;
-use crate::os::line;
+use crate::os::{c_heap, line};
 
 /// Hooks that send each of libc's functions to its namesake in [`c`].
 macro_rules! hooks {
@@ -108,9 +108,9 @@ fn take_over() -> Result<(), Failure> {
 
 /// Has libc make a call of its own, in case it reaches `realloc` in a way that no table shows.
 fn try_libc() -> Result<(), Failure> {
-    // SAFETY: there is no old block, and this heap's `free` takes a new one of either heap.
+    let block = c_heap::allocate_array(1, 1);
+    // SAFETY: the block is new, and this heap's `free` takes one of either heap.
     let arrived = unsafe {
-        let block = libc::reallocarray(core::ptr::null_mut(), 1, 1);
         let arrived = c::owns(block);
         c::free(block);
         arrived

@@ -32,6 +32,13 @@ pub(crate) fn allocate_zeroed(size: usize) -> *mut c_void {
     unsafe { as_bound!(calloc(1, size)) }
 }
 
+/// By `reallocarray`, for which libc makes a call of its own to `realloc`.
+#[inline(never)]
+pub(crate) fn allocate_array(count: usize, size: usize) -> *mut c_void {
+    // SAFETY: there is no old block.
+    unsafe { as_bound!(reallocarray(ptr::null_mut(), count, size)) }
+}
+
 #[inline(never)]
 pub(crate) fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
     let (mut block, alignment) = (ptr::null_mut(), alignment.max(size_of::<usize>()));

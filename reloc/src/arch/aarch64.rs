@@ -9,6 +9,9 @@ pub const JUMP_SLOT: u32 = 1026;
 
 pub const SLOTS_IGNORE_ADDEND: bool = false;
 
+/// A branch's reach, less a page of the largest size.
+pub const REACH: usize = (1 << 27) - (1 << 17);
+
 pub const BTI_C: u32 = 0xd503_245f;
 
 /// Whether `code` leads to the lazy binder: the head of a PLT saves `x16` and `x30`.

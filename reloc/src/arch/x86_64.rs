@@ -10,6 +10,9 @@ pub const JUMP_SLOT: u32 = 7;
 /// `-z mark-plt` stores the place of a slot's PLT jump in its addend, which the loader does not add.
 pub const SLOTS_IGNORE_ADDEND: bool = true;
 
+/// Half of a jump's reach, which leaves the other half for the data of a moved instruction.
+pub const REACH: usize = 1 << 30;
+
 pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
 /// Whether `code` leads to the lazy binder: it pushes an index, as a constant or from `r11`.

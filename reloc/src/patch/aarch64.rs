@@ -7,9 +7,6 @@ use super::draft::Draft;
 use super::record::{Edit, Function, Record};
 use crate::arch::BTI_C;
 
-/// A branch's reach, less a page of the largest size.
-pub const REACH: usize = (1 << 27) - (1 << 17);
-
 const BTI_JC: u32 = 0xd503_24df;
 const PACIASP: u32 = 0xd503_233f;
 const PACIBSP: u32 = 0xd503_237f;

@@ -4,8 +4,8 @@
 
 use core::ops::Range;
 
-use super::native::REACH;
 use super::record::Record;
+use crate::arch::REACH;
 use crate::{Error, sys};
 
 /// More than one stub, trampoline and record need.

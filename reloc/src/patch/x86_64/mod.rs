@@ -6,17 +6,10 @@ mod site;
 
 use self::decode::Instruction;
 pub use self::site::plan;
-use self::site::{Plan, SCRATCH, Undo, branch_target, instructions, undo};
+use self::site::{CACHE_LINE, JUMP_LENGTH, Plan, SCRATCH, Undo, branch_target, instructions, undo};
 use super::draft::Draft;
 use super::record::{Edit, Function, Record};
 use crate::arch::ENDBR64;
-
-/// Half of a jump's reach, which leaves the other half for the data of a moved instruction.
-pub const REACH: usize = 1 << 30;
-
-const JUMP_LENGTH: usize = 5;
-/// Instruction fetch sees a store whole or not at all, if it stays within a line.
-const CACHE_LINE: usize = 64;
 
 fn near_jump(from: usize, to: usize) -> Option<[u8; JUMP_LENGTH]> {
     let distance = i32::try_from(to.wrapping_sub(from + JUMP_LENGTH) as isize).ok()?;

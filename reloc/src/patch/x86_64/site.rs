@@ -9,9 +9,12 @@ use core::iter::successors;
 use core::ops::Range;
 
 use super::decode::{Instruction, decode};
-use super::{CACHE_LINE, JUMP_LENGTH};
 use crate::arch::ENDBR64;
 use crate::patch::record::Function;
+
+pub const JUMP_LENGTH: usize = 5;
+/// Instruction fetch sees a store whole or not at all, if it stays within a line.
+pub const CACHE_LINE: usize = 64;
 
 /// How far to look for branches in a function whose size is unknown.
 const ASSUMED_SIZE: usize = 1024;
