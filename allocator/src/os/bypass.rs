@@ -1,27 +1,38 @@
 //! System calls that go round libc, and so round everyone's hooks.
 
 use core::arch::asm;
+use core::array;
 use core::ffi::{c_int, c_long, c_void};
+use core::mem::MaybeUninit;
 
-/// Returns the result or a negative `errno`, and leaves `errno` alone.
+/// Returns the result or a negative `errno`, and leaves `errno` alone. Registers beyond `arguments`
+/// keep whatever they hold.
 ///
 /// # Safety
-/// The system call may be made with these arguments.
+/// The system call may be made with these arguments, and reads no others.
 #[inline(always)]
-pub(crate) unsafe fn system_call(number: c_long, [a, b, c]: [usize; 3]) -> isize {
+pub(crate) unsafe fn system_call<const COUNT: usize>(
+    number: c_long,
+    arguments: [usize; COUNT],
+) -> isize {
+    let given = |index: usize| arguments.get(index).copied();
+    let [a, b, c, d, e, f] =
+        array::from_fn(|index| given(index).map_or(MaybeUninit::uninit(), MaybeUninit::new));
     let result;
-    // SAFETY: this is the kernel's calling convention, and the caller answers for the call.
+    // SAFETY: this is the kernel's calling convention, and the arguments are valid for the call.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         asm!(
             "syscall",
-            inlateout("rax") number as isize => result, in("rdi") a, in("rsi") b, in("rdx") c,
+            inlateout("rax") number as isize => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
             lateout("rcx") _, lateout("r11") _, options(nostack),
         );
         #[cfg(target_arch = "aarch64")]
         asm!(
             "svc 0",
-            in("x8") number, inlateout("x0") a as isize => result, in("x1") b, in("x2") c,
+            in("x8") number, in("x0") a, lateout("x0") result,
+            in("x1") b, in("x2") c, in("x3") d, in("x4") e, in("x5") f,
             options(nostack),
         );
     }
@@ -34,7 +45,7 @@ pub(crate) unsafe fn system_call(number: c_long, [a, b, c]: [usize; 3]) -> isize
 /// As for `munmap`.
 pub(crate) unsafe extern "C" fn unmap(address: *mut c_void, size: usize) -> c_int {
     // SAFETY: the caller gives the range up.
-    unsafe { system_call(libc::SYS_munmap, [address.expose_provenance(), size, 0]) as c_int }
+    unsafe { system_call(libc::SYS_munmap, [address.expose_provenance(), size]) as c_int }
 }
 
 /// Whether `function`, libc's for the system call `number` or a trampoline for it, still begins by

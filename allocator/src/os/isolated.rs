@@ -7,11 +7,9 @@
 
 use core::arch::asm;
 use core::ffi::{c_int, c_void};
-use core::mem;
 use core::sync::atomic::AtomicU32;
 
-use super::raw::{self, pointer};
-use super::{process, signals};
+use super::{process, raw, signals, threads};
 
 /// The descriptor table in which some work finds itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,25 +39,12 @@ const THREAD: c_int = libc::CLONE_VM
 pub(crate) fn run<T>(keep: Option<c_int>, mut work: impl FnMut(Table) -> T) -> T {
     let mut result = None;
     signals::all_blocked(|| {
-        if is_only_thread() {
+        if process::is_single_threaded() || threads::is_alone() {
             return work(Table::Exclusive);
         }
         in_private_table(keep, &mut || result = Some(work(Table::Private)));
         result.unwrap_or_else(|| work(Table::Shared))
     })
-}
-
-/// libc never takes back that a process has threads, not even in the child of a `fork`. The kernel
-/// gives this folder a link for each thread, and two more.
-fn is_only_thread() -> bool {
-    // SAFETY: zeros are a valid `stat`, and the path is a C string.
-    process::is_single_threaded()
-        || unsafe {
-            let mut status: libc::stat = mem::zeroed();
-            let (here, path) = (libc::AT_FDCWD as usize, pointer(c"/proc/self/task"));
-            _ = raw::call(libc::SYS_newfstatat, [here, path, pointer(&raw mut status)]);
-            status.st_nlink == 3
-        }
 }
 
 /// Runs `work` unless the kernel refuses. Signals are blocked.

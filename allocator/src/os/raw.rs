@@ -2,9 +2,10 @@
 //!
 //! They leave `errno` alone, so a signal handler and an [isolated](super::isolated) thread may use them.
 
-use core::arch::asm;
 use core::ffi::{c_int, c_long};
 use core::ptr::{self, NonNull};
+
+use super::bypass;
 
 /// The kernel returns an `errno` as a negative number down to this.
 const LOWEST_ERROR: isize = -4095;
@@ -19,25 +20,9 @@ pub(crate) unsafe fn call<const COUNT: usize>(
     number: c_long,
     arguments: [usize; COUNT],
 ) -> Result<usize, c_int> {
-    let [a, b, c, d, e, f] = core::array::from_fn(|index| *arguments.get(index).unwrap_or(&0));
-    let result: isize;
-    // SAFETY: this is the kernel's calling convention, and the caller vouches for the arguments.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        asm!(
-            "syscall",
-            inlateout("rax") number as isize => result,
-            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
-            lateout("rcx") _, lateout("r11") _, options(nostack),
-        );
-        #[cfg(target_arch = "aarch64")]
-        asm!(
-            "svc 0",
-            in("x8") number, inlateout("x0") a as isize => result,
-            in("x1") b, in("x2") c, in("x3") d, in("x4") e, in("x5") f,
-            options(nostack),
-        );
-    }
+    let all: [usize; 6] = core::array::from_fn(|index| *arguments.get(index).unwrap_or(&0));
+    // SAFETY: each pointer is valid for the call, which takes away no memory that is still used.
+    let result = unsafe { bypass::system_call(number, all) };
     match result {
         LOWEST_ERROR..0 => Err(-result as c_int),
         _ => Ok(result as usize),

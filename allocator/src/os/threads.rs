@@ -2,16 +2,22 @@
 
 use core::mem;
 
-use super::errno;
+use super::raw::{self, pointer};
 
-/// Whether the calling thread is known to be the only one. It opens no descriptor.
-pub(crate) fn is_alone() -> bool {
-    // The folder has two links of its own, and one for each thread.
-    const LINKS_WITH_ONE_THREAD: libc::nlink_t = 3;
+/// The count, if `/proc` has it. It opens no descriptor. A main thread that has exited still counts.
+pub(crate) fn count() -> Option<usize> {
+    let (here, path) = (libc::AT_FDCWD as usize, pointer(c"/proc/self/task"));
     // SAFETY: the path is a C string, and zeros are a valid `stat`, which the call only writes.
-    errno::preserve(|| unsafe {
+    let links = unsafe {
         let mut facts: libc::stat = mem::zeroed();
-        libc::stat(c"/proc/self/task".as_ptr(), &raw mut facts) == 0
-            && facts.st_nlink == LINKS_WITH_ONE_THREAD
-    })
+        raw::call(libc::SYS_newfstatat, [here, path, pointer(&raw mut facts)]).ok()?;
+        facts.st_nlink
+    };
+    // The folder has two links of its own, and one for each thread.
+    (links as usize).checked_sub(2)
+}
+
+/// Whether the calling thread is known to be the only one.
+pub(crate) fn is_alone() -> bool {
+    count() == Some(1)
 }
