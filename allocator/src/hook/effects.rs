@@ -2,10 +2,11 @@
 
 use core::ops::Range;
 
+use super::segments::attached_at;
 use crate::event::pages::covering;
 use crate::event::{Event, Flags, Kind};
 use crate::os::memory::page_size;
-use crate::os::{maps, others};
+use crate::os::others;
 
 const NOTHING: Range<usize> = 0..0;
 
@@ -145,17 +146,6 @@ fn attachment(address: usize, segment: i32) -> Range<usize> {
         true => covering(address, round_up(size, huge_page_size())),
         false => covering(address, size),
     }
-}
-
-/// What is left of the segment that was attached at `address`; without `/proc`, all above it.
-fn attached_at(address: usize) -> Range<usize> {
-    let mut end = address;
-    let known = maps::each_mapping(&mut |mapping| {
-        if mapping.is_segment && mapping.range.start.wrapping_sub(mapping.offset) == address {
-            end = end.max(mapping.range.end);
-        }
-    });
-    between(address, if known { end } else { usize::MAX })
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use core::ops::Range;
 use super::call::{self, Arguments};
 use super::chain::{Function, is_known};
 use super::effects::{self, Releases};
+use super::segments;
 use crate::config::Key;
 use crate::event::{self, Event, Flags, Kind, Phase, Release, deferred, pages};
 use crate::hub::Known;
@@ -115,6 +116,9 @@ fn announce_any(call: &Event, old_break: usize) -> Release {
 
 #[inline(always)]
 fn report_mapped(kind: Kind, call: &Event, old_break: usize) {
+    if kind == Kind::SHMAT && call.result != -1 && event::wanted(Kind::VM_UNMAPPED) {
+        segments::note(call.result.cast_unsigned(), call.descriptor);
+    }
     if call.result != -1 && event::wanted(Kind::VM_MAPPED) {
         let mapped = effects::after(kind, call, old_break);
         if !mapped.is_empty() {

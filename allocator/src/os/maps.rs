@@ -10,6 +10,9 @@ use core::slice;
 use super::isolated;
 use super::raw::{self, pointer};
 
+/// How the path of a System V segment starts.
+const SEGMENT: &[u8] = b"/SYSV";
+
 /// One line of `/proc/self/maps`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
@@ -50,6 +53,27 @@ pub(crate) fn each_mapping(visit: &mut dyn FnMut(Mapping)) -> bool {
             _ => return count.is_ok(),
         }
     }
+}
+
+/// Whether `range` is known to be exactly one mapping, of a System V segment. It opens no descriptor.
+pub(crate) fn is_one_segment(Range { start, end }: Range<usize>) -> bool {
+    const FOLDER: &[u8] = b"/proc/self/map_files/";
+    let hexadecimal = |number: usize| {
+        let places = (0..=number.checked_ilog2().unwrap_or(0) / 4).rev();
+        places.map(move |place| b"0123456789abcdef"[number >> (4 * place) & 15])
+    };
+    let name = hexadecimal(start).chain([b'-']).chain(hexadecimal(end));
+    let (mut path, mut target) = ([0_u8; 64], [0_u8; SEGMENT.len()]);
+    (path.iter_mut().zip(FOLDER.iter().copied().chain(name))).for_each(|(to, from)| *to = from);
+    let (here, room) = (libc::AT_FDCWD as usize, pointer(&raw mut target));
+    // SAFETY: the path is shorter than its array and so ends in a zero, and `target` has that room.
+    _ = unsafe {
+        raw::call(
+            libc::SYS_readlinkat,
+            [here, pointer(&path), room, SEGMENT.len()],
+        )
+    };
+    target == SEGMENT
 }
 
 /// Returns the number of mappings, of which as many as fit are in `list`.
@@ -119,7 +143,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
                 |all, (&letter, bit)| if letter == b'-' { all } else { all | bit },
             ),
         offset: number(fields.next()?)?,
-        is_segment: fields.nth(2).is_some_and(|path| path.starts_with(b"/SYSV")),
+        is_segment: fields.nth(2).is_some_and(|path| path.starts_with(SEGMENT)),
     })
 }
 

@@ -2,6 +2,7 @@
 #include "common.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
@@ -70,6 +71,31 @@ static void segments(void) {
     NEXT(VM_UNMAPPED, pages, 2 * PAGE);
     NEXT(SHMDT, pages, 0);
     no_more();
+}
+
+/* With no descriptor to be had, the list of mappings cannot be read. */
+static void a_whole_segment_is_measured_without_the_list_of_mappings(void) {
+    subscribe(TAPMALLOC_EVENT_VM_UNMAPPED, 0, record);
+    int segment = shmget(IPC_PRIVATE, 3 * PAGE, 0600);
+    char *pages = shmat(segment, NULL, 0);
+    CHECK(shmctl(segment, IPC_RMID, NULL) == 0);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}) == 0 && shmdt(pages) == 0);
+    /* gVisor has no such folder, so there all that lies above is announced. */
+    int is_exact = access("/proc/self/map_files", F_OK) == 0;
+    NEXT(VM_UNMAPPED, pages, is_exact ? 3 * PAGE : -PAGE - (uintptr_t)pages);
+    no_more();
+}
+
+static void a_segment_that_came_unseen_has_its_own_size(void) {
+    subscribe(TAPMALLOC_EVENT_VM_UNMAPPED, 0, record);
+    int small = shmget(IPC_PRIVATE, PAGE, 0600), large = shmget(IPC_PRIVATE, 2 * PAGE, 0600);
+    char *pages = marked_pages(2);
+    CHECK(shmat(small, pages, SHM_REMAP) == pages);
+    CHECK(tapmalloc_orig_shmat(large, pages, SHM_REMAP) == pages);
+    CHECK(shmctl(small, IPC_RMID, NULL) == 0 && shmctl(large, IPC_RMID, NULL) == 0);
+    taken = logged;
+    CHECK(shmdt(pages) == 0);
+    NEXT(VM_UNMAPPED, pages, 2 * PAGE);
 }
 
 static void the_break(void) {
@@ -151,5 +177,7 @@ static void other_system_calls_pass_untouched(void) {
 }
 
 MAIN(CASE(order_around_a_call), CASE(harmless_and_failed_calls), CASE(segments), CASE(the_break),
+     CASE(a_whole_segment_is_measured_without_the_list_of_mappings),
+     CASE(a_segment_that_came_unseen_has_its_own_size),
      CASE(changed_arguments_are_announced_too), CASE(a_handler_takes_the_calls_place),
      CASE(orig_calls_raise_nothing), CASE(other_system_calls_pass_untouched))
