@@ -57,6 +57,7 @@ pub use heap::inspect::{Stats, check, stats};
 #[doc(hidden)]
 pub mod internal {
     pub use libc;
+    pub use tapmalloc_reloc::find_object;
 
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};

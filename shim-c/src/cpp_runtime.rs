@@ -3,7 +3,7 @@
 //! The library need not be in the global scope, nor have its usual name: a plugin may be opened
 //! with `RTLD_LOCAL`, and may bundle a renamed copy or have one linked in.
 
-use core::ffi::{CStr, c_int, c_void};
+use core::ffi::{CStr, c_void};
 use core::ptr::NonNull;
 
 /// The names that are tried before all other objects, one of which might have a `new` of its own.
@@ -53,28 +53,14 @@ type Path = [u8; libc::PATH_MAX as usize];
 /// The path of the loaded object at `index`. It is copied out, because calling `dlopen` during the
 /// walk would take the loader's two locks in the wrong order.
 fn path_of_object(index: usize) -> Option<Path> {
-    unsafe extern "C" fn visit(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        state: *mut c_void,
-    ) -> c_int {
-        // SAFETY: `state` is the pair below, and the loader's name for an object is a C string.
-        unsafe {
-            let (to_skip, path) = &mut *state.cast::<(usize, Path)>();
-            if *to_skip > 0 {
-                *to_skip -= 1;
-                return 0;
-            }
-            libc::strncpy(
-                path.as_mut_ptr().cast(),
-                (*object).dlpi_name,
-                path.len() - 1,
-            );
-        }
-        1
-    }
-    let mut state: (usize, Path) = (index, [0; _]);
-    // SAFETY: `visit` takes this state.
-    let found = unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut state).cast()) };
-    (found != 0).then_some(state.1)
+    let (mut indices, mut path): (_, Path) = (0.., [0; _]);
+    tapmalloc::internal::find_object(|object| {
+        (indices.next() == Some(index)).then(|| {
+            let bytes = object.path().to_bytes();
+            path.iter_mut()
+                .zip(bytes)
+                .for_each(|(to, from)| *to = *from);
+        })
+    })?;
+    Some(path)
 }

@@ -1,7 +1,8 @@
 //! Walks the loader's list of objects without taking its lock.
 //!
 //! `fork` does not reset the lock behind `dl_iterate_phdr`. If the `dlclose` hook took it, a child
-//! could inherit it held, and hang in a `dlclose` that glibc alone would have finished.
+//! could inherit it held, and hang in a `dlclose` that glibc alone would have finished. The same
+//! goes for a subscription that looks for new libraries.
 //!
 //! So another thread may unload an object during the walk. Every read goes through the kernel,
 //! which refuses a bad address, and every link is checked against the link back. Only what
@@ -25,6 +26,7 @@ struct Link {
     address: usize,
     /// What the loader added to the addresses in the file.
     bias: usize,
+    path: usize,
     dynamic: usize,
     next: usize,
     previous: usize,
@@ -44,21 +46,62 @@ pub(super) fn each_unloadable(handle: usize, mut visit: impl FnMut(Range<usize>)
         if link.next == 0 {
             return loader.is_none().then_some(());
         }
-        link = Link::at(link.next).filter(|next| next.previous == link.address)?;
+        link = link.next()?;
+    }
+    None
+}
+
+/// Whether `is_wanted` holds for some object in the namespace of `handle`. It is given the first
+/// bytes of the file's name, padded with zeros. `None` if the walk gave up.
+pub(crate) fn any_file_name(handle: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<bool> {
+    let mut link = Link::at(handle)?.first()?;
+    for _ in 0..MOST_OBJECTS {
+        let is_found = is_wanted(&link.file_name()?);
+        if is_found || link.next == 0 {
+            return Some(is_found);
+        }
+        link = link.next()?;
     }
     None
 }
 
 impl Link {
     fn at(address: usize) -> Option<Self> {
-        let [bias, _name, dynamic, next, previous] = words_at(address)?;
+        let [bias, path, dynamic, next, previous] = words_at(address)?;
         Some(Self {
             address,
             bias,
+            path,
             dynamic,
             next,
             previous,
         })
+    }
+
+    fn next(self) -> Option<Self> {
+        Self::at(self.next).filter(|next| next.previous == self.address)
+    }
+
+    /// The first bytes after the path's last slash.
+    fn file_name(self) -> Option<[u8; 16]> {
+        // An aligned piece lies in one page, so it is readable if the path ends inside it.
+        const PIECE: usize = size_of::<[usize; 16]>();
+        let (mut name, mut length, mut piece) = ([0; 16], 0, [[0; size_of::<usize>()]; 16]);
+        for address in self.path..self.path.checked_add(libc::PATH_MAX as usize)? {
+            if address == self.path || address.is_multiple_of(PIECE) {
+                piece = words_at(address & !(PIECE - 1))?.map(usize::to_ne_bytes);
+            }
+            match *piece.as_flattened().get(address % PIECE)? {
+                0 => return Some(name),
+                b'/' => (name, length) = ([0; _], 0),
+                byte => {
+                    if let Some(place) = name.get_mut(length) {
+                        (*place, length) = (byte, length + 1);
+                    }
+                }
+            }
+        }
+        None
     }
 
     /// The first object of its namespace.

@@ -11,7 +11,7 @@
 use core::arch::naked_asm;
 use core::cell::Cell;
 use core::ffi::{CStr, c_char, c_void};
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::{mem, ptr};
 
@@ -22,10 +22,10 @@ use super::hooks::LazyHook;
 use super::vendor;
 use crate::devices::Vendor;
 use crate::devices::names::Name;
-use crate::hook::asked_mode;
+use crate::hook::{asked_mode, link_map};
 use crate::hub::Mode;
-use crate::os::errno;
 use crate::os::tls::thread_area;
+use crate::os::{errno, schedule};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -36,15 +36,38 @@ thread_area!(mod searched: Cell<u64>);
 
 /// Hooks the vendors' libraries that are loaded, and arranges to hook those that follow.
 pub(crate) fn hook_now_and_later() {
-    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    /// The process that hooked `dlsym`, or 0.
+    static WATCHER: AtomicU32 = AtomicU32::new(0);
     if asked_mode() == Some(Mode::None) {
         return;
     }
-    if !IS_WATCHING.load(Acquire) && hook_dlsym().is_some() {
-        IS_WATCHING.store(true, Release);
+    let (watcher, process) = (WATCHER.load(Acquire), schedule::process_id());
+    if watcher == 0 {
+        hook_dlsym().inspect(|()| WATCHER.store(process, Release));
+    } else if watcher != process && has_unhooked_library() == Some(false) {
+        // A child may have inherited the list's lock held, so it takes that only for a reason.
+        return;
     }
     vendor::install(Vendor::Cuda, false);
     vendor::install(Vendor::Hip, false);
+}
+
+/// Judges by the names of the files, which needs no lock on the list. `None` if that failed.
+fn has_unhooked_library() -> Option<bool> {
+    const RTLD_DL_LINKMAP: libc::c_int = 2;
+    const NAMES: [(&[u8], Api); 3] = [
+        (b"libcuda.", Api::CudaDriver),
+        (b"libcudart", Api::CudaRuntime),
+        (b"libamdhip64", Api::Hip),
+    ];
+    let (mut facts, mut own) = (mem::MaybeUninit::uninit(), ptr::null_mut());
+    let address = stand_in as *const c_void;
+    // SAFETY: the call writes a `Dl_info` and one pointer. Its lock is one that `fork` resets.
+    unsafe { libc::dladdr1(address, facts.as_mut_ptr(), &raw mut own, RTLD_DL_LINKMAP) };
+    link_map::any_file_name(own.expose_provenance(), |name| {
+        let is_new = |&(start, api)| name.starts_with(start) && !vendor::is_hooked(api);
+        NAMES.iter().any(is_new)
+    })
 }
 
 fn hook_dlsym() -> Option<()> {

@@ -6,7 +6,8 @@
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 use core::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t};
@@ -40,9 +41,17 @@ pub(super) struct Claim {
     /// A [`Filter`].
     filter: AtomicPtr<()>,
     turn: Turn,
-    program: UnsafeCell<Program>,
+    program: UnsafeCell<Versions>,
 }
 
+/// A change is written to the spare copy and takes effect in one store, so a `fork` on another
+/// thread never copies half of it.
+struct Versions {
+    current: AtomicUsize,
+    copies: [Program; 2],
+}
+
+#[derive(Clone, Copy)]
 struct Program {
     /// The entry point that the kernel calls.
     entry: usize,
@@ -69,9 +78,21 @@ impl Claim {
         Self::of(number).filter(|claim| claim.process.load(Relaxed) == schedule::process_id())
     }
 
-    fn locked<T>(&self, work: impl FnOnce(&mut Program) -> T) -> T {
+    fn locked<T>(&self, work: impl FnOnce(&mut Versions) -> T) -> T {
         // SAFETY: this thread holds the turn, and no signal handler can come between.
         signals::all_blocked(|| self.turn.take(|| work(unsafe { &mut *self.program.get() })))
+    }
+}
+
+impl Versions {
+    fn get(&self) -> Program {
+        self.copies[self.current.load(Relaxed) % 2]
+    }
+
+    fn set(&mut self, program: Program) {
+        let spare = (self.current.load(Relaxed) + 1) % 2;
+        self.copies[spare] = program;
+        self.current.store(spare, Release);
     }
 }
 
@@ -119,10 +140,12 @@ pub(super) fn reclaim(number: c_int) {
         (is_known && !is_ours).then_some(found)
     };
     if let Some(claim) = foreign().and_then(|_| Claim::own(number)) {
-        claim.locked(|program| {
+        claim.locked(|versions| {
             if let Some(found) = foreign() {
+                let mut program = versions.get();
                 program.entry ^= 1;
                 *program.action() = found;
+                versions.set(program);
                 program.install(number);
             }
         });
@@ -160,10 +183,12 @@ fn action(handler: sighandler_t, flags: c_int) -> Action {
 fn exchange(number: c_int, new: Option<Action>) -> Option<Action> {
     let claim = Claim::own(number)?;
     reclaim(number);
-    Some(claim.locked(|program| {
+    Some(claim.locked(|versions| {
+        let mut program = versions.get();
         let old = *program.action();
         if let Some(new) = new {
             *program.action() = new;
+            versions.set(program);
             program.install(number);
         }
         old
@@ -242,11 +267,13 @@ unsafe fn dispatch(entry: usize, number: c_int, info: *mut siginfo_t, context: *
     if errno::preserve(is_ours) {
         return;
     }
-    let theirs = claim.locked(|program| {
+    let theirs = claim.locked(|versions| {
+        let mut program = versions.get();
         let action = &mut program.actions[entry % ENTRIES.len()];
         let theirs = *action;
         if action.sa_flags & libc::SA_RESETHAND != 0 {
             action.sa_sigaction = SIG_DFL;
+            versions.set(program);
         }
         theirs
     });

@@ -2,18 +2,22 @@
 
 #![allow(unsafe_code)]
 
+use core::cell::Cell;
 use core::ffi::c_void;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::events::{Error, Event, Flags, Kind, Subscriber};
-use crate::os::process;
+use crate::os::tls::thread_area;
 
 /// Stands for an address that the probe cannot know: any `munmap` but the heap's will do.
 pub(super) const ANY: usize = 0;
 
+// The witness that this thread is listening with, or null. The child of a `fork` keeps the
+// subscriptions of threads that it does not have, and may unmap or reuse their stacks.
+thread_area!(mod listening: Cell<*const Witness>);
+
 pub(super) struct Witness {
-    thread: usize,
     address: AtomicUsize,
     heard: AtomicBool,
 }
@@ -21,7 +25,6 @@ pub(super) struct Witness {
 impl Witness {
     pub(super) fn new() -> Self {
         Self {
-            thread: process::thread_identity(),
             address: AtomicUsize::new(ANY),
             heard: AtomicBool::new(false),
         }
@@ -30,10 +33,13 @@ impl Witness {
     /// Listens to `kinds` for as long as `work` runs.
     pub(super) fn listen<T>(&self, kinds: Kind, work: impl FnOnce() -> T) -> Result<T, Error> {
         let (subscriber, this) = (Subscriber::new(kinds).priority(-1), ptr::from_ref(self));
-        // SAFETY: the subscription ends, and waits for its calls, while `self` is borrowed. The
-        // handler answers only the probe's own `brk`, as the kernel would.
+        // SAFETY: the handler uses its argument only while `listening` holds it. It answers only
+        // the probe's own `brk`, as the kernel would.
         let _subscription = unsafe { subscriber.raw(hear, this.cast_mut().cast()) }?;
-        Ok(work())
+        let outer = listening::with(|it| it.replace(this));
+        let result = work();
+        listening::with(|it| it.set(outer));
+        Ok(result)
     }
 
     /// Whether `release` raised an event that covers `address`.
@@ -46,11 +52,12 @@ impl Witness {
 }
 
 unsafe extern "C" fn hear(event: *mut Event, witness: *mut c_void) {
-    // SAFETY: a handler is given a valid event, and `listen` passed a `Witness`.
-    let (event, witness) = unsafe { (&mut *event, &*witness.cast::<Witness>()) };
-    if witness.thread != process::thread_identity() {
+    let witness = witness.cast_const().cast::<Witness>();
+    if listening::with(Cell::get) != witness {
         return;
     }
+    // SAFETY: a handler is given a valid event, and this thread's `listen` borrows the witness.
+    let (event, witness) = unsafe { (&mut *event, &*witness) };
     let is_match = match (event.kind, witness.address.load(Relaxed)) {
         (Kind::VM_UNMAPPED, ANY) => {
             event.cause == Kind::MUNMAP && !event.flags.contains(Flags::HEAP)

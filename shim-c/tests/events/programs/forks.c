@@ -238,10 +238,47 @@ static void dlclose_needs_no_lock_that_another_thread_had(void) {
     close_library();
 }
 
+static void stop_at_any_event(tapmalloc_event *event, void *arg) {
+    (void)event, (void)arg;
+    stop_here();
+}
+
+static void ignore_route(const char *route, const char *reason, void *arg) {
+    (void)route, (void)reason, (void)arg;
+}
+
+static void *check_health(void *arg) {
+    tapmalloc_health_check(ignore_route, NULL);
+    return arg;
+}
+
+enum { STACK_PAGES = 256 };
+static char *stack;
+
+static void release_without_that_stack(void) {
+    CHECK(mprotect(stack, STACK_PAGES * PAGE, PROT_NONE) == 0);
+    watched = marked_pages(1);
+    unmap_watched();
+}
+
+static void a_health_check_leaves_nothing_on_its_threads_stack(void) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    stack = marked_pages(STACK_PAGES);
+    subscribe(TAPMALLOC_EVENT_MREMAP, 0, stop_at_any_event);
+    CHECK(!sem_init(&has_stopped, 0, 0) && !sem_init(&may_go_on, 0, 0));
+    CHECK(pthread_attr_init(&attributes) == 0);
+    CHECK(pthread_attr_setstack(&attributes, stack, STACK_PAGES * PAGE) == 0);
+    CHECK(pthread_create(&thread, &attributes, check_health, NULL) == 0);
+    CHECK(sem_wait(&has_stopped) == 0);
+    in_child(fork, release_without_that_stack);
+}
+
 MAIN(CASE(a_queue_outlives_a_push_that_was_cut_short), CASE(it_does_so_without_fork_handlers_too),
      CASE(a_child_without_fork_handlers_keeps_its_own_threads_releases),
      CASE(a_subscriber_that_was_being_removed_leaves_its_place),
      CASE(a_child_returns_from_the_handler_that_forked),
      CASE(the_end_of_an_inherited_release_hides_no_new_one),
      CASE(a_signal_handler_may_fork_while_subscribers_change),
+     CASE(a_health_check_leaves_nothing_on_its_threads_stack),
      CASE(dlclose_needs_no_lock_that_another_thread_had))

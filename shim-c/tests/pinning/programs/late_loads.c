@@ -88,21 +88,54 @@ static int hold_the_list(struct dl_phdr_info *info, size_t size, void *arg) {
 
 static void *iterate(void *arg) { return dl_iterate_phdr(hold_the_list, arg) ? arg : NULL; }
 
-static void a_child_calls_dlsym_while_the_list_of_objects_is_locked(void) {
-    listen();
-    void *plugin = open_library("libplain_plugin.so");
+static void lock_the_list_for_good(void) {
     pthread_t thread;
     CHECK(!sem_init(&holding, 0, 0) && !pthread_create(&thread, NULL, iterate, NULL));
     CHECK(!sem_wait(&holding));
+}
+
+/* Returns only in the child. The parent ends with it, and runs no destructor. */
+static void go_on_in_a_child(void) {
     int status;
     pid_t child = fork();
     if (child == 0)
-        _exit(!dlsym(plugin, "plugin_allocates"));
+        return;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     _exit(0);
+}
+
+static void a_child_calls_dlsym_while_the_list_of_objects_is_locked(void) {
+    listen();
+    void *plugin = open_library("libplain_plugin.so");
+    lock_the_list_for_good();
+    go_on_in_a_child();
+    _exit(!dlsym(plugin, "plugin_allocates"));
+}
+
+static void a_child_subscribes_while_the_list_of_objects_is_locked(void) {
+    listen();
+    CHECK(dlsym(open_library("libcuda_plugin.so"), "plugin_allocates"));
+    open_library("libplain_plugin.so");
+    lock_the_list_for_good();
+    go_on_in_a_child();
+    listen();
+    _exit(0);
+}
+
+static void a_childs_subscription_hooks_a_new_library(void) {
+    __typeof__(dlsym) *volatile unhooked_dlsym = dlsym;
+    listen();
+    void *plugin = open_library("libhip_plugin.so");
+    go_on_in_a_child();
+    listen();
+    void *(*allocate)(size_t) = unhooked_dlsym(plugin, "plugin_allocates");
+    p = allocate(100);
+    EXPECT(ALLOC, TAPMALLOC_MEMORY_ROCM, DEVICE, p, 100);
 }
 
 MAIN(CASE(subscribing_loads_nothing), CASE(the_runtime_opens_the_driver),
      CASE(the_runtime_gives_a_function_of_the_driver), CASE(a_function_is_found_by_its_name_alone),
      CASE(plugins_are_linked_with_the_libraries), CASE(dlsym_is_as_it_was),
-     CASE(a_child_calls_dlsym_while_the_list_of_objects_is_locked))
+     CASE(a_child_calls_dlsym_while_the_list_of_objects_is_locked),
+     CASE(a_child_subscribes_while_the_list_of_objects_is_locked),
+     CASE(a_childs_subscription_hooks_a_new_library))
