@@ -11,9 +11,20 @@ fn heard(run: Run) -> [bool; 2] {
     <[&str; 2]>::from(verdicts.expect("two verdicts")).map(|it| it == "yes")
 }
 
+/// Of the glibc that programs run on, which may be older than the one that they are built with.
+fn glibc_minor_version() -> u32 {
+    let version = Run::new("getconf")
+        .arg("GNU_LIBC_VERSION")
+        .succeeds()
+        .stdout;
+    version.trim().split('.').nth(1).unwrap().parse().unwrap()
+}
+
 /// The routes that each side hears of alone, and not beside the other.
 fn losses(mode: &str, ucm_mode: &str, we_are_first: bool) -> [Vec<String>; 2] {
-    let program = Build::program(source("one_route.c")).flags(UCX).compile();
+    let lack = (glibc_minor_version() < 36).then_some("-DLIBC_LACKS_PROCESS_MADVISE");
+    let program = Build::program(source("one_route.c")).flags(lack);
+    let program = program.flags(UCX).compile();
     let plugin = Build::shared_object("shim-c/tests/events/programs/plugin.c").compile();
     let mut lost = [Vec::new(), Vec::new()];
     for case in Run::new(&program).output().stdout.lines() {

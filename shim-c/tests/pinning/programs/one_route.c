@@ -73,6 +73,11 @@ ROUTE(in_data) {
     call(pointer);
 }
 
+/* Before glibc 2.36 there is only the system call. */
+#ifdef LIBC_LACKS_PROCESS_MADVISE
+#define process_madvise(...) syscall(SYS_process_madvise, __VA_ARGS__)
+#endif
+
 ROUTE(advise_process) {
     struct iovec range = {page(), PAGE};
     process_madvise(syscall(SYS_pidfd_open, getpid(), 0), &range, 1, MADV_DONTNEED, 0);
