@@ -59,7 +59,7 @@ impl Thread {
         // SAFETY: it is this thread's `errno`, which lives as long as the thread.
         let saved = unsafe { errno.read() };
         work();
-        // SAFETY: as above.
+        // SAFETY: `work` ran on this thread, so the pointer is still its live `errno`.
         unsafe { errno.write(saved) };
     }
 }

@@ -49,7 +49,7 @@ fn a_third_party_crate_is_heard_while_its_pages_hold_their_data() {
     // SAFETY: nothing borrows the map.
     unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) }.unwrap();
     map[0] = 2;
-    // SAFETY: as above.
+    // SAFETY: nothing borrows the map, so it may move.
     unsafe { map.remap(2 * PAGE, RemapOptions::new().may_move(true)) }.unwrap();
     map[0] = 3;
     drop(map);

@@ -11,7 +11,7 @@ use tapmalloc::internal::c;
 /// The word is mapped.
 #[track_caller]
 unsafe fn assert_reported(place: *mut u8, expected: &str) {
-    // SAFETY: the caller's promise, and only the checker sees the word changed.
+    // SAFETY: the word is mapped, and only the checker sees the word changed.
     let invert = || unsafe { place.cast::<usize>().write(!place.cast::<usize>().read()) };
     tapmalloc::check().unwrap();
     invert();
@@ -77,7 +77,7 @@ isolated! {
 
     fn a_free_inside_a_small_block() {
         let [block, ..] = three(200);
-        // SAFETY: as above.
+        // SAFETY: the mistake leaves a false block in a cache bin, from which nothing takes it.
         unsafe { c::free(block.add(16).cast()) };
         let report = tapmalloc::check().unwrap_err().to_string();
         assert!(report.contains("of its class"), "{report}");
@@ -85,7 +85,7 @@ isolated! {
 
     fn a_small_block_that_was_freed_twice() {
         let [block, other, _] = three(200);
-        // SAFETY: as above.
+        // SAFETY: the mistake leaves a block on two lists, from which nothing takes it.
         unsafe {
             c::free(block.cast());
             tapmalloc::trim();

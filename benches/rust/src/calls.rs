@@ -51,16 +51,16 @@ fn count(name: &str, body: impl Fn() + Copy) {
 pub(crate) fn run() {
     // A real heap is never empty: keep a block of each size.
     let _kept = black_box((Box::new([0_u64; 8]), Box::new([0_u64; 16])));
-    // SAFETY: here and below, no layout is empty and each block is freed once, with
-    // its own layout. None is null: the boxes above show that the heap has room.
+    // SAFETY: the layout is not empty, and the block is freed once, with that layout.
+    // It is not null: the boxes above show that the heap has room.
     count("rust-alloc", || unsafe {
         dealloc(used(alloc(SMALL)), SMALL)
     });
-    // SAFETY: as above.
+    // SAFETY: the layout is not empty, and the block, for which there is room, is freed once.
     count("rust-alloc-zeroed", || unsafe {
         dealloc(used(alloc_zeroed(SMALL)), SMALL);
     });
-    // SAFETY: as above.
+    // SAFETY: neither layout is empty, both have room, and the block is freed once, as `GROWN`.
     count("rust-realloc", || unsafe {
         let block = realloc(used(alloc(SMALL)), SMALL, GROWN.size());
         dealloc(used(block), GROWN);

@@ -28,10 +28,10 @@ impl Ring {
     }
 
     /// # Safety
-    /// The operation may be made now.
+    /// The operation's buffers and descriptors stay valid during the call.
     pub unsafe fn run(&self, operation: &squeue::Entry) -> io::Result<usize> {
         let ring = &mut self.0.lock().unwrap().0;
-        // SAFETY: the caller's promise, and it is over before this returns.
+        // SAFETY: what the operation refers to is valid until this returns, when it is over.
         unsafe { ring.submission().push(operation) }.expect("an empty queue");
         ring.submit_and_wait(1)?;
         let result = ring.completion().next().expect("a completion").result();

@@ -30,7 +30,7 @@ struct Shared {
 
 // SAFETY: the shared part is atomic, and only `&mut self` drains it.
 unsafe impl Send for Queue {}
-// SAFETY: as above.
+// SAFETY: `&self` reaches only the atomic part.
 unsafe impl Sync for Queue {}
 
 impl Queue {
