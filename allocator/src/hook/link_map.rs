@@ -35,18 +35,21 @@ struct Link {
 /// Visits the addresses of each object that closing `handle` could unload. `None` if it gave up,
 /// perhaps after some visits.
 pub(super) fn each_unloadable(handle: usize, mut visit: impl FnMut(Range<usize>)) -> Option<()> {
-    let mut link = Link::at(handle)?.first()?;
+    let own = Link::at(handle)?;
     // The loader was in the program's list before any `dlopen`, so it and all before it stay.
-    let mut loader = link.loader_bias();
+    let loader = own.first()?.loader_bias();
+    // An object that is loaded again may get its old link, at the end of the list. A walk forwards
+    // could follow it there, past objects that stayed. A walk backwards only meets those twice.
+    let mut link = own.last()?;
     for _ in 0..MOST_OBJECTS {
-        match loader {
-            Some(bias) => loader = loader.filter(|_| link.bias != bias),
-            None => visit(link.span()?),
+        if loader == Some(link.bias) {
+            return Some(());
         }
-        if link.next == 0 {
+        visit(link.span()?);
+        if link.previous == 0 {
             return loader.is_none().then_some(());
         }
-        link = link.next()?;
+        link = link.previous()?;
     }
     None
 }
@@ -54,13 +57,13 @@ pub(super) fn each_unloadable(handle: usize, mut visit: impl FnMut(Range<usize>)
 /// Whether `is_wanted` holds for some object in the namespace of `handle`. It is given the first
 /// bytes of the file's name, padded with zeros. `None` if the walk gave up.
 pub(crate) fn any_file_name(handle: usize, is_wanted: impl Fn(&[u8]) -> bool) -> Option<bool> {
-    let mut link = Link::at(handle)?.first()?;
+    let mut link = Link::at(handle)?.last()?;
     for _ in 0..MOST_OBJECTS {
         let is_found = is_wanted(&link.file_name()?);
-        if is_found || link.next == 0 {
+        if is_found || link.previous == 0 {
             return Some(is_found);
         }
-        link = link.next()?;
+        link = link.previous()?;
     }
     None
 }
@@ -110,9 +113,24 @@ impl Link {
             if self.previous == 0 {
                 return Some(self);
             }
-            self = Self::at(self.previous).filter(|it| it.next == self.address)?;
+            self = self.previous()?;
         }
         None
+    }
+
+    /// The last object of its namespace.
+    fn last(mut self) -> Option<Self> {
+        for _ in 0..MOST_OBJECTS {
+            if self.next == 0 {
+                return Some(self);
+            }
+            self = self.next()?;
+        }
+        None
+    }
+
+    fn previous(self) -> Option<Self> {
+        Self::at(self.previous).filter(|it| it.next == self.address)
     }
 
     /// If this is the program, where the loader is: its `DT_DEBUG` entry leads to `struct r_debug`.

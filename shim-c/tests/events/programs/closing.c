@@ -62,6 +62,37 @@ static void other_threads_change_the_list_meanwhile(void) {
         pthread_join(threads[i], NULL);
 }
 
+static const char *const MOVERS[] = {"libanl.so.1", "libBrokenLocale.so.1"};
+static void *movers[2];
+static uintptr_t move_at;
+
+/* Does what another thread might: each library goes to the end of the list, in its old link. */
+static void load_again(tapmalloc_event *event, void *arg) {
+    (void)arg;
+    if (!move_at || !covers(event, move_at, 1))
+        return;
+    uintptr_t own = watched;
+    move_at = watched = 0;
+    for (int i = 0; i < 2; i++)
+        CHECK(dlclose(movers[i]) == 0 && (movers[i] = dlopen(MOVERS[i], RTLD_NOW)));
+    watched = own;
+}
+
+static void libraries_move_to_the_end_of_the_list_meanwhile(void) {
+    subscribe(TAPMALLOC_EVENT_VM_UNMAPPED, 0, hear);
+    subscribe(TAPMALLOC_EVENT_VM_UNMAPPED, 0, load_again);
+    for (int i = 0; i < 2; i++)
+        CHECK((movers[i] = dlopen(MOVERS[i], RTLD_NOW)));
+    /* The links come back only once the heap has settled. */
+    for (int round = 0; round < 40; round++) {
+        struct link_map *map;
+        CHECK(dlinfo(movers[round % 2], RTLD_DI_LINKMAP, &map) == 0);
+        move_at = (uintptr_t)map->l_ld;
+        close_and_hear(dlopen("libutil.so.1", RTLD_NOW));
+        CHECK(move_at == 0);
+    }
+}
+
 static void where_the_list_cannot_be_read_everything_is_announced(void) {
     struct sock_filter rules[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -79,4 +110,5 @@ static void where_the_list_cannot_be_read_everything_is_announced(void) {
 
 MAIN(CASE(only_libraries_are_announced), CASE(a_library_in_another_namespace),
      CASE(other_threads_change_the_list_meanwhile),
+     CASE(libraries_move_to_the_end_of_the_list_meanwhile),
      CASE(where_the_list_cannot_be_read_everything_is_announced))
