@@ -5,7 +5,6 @@ use core::{mem, ptr};
 
 use super::file::File;
 use super::isolated::{self, Table};
-use super::memory::PageRange;
 use super::raw::{self, pointer};
 
 /// The kernel's id of the calling thread.
@@ -32,7 +31,8 @@ pub(crate) fn is_alive(process: u32) -> bool {
     unsafe { libc::getpgid(process.cast_signed()) >= 0 }
 }
 
-/// The bytes of the resident set, now and at their greatest.
+/// The bytes of the resident set, now and at their greatest. gVisor keeps no greatest, so there
+/// both are the present figure.
 pub(crate) fn resident() -> Option<(u64, u64)> {
     // The figure is not worth a descriptor that another thread may be counting on.
     isolated::run(None, |table| {
@@ -44,12 +44,14 @@ fn read_resident() -> Option<(u64, u64)> {
     const WINDOW: usize = 2048;
     let file = File::open(c"/proc/thread-self/status", libc::O_RDONLY).ok()?;
     // A user with hundreds of groups has a long line before those two.
-    let (mut buffer, mut offset) = ([0; WINDOW], 0);
+    let (mut buffer, mut offset, mut peak) = ([0; WINDOW], 0, None);
     let resident = loop {
         let status = file.read_at(offset, &mut buffer);
-        let found = status_bytes(status, b"VmRSS:").zip(status_bytes(status, b"VmHWM:"));
-        if found.is_some() || status.len() < WINDOW {
-            break found;
+        // The peak's line comes first.
+        peak = status_bytes(status, b"VmHWM:").or(peak);
+        let current = status_bytes(status, b"VmRSS:");
+        if current.is_some() || status.len() < WINDOW {
+            break current.map(|current| (current, peak.unwrap_or(current)));
         }
         offset += WINDOW / 2;
     };
@@ -75,21 +77,6 @@ pub(crate) fn page_faults() -> Option<u64> {
         usage
     };
     Some((usage.ru_minflt + usage.ru_majflt) as u64)
-}
-
-/// Makes `range` read as zeros in a child, however that is forked.
-///
-/// # Safety
-/// The caller owns `range`, and zeros are valid there.
-pub(crate) unsafe fn wipe_on_fork(range: PageRange) {
-    // SAFETY: the advice concerns only the caller's range, in which zeros are valid.
-    unsafe {
-        libc::madvise(
-            range.start.as_ptr().cast(),
-            range.length,
-            libc::MADV_WIPEONFORK,
-        )
-    };
 }
 
 /// Calls `handler` at `exit`, after every handler and destructor that is registered later.

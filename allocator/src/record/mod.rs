@@ -43,6 +43,7 @@ mod shield;
 mod support;
 mod thread;
 mod trace_file;
+mod wipe;
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;

@@ -10,15 +10,16 @@ use tapmalloc_trace::{FileHeader, Loader};
 use super::name::Path;
 use super::session::{Session, Settings};
 use super::support::reserve;
+use super::wipe::WipedOnFork;
 use super::{actions, sampling};
 use crate::config::Key;
 use crate::os::clock::Clock;
 use crate::os::file::Failure;
-use crate::os::memory::{self, PageRange};
-use crate::os::{errno, schedule, signals, task};
+use crate::os::{errno, schedule, signals};
 
 pub(super) struct Recorder {
     current: &'static Current,
+    wiped: WipedOnFork,
     /// The last session to begin, which in a fork is the parent's.
     latest: AtomicPtr<Session>,
     pub(super) settings: Settings,
@@ -40,13 +41,12 @@ impl Recorder {
     /// `is_hooked` says whether the program's own mappings will raise events.
     pub(super) fn new(path: &CStr, is_hooked: bool) -> Result<&'static Self, Failure> {
         let current = reserve::<Current>()?;
-        let (start, length) = (current.cast(), memory::page_size());
         let place = reserve::<Self>()?;
         // SAFETY: both mappings are new and last for good, and zeros are a valid `Current`.
         unsafe {
-            task::wipe_on_fork(PageRange { start, length });
             place.write(Self {
                 current: current.as_ref(),
+                wiped: WipedOnFork::new(current.addr().get(), size_of::<Current>()),
                 latest: AtomicPtr::default(),
                 settings: Settings {
                     clock: Clock::choose(),
@@ -73,6 +73,7 @@ impl Recorder {
 
     #[inline(always)]
     pub(super) fn running(&self) -> Option<&'static Session> {
+        self.wiped.refresh();
         // SAFETY: it is null, or a session that was filled in and lasts for good.
         unsafe { self.current.session.load(Acquire).as_ref() }
     }

@@ -14,11 +14,11 @@ use core::{fmt, hint, ptr};
 use self::tally::Tally;
 use self::thread::Recipe;
 use super::support::{nothing, reserve, subscribe};
+use super::wipe::WipedOnFork;
 use crate::event::{Event, Kind};
 use crate::hub::profiler::{self, Call, Figures};
 use crate::os::counter::Source;
 use crate::os::file::{Failure, File, Identity};
-use crate::os::memory::PageRange;
 use crate::os::{clock, isolated, line, object, schedule, task};
 
 /// In the order of the setting's choices, after `none` and before `time`. Page faults need no
@@ -54,6 +54,7 @@ struct Meter {
     /// A copy of standard error, and its identity. Many programs close theirs before they exit.
     spare: (File, Option<Identity>),
     tallies: &'static Tallies,
+    wiped: WipedOnFork,
 }
 
 /// A fork finds zeros here, and so counts its own calls.
@@ -73,14 +74,12 @@ pub(super) fn start(choice: usize) -> Result<(), Failure> {
     object::pin();
     let (choice, method) = available(choice);
     let (place, tallies, mut key) = (reserve::<Meter>()?, reserve::<Tallies>()?, 0);
-    let (start, length) = (tallies.cast(), size_of::<Tallies>());
     let spare = File(libc::STDERR_FILENO).high_copy().unwrap_or(File(-1));
     // SAFETY: both mappings are new and last for good, and zeros are valid tallies.
     let meter = unsafe {
         if let error @ 1.. = libc::pthread_key_create(&raw mut key, Some(at_thread_exit)) {
             return Err(Failure(error));
         }
-        task::wipe_on_fork(PageRange { start, length });
         place.write(Meter {
             choice,
             method,
@@ -88,6 +87,7 @@ pub(super) fn start(choice: usize) -> Result<(), Failure> {
             key,
             spare: (spare, spare.identity()),
             tallies: tallies.as_ref(),
+            wiped: WipedOnFork::new(tallies.addr().get(), size_of::<Tallies>()),
         });
         place.as_ref()
     };
@@ -156,7 +156,7 @@ fn recipe_for(source: Source) -> Result<Recipe, Failure> {
 impl Meter {
     fn get() -> Option<&'static Self> {
         // SAFETY: it is null, or a meter that was filled in and lasts for good.
-        unsafe { METER.load(Acquire).as_ref() }
+        unsafe { METER.load(Acquire).as_ref() }.inspect(|meter| meter.wiped.refresh())
     }
 
     /// The id of this process, without a system call.
