@@ -19,6 +19,9 @@ pub(crate) struct Mapping {
     pub(crate) range: Range<usize>,
     /// Its `PROT_` bits.
     pub(crate) protection: i32,
+    /// Whether writes to it are this process's alone.
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
+    pub(crate) is_private: bool,
     pub(crate) offset: usize,
     /// Whether it is part of a System V segment.
     pub(crate) is_segment: bool,
@@ -134,16 +137,20 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let number = |digits: &[u8]| usize::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
     let mut fields = line.split(|&byte| byte == b' ').filter(|f| !f.is_empty());
     let mut bounds = fields.next()?.split(|&byte| byte == b'-');
+    let permissions = fields.next()?;
     Some(Mapping {
         range: number(bounds.next()?)?..number(bounds.next()?)?,
-        protection: (fields.next()?.iter())
+        protection: (permissions.iter())
             .zip([libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC])
             .fold(
                 0,
                 |all, (&letter, bit)| if letter == b'-' { all } else { all | bit },
             ),
+        is_private: permissions.ends_with(b"p"),
         offset: number(fields.next()?)?,
-        is_segment: fields.nth(2).is_some_and(|path| path.starts_with(SEGMENT)),
+        // gVisor leaves out the slash.
+        is_segment: (fields.nth(2))
+            .is_some_and(|path| path.starts_with(SEGMENT) || path.starts_with(b"SYSV")),
     })
 }
 
@@ -188,12 +195,14 @@ mod tests {
         let text = std::format!(
             "1000-3000 r--p 00000000 fe:00 12   /{}\n\
              7f0000-7f2000 rw-s 00001000 00:01 3      /SYSV00000000 (deleted)\n\
+             8000-9000 r--s 00000000 00:07 1      SYSV00000000\n\
              a000-b000 rw-p 00000000 00:00 0 \n",
             "long name ".repeat(40)
         );
         let expected = [
             (0x1000..0x3000, 0, false),
             (0x7f0000..0x7f2000, 0x1000, true),
+            (0x8000..0x9000, 0, true),
             (0xa000..0xb000, 0, false),
         ];
         for cut in 1..text.len() {

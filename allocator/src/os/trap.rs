@@ -15,6 +15,17 @@ pub(crate) unsafe fn protect(pages: Range<usize>, protection: c_int) -> bool {
     pages.is_empty() || unsafe { raw::call(libc::SYS_mprotect, arguments) }.is_ok()
 }
 
+/// Has the kernel fault in the page at `address` as for a write, if it is writable. No byte changes.
+pub(crate) fn fault_in(address: usize) {
+    // It adds 0 to the word atomically, and wakes a thread that may sleep there, which is allowed.
+    let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
+    let add_nothing = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, -1) as usize;
+    let (unused, word) = (0_u32, address & !3);
+    let arguments = [raw::pointer(&unused), operation, 0, 0, word, add_nothing];
+    // SAFETY: the kernel checks the address, and the word keeps its value.
+    _ = unsafe { raw::call(libc::SYS_futex, arguments) };
+}
+
 /// Sends `signal` to the calling thread, or to whichever thread of the process takes it.
 pub(crate) fn raise(signal: c_int, to_thread: bool) {
     let (process, signal) = (schedule::process_id() as usize, signal as usize);

@@ -120,12 +120,13 @@ fn tracking_goes_on_after_the_program_closes_every_descriptor() {
 
 #[test]
 fn buffers_may_share_pages() {
-    each_way("shared_pages", |buffers, _| {
+    each_way("shared_pages", |buffers, reads| {
         assert_eq!(
             runs(&buffers[0], "written"),
             json!([[0, [[2, 4]]], [1, [[4, 5]]]])
         );
         assert_eq!(runs(&buffers[1], "written"), json!([[0, [[1, 2]]]]));
+        assert!(!reads || runs(&buffers[1], "read") == json!([[0, [[2, 3]]]]));
         assert_eq!(buffers[2], Value::Null);
     });
 }

@@ -82,6 +82,7 @@ static void endings(void) {
         tapmalloc_track_buffer(all[index], 4 * PAGE, "ends");
         poke(all[index], 1, 2, 1);
     }
+    poke(remapped, 6, 7, 1);
     free(freed);
     char *grown = realloc(resized, 900 * PAGE);
     CHECK(grown);
@@ -101,6 +102,7 @@ static void shared_pages(void) {
     poke(whole, 2, 3, 1);
     tapmalloc_track_buffer(whole + 2 * PAGE, 3 * PAGE, "part");
     poke(whole, 3, 4, 1);
+    peek(whole, 4, 5, 1);
     tapmalloc_untrack_buffer(whole + 2 * PAGE);
     tapmalloc_track_buffer(NULL, 8, NULL);
     tapmalloc_phase("after");

@@ -5,6 +5,7 @@
 //! | `spans`, `messages` | Where the buffers lie, and what the user is told. |
 //! | `table` | The tracked buffers: their start, their end, and their writes. |
 //! | `reads` | Under `TAPMALLOC_TRACK_READS`, protects their pages and notes each fault. |
+//! | `trial` | Finds out first whether the kernel explains its faults. |
 //!
 //! One lock guards it all. Its holder blocks signals and touches none of the program's memory, so
 //! the handler of a fault can take it too.
@@ -13,6 +14,7 @@ mod messages;
 mod reads;
 mod spans;
 mod table;
+mod trial;
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::c_void;
@@ -31,7 +33,7 @@ use crate::config::Key;
 use crate::event::{Event, Kind};
 use crate::hub::profiler::Mark;
 use crate::os::file::Failure;
-use crate::os::line::Escaped;
+use crate::os::line::{self, Escaped};
 use crate::os::tls::thread_area;
 use crate::os::{errno, schedule, signals, trap};
 use crate::sync::Turn;
@@ -106,9 +108,17 @@ impl Tracker {
 /// Called as a recording starts. A program's handler of faults must come through ours from then on.
 pub(super) fn track_reads() {
     if let Ok(tracker) = Tracker::get_or_create() {
-        // SAFETY: the filter takes any `SIGSEGV`.
-        unsafe { actions::claim(libc::SIGSEGV, on_fault) };
-        tracker.change(&mut |table, _| table.catches_faults = true);
+        // SAFETY: the filter takes any `SIGSEGV` and asks the trial. A recording starts only once.
+        let are_explained = unsafe {
+            actions::claim(libc::SIGSEGV, on_fault);
+            trial::faults_are_explained()
+        };
+        match are_explained {
+            true => tracker.change(&mut |table, _| table.catches_faults = true),
+            false => line::report(format_args!(
+                "TAPMALLOC_TRACK_READS is ignored: this kernel does not say why a page faulted"
+            )),
+        }
     }
 }
 
@@ -117,6 +127,10 @@ pub(super) fn track_reads() {
 /// # Safety
 /// The arguments are those that the kernel gave to a handler of `SIGSEGV`.
 unsafe fn on_fault(info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
+    // SAFETY: these are the kernel's arguments.
+    if unsafe { trial::on_fault(info, context) } {
+        return true;
+    }
     let mut is_ours = false;
     // SAFETY: these are the kernel's arguments.
     let denied = unsafe { trap::denied(info, context) };

@@ -13,7 +13,7 @@ use super::spans::{CAPACITY, Spans, meet, pages_around};
 use crate::os::file::Failure;
 use crate::os::line::Escaped;
 use crate::os::written::{self, Watcher};
-use crate::os::{memory, schedule};
+use crate::os::{maps, memory, schedule, trap};
 use crate::record::recorder::Recorder;
 
 /// Zeros are an empty table.
@@ -117,6 +117,7 @@ impl Table {
             self.collect(other, &span);
             self.open(other, &span);
         }
+        prepare_to_split(spans, &pages);
         let watched = self.watch(spans, pages.clone());
         let (protection, id) = (self.protection_for(&span, name), self.last_id + 1);
         let (access, what) = match (watched, protection) {
@@ -153,7 +154,10 @@ impl Table {
     #[inline(never)]
     pub(super) fn end_where(&mut self, spans: &Spans, is_over: &dyn Fn(Range<usize>) -> bool) {
         for (slot, span) in spans.all().filter(|(_, span)| is_over(span.clone())) {
-            self.collect(slot, &span);
+            // A fault on a shared page is kept with just one of the buffers there.
+            for (other, span) in spans.all().filter(|(_, other)| meet(other, &span)) {
+                self.collect(other, &span);
+            }
             self.open(slot, &span);
             spans.clear(slot);
             let Buffer { id, is_watched, .. } = *self.buffer(slot);
@@ -217,6 +221,19 @@ impl Table {
         pages.start = gap.end;
         (!gap.is_empty()).then_some(gap)
     }
+}
+
+/// Tracking splits a mapping, and `mremap` fails unless the parts have joined again. Parts that got
+/// their first private page after the split never do, so the whole gets one before it.
+fn prepare_to_split(spans: &Spans, pages: &Range<usize>) {
+    maps::each_mapping(&mut |mapping| {
+        let first = mapping.range.start.max(pages.start);
+        // Another buffer on that page has seen to it, and would count this as a write.
+        let is_tracked = || (spans.all()).any(|(_, span)| pages_around(&span).contains(&first));
+        if mapping.is_private && meet(&mapping.range, pages) && !is_tracked() {
+            trap::fault_in(first);
+        }
+    });
 }
 
 fn explain(name: &[u8], failure: Failure) {
