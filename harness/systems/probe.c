@@ -18,14 +18,18 @@
 #include <sys/klog.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "../include/can_step.h"
 
 /* Newer than the oldest headers that we build with. */
 enum { DONTNEED_LOCKED = 24, GUARD_INSTALL = 102, SET_MDWE = 65, WP_ASYNC = 1 << 15 };
@@ -62,10 +66,14 @@ static bool address_limit(void) {
     return setrlimit(RLIMIT_AS, &none) == 0 && map(MIB) == MAP_FAILED;
 }
 
+/* An emulator may accept any advice. */
+static bool advice(void) { return madvise(map(MIB), MIB, -1) != 0; }
 static bool async_userfaultfd(void) { return opens_userfaultfd(WP_ASYNC); }
 static bool dontneed_locked(void) { return madvise(map(MIB), MIB, DONTNEED_LOCKED) == 0; }
 static bool fault_counter(void) { return opens_counter(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS); }
 static bool five_gibibytes(void) { return map((size_t)5 << 30) != MAP_FAILED; }
+
+static bool fixed_layout(void) { return personality(ADDR_NO_RANDOMIZE) != -1; }
 
 static bool fixed_noreplace(void) {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
@@ -84,6 +92,13 @@ static bool instruction_counter(void) {
 }
 
 static bool locked_memory(void) { return mlock2(map(64 * MIB), 64 * MIB, MLOCK_ONFAULT) == 0; }
+
+/* A few more than the table has once it holds the recorder's, which is number 1000. */
+static bool many_descriptors(void) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max >= 1024 + 10;
+}
+
 static bool mdwe(void) { return prctl(SET_MDWE, 1, 0, 0, 0) == 0; }
 static bool other_groups(void) { return setgroups(1, &(gid_t){NOBODY}) == 0; }
 static bool other_users(void) { return setuid(NOBODY) == 0; }
@@ -103,6 +118,11 @@ static bool real_time(void) {
     return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
 }
 
+static bool removal(void) {
+    void *shared = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return madvise(shared, MIB, MADV_REMOVE) == 0;
+}
+
 static bool resident_count(void) { return access("/proc/self/smaps_rollup", R_OK) == 0; }
 
 static bool seccomp(void) {
@@ -115,6 +135,13 @@ static bool set_group_id(void) {
     struct statvfs here;
     return prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0 && statvfs(".", &here) == 0 &&
            !(here.f_flag & ST_NOSUID);
+}
+
+static bool shm_remap(void) {
+    int segment = shmget(IPC_PRIVATE, MIB, 0600);
+    void *place = map(MIB), *attached = shmat(segment, place, SHM_REMAP);
+    shmctl(segment, IPC_RMID, NULL);
+    return attached == place;
 }
 
 static bool user_mounts(void) {
@@ -134,24 +161,30 @@ static const struct {
     bool (*works)(void);
 } FEATURES[] = {
     FEATURE(address_limit),
+    FEATURE(advice),
     FEATURE(async_userfaultfd),
+    FEATURE(can_step),
     FEATURE(dontneed_locked),
     FEATURE(fault_counter),
     FEATURE(five_gibibytes),
+    FEATURE(fixed_layout),
     FEATURE(fixed_noreplace),
     FEATURE(guard_pages),
     FEATURE(huge_pages),
     FEATURE(instruction_counter),
     FEATURE(locked_memory),
+    FEATURE(many_descriptors),
     FEATURE(mdwe),
     FEATURE(other_groups),
     FEATURE(other_users),
     FEATURE(process_dontneed),
     FEATURE(process_read),
     FEATURE(real_time),
+    FEATURE(removal),
     FEATURE(resident_count),
     FEATURE(seccomp),
     FEATURE(set_group_id),
+    FEATURE(shm_remap),
     FEATURE(user_mounts),
     FEATURE(userfaultfd),
     FEATURE(x86_64),

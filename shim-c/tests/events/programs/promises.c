@@ -1,6 +1,7 @@
 /* What a handler may count on, apart from the heap, which heap.c covers. */
 #include "common.h"
 
+#include <can_step.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -204,6 +205,8 @@ static void unmap_and_step(int number, siginfo_t *info, void *context) {
 }
 
 static void a_signal_at_any_instruction_loses_no_event(void) {
+    if (!can_step())
+        SKIP("a program cannot step through a system call here");
     struct sigaction action = {.sa_sigaction = unmap_and_step, .sa_flags = SA_SIGINFO};
     CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
     for (int handlers = 1; handlers <= 2; handlers++) {

@@ -110,7 +110,7 @@ BOTH_WAYS(remap_leaves_a_hole) {
 }
 
 static void advise(int raw, char *pages, int advice) {
-    CHECK(CALL(madvise, pages, 2 * PAGE, advice) == 0 || errno == EINVAL);
+    CHECK(CALL(madvise, pages, 2 * PAGE, advice) == 0 || errno == EINVAL || errno == ENOSYS);
 }
 
 BOTH_WAYS(dontneed) { advise(raw, expect_pages(2), MADV_DONTNEED); }
@@ -150,7 +150,10 @@ static int new_segment(void) {
 BOTH_WAYS(attach_over) {
     int segment = new_segment();
     char *pages = expect_pages(3);
-    CHECK(CALL(shmat, segment, pages + 1, SHM_REMAP | SHM_RND) == (long)pages);
+    long attached = CALL(shmat, segment, pages + 1, SHM_REMAP | SHM_RND);
+    if (attached != -1 && attached != (long)pages)
+        SKIP("SHM_REMAP is ignored here");
+    CHECK(attached == (long)pages);
 }
 
 BOTH_WAYS(detach) {

@@ -2,6 +2,7 @@
 #ifndef TAPMALLOC_EVENTS_STEPPING_H
 #define TAPMALLOC_EVENTS_STEPPING_H
 
+#include <can_step.h>
 #include <check.h>
 #include <signal.h>
 
@@ -22,6 +23,8 @@ static void on_step(int number, siginfo_t *info, void *context) {
 
 /* Runs `work`, and `interruption` in a signal handler after each of its instructions. */
 static inline void step_through(void (*work)(void), void (*interruption)(void)) {
+    if (steps == 0 && !can_step())
+        SKIP("a program cannot step through a system call here");
     struct sigaction action = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
     CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
     steps = 0;
