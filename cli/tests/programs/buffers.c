@@ -30,6 +30,13 @@ static char *map(size_t pages) {
     return start;
 }
 
+/* A mapping that has no page yet, and no neighbour to merge with. */
+static char *map_alone(size_t pages) {
+    char *start = mmap(NULL, (pages + 2) * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(start != MAP_FAILED && mprotect(start + PAGE, pages * PAGE, PROT_READ | PROT_WRITE) == 0);
+    return start + PAGE;
+}
+
 static void poke(volatile char *start, size_t first, size_t end, size_t step) {
     for (size_t page = first; page < end; page += step) start[page * PAGE] = 1;
 }
@@ -76,7 +83,7 @@ static void daemonise(void) {
 /* Each buffer is written once, and ends in its own way before the phase "after". */
 static void endings(void) {
     char *freed = aligned_alloc(PAGE, 4 * PAGE), *resized = aligned_alloc(PAGE, 4 * PAGE);
-    char *unmapped = map(4), *remapped = map(8), *untracked = map(4);
+    char *unmapped = map(4), *remapped = map_alone(8), *untracked = map(4);
     char *all[] = {freed, resized, unmapped, remapped, untracked};
     for (int index = 0; index < 5; index++) {
         tapmalloc_track_buffer(all[index], 4 * PAGE, "ends");
