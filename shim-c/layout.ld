@@ -10,8 +10,9 @@ SECTIONS
   .text.rare : {
     *(.text.*4heap5front10instrument* .text.*4heap5front7foreign* .text.*4heap5front5route11last_resort*)
     *(.text.*4heap7reclaim5purge* .text.*4heap6direct* .text.*4heap7inspect* .text.*4heap6tcache2gc*)
-    *(.text.*4heap7reclaim5decay*trim* .text.*4heap7reclaim5decay8make_way* .text.*4heap7reclaim5reuse*)
-    *(.text.*4heap7reclaim5decay5decay* .text.*4heap7reclaim5decay13purge_eagerly* .text.*4heap*12each_mapping*)
+    *(.text.*4heap7reclaim5eager* .text.*4heap7reclaim5reuse* .text.*4heap7reclaim5decay3run*)
+    *(.text.*4heap4init10background3run* .text.*4heap*12each_mapping* .text.*4heap2vm7density*)
+    *(.text.*4slab3run*lend_run* .text.*6thread5claim* .text.*4heap7central5state*9free_gaps*)
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }

@@ -71,8 +71,8 @@ unsafe impl GlobalAlloc for Tapmalloc {
 
 /// Gives free memory back to the kernel now, and returns how many resident bytes that was.
 ///
-/// The heap does this by itself within about a second, as long as the program goes on freeing.
-/// Call it before a long sleep. Other threads keep the blocks in their caches.
+/// It empties every thread's cache, and also gives back the unused pages between live blocks. The heap
+/// does all that by itself within a second or two, as long as some thread goes on freeing.
 pub fn trim() -> usize {
     heap::trim(Caller::Freeing, 0)
 }

@@ -9,6 +9,9 @@ pub(crate) mod memory;
 #[path = "../../allocator/src/os/random.rs"]
 pub(crate) mod random;
 
+#[path = "../../allocator/src/os/futex.rs"]
+pub(crate) mod futex;
+
 pub(crate) mod line {
     pub(crate) fn abort(message: std::fmt::Arguments<'_>) -> ! {
         panic!("{message}")
@@ -73,7 +76,6 @@ pub(crate) mod tls {
 pub(crate) mod config {
     pub(crate) enum Key {
         ArenaMax,
-        HugePages,
         MmapMax,
         MmapThreshold,
         TopPad,

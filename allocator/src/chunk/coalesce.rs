@@ -1,8 +1,8 @@
-//! Freeing and resizing: the operations that join a chunk with its neighbours.
+//! Freeing, resizing, joining and splitting: the operations that move the borders between chunks.
 
-use super::header::{Chunk, FREE, HEADER, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
+use super::header::{Chunk, FENCE, FREE, HEADER, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
 use super::layout::ChunkLayout;
-use super::pool::ChunkPool;
+use super::pool::{ChunkPool, purgeable};
 use super::span::Span;
 use crate::fault::Fault;
 
@@ -73,9 +73,7 @@ impl ChunkPool {
             if old - size >= MINIMUM {
                 // SAFETY: the end of the chunk becomes one of its own, which the caller gave up.
                 unsafe {
-                    let rest = chunk.offset(size);
-                    chunk.set_size(size);
-                    rest.write(old - size, 0, ROLE_FREE);
+                    let rest = self.split(chunk, chunk.address() + size);
                     self.free(rest);
                 }
             }
@@ -95,6 +93,57 @@ impl ChunkPool {
             self.note_use(kept - old, dirty.clip(gained));
         }
         true
+    }
+
+    /// The next chunk in use after `chunk`, if nothing but a clean free chunk lies between them.
+    ///
+    /// # Safety
+    /// `chunk` is in use and came from this pool.
+    pub(crate) unsafe fn next_in_use(&self, chunk: Chunk) -> Option<Chunk> {
+        // SAFETY: a header follows every chunk but the top, and only a free one's span is read.
+        unsafe {
+            let mut next = chunk.offset(chunk.size());
+            if next.is_sealed()
+                && next.has(FREE)
+                && self.top != Some(next)
+                && purgeable(next.size(), next.dirty()) == 0
+            {
+                next = next.offset(next.size());
+            }
+            (next.is_sealed() && !next.has(FREE | FENCE)).then_some(next)
+        }
+    }
+
+    /// Makes one chunk of `chunk`, `next` and what lies between them.
+    ///
+    /// # Safety
+    /// The caller has both, and `next` is what [`next_in_use`](Self::next_in_use) gives for `chunk`.
+    pub(crate) unsafe fn join(&mut self, chunk: Chunk, next: Chunk) {
+        // SAFETY: whatever lies between the two is one free chunk of this pool.
+        unsafe {
+            let between = chunk.offset(chunk.size());
+            if between != next {
+                self.unlist(between);
+            }
+            chunk.set_size(next.address() + next.size() - chunk.address());
+        }
+    }
+
+    /// Cuts `chunk` in two at `address`. Returns the second part, which is in use in the same role.
+    ///
+    /// # Safety
+    /// The caller has `chunk`, and does not need the [`HEADER`] bytes at `address`, which is aligned
+    /// to that and leaves enough for a chunk on either side.
+    pub(crate) unsafe fn split(&mut self, chunk: Chunk, address: usize) -> Chunk {
+        let (whole, size) = (chunk.size(), address - chunk.address());
+        debug_assert!(!chunk.has(FREE) && size >= MINIMUM && size + MINIMUM <= whole);
+        // SAFETY: both parts lie within the chunk.
+        unsafe {
+            let rest = chunk.offset(size);
+            chunk.set_size(size);
+            rest.write(whole - size, 0, chunk.role());
+            rest
+        }
     }
 
     /// True if `chunk`, which is in use, would have room after it once the main segment grew.

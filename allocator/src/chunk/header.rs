@@ -19,6 +19,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use super::span::Span;
+use crate::os::memory::PageRange;
 
 /// From the start of a chunk to its block. Also the alignment of both.
 pub(crate) const HEADER: usize = 16;
@@ -256,6 +257,14 @@ impl Chunk {
     #[inline]
     pub(super) fn body(self, size: usize) -> Span {
         Span::new(self.address() + MINIMUM, self.address() + size)
+    }
+
+    /// The whole pages within `span`, which lies in this chunk's segment.
+    pub(crate) fn pages_in(self, span: Span) -> Option<PageRange> {
+        PageRange::within(
+            NonNull::new(self.start().as_ptr().with_addr(span.start))?,
+            span.length(),
+        )
     }
 
     /// Zeroes `span`.

@@ -45,21 +45,28 @@ impl Allocation {
     /// The block. If `zeroed`, it is cleared, but for the pages that are known to be zero.
     #[inline]
     pub(crate) fn into_block(self, zeroed: bool) -> NonNull<u8> {
-        if zeroed {
-            self.zero();
+        match zeroed {
+            // SAFETY: no span is left out.
+            true => unsafe { self.into_zeroed_block(Span::EMPTY) },
+            false => self.chunk.block(),
         }
-        self.chunk.block()
     }
 
-    fn zero(&self) {
+    /// # Safety
+    /// `cleared` is [`Span::EMPTY`], or a part of the dirty span that the caller has made zero.
+    pub(crate) unsafe fn into_zeroed_block(self, cleared: Span) -> NonNull<u8> {
         let (chunk, start) = (self.chunk, self.chunk.block().addr().get());
         let tail = chunk.address() + chunk.size();
-        // SAFETY: all three spans are within the block, which nobody has been given yet.
+        // SAFETY: each span is within the block, which nobody has been given yet.
         unsafe {
             chunk.zero(Span::new(start, chunk.address() + MINIMUM));
-            chunk.zero(self.dirty);
+            chunk.zero(self.dirty.clip(Span::new(0, cleared.start)));
+            if cleared.length() > 0 {
+                chunk.zero(Span::new(cleared.end, self.dirty.end));
+            }
             chunk.zero(Span::new(tail, start + chunk.usable()));
         }
+        chunk.block()
     }
 }
 

@@ -77,7 +77,7 @@ settings! {
         glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(libc::M_MMAP_MAX))
     }
     TrimThreshold {
-        "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "what the program reuses within a second",
+        "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "4 MiB for the process, and more as it is reused",
         "An arena keeps this much free memory resident, and gives back any more at once.",
         glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(libc::M_TRIM_THRESHOLD))
     }
@@ -88,7 +88,11 @@ settings! {
     }
     HugePages {
         "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
-        "Fault a dense heap's pages in ahead of use, and ask for huge pages for large heaps and blocks."
+        "Prefault a dense heap, and ask for huge pages where use is dense. Off refuses them, whatever the system's mode."
+    }
+    Background {
+        "TAPMALLOC_BACKGROUND", Kind::Switch, default "off",
+        "Start a thread that gives free memory back while the program sleeps."
     }
     Perturb {
         "TAPMALLOC_PERTURB", Kind::Byte, default "0",

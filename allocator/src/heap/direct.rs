@@ -9,7 +9,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::base::{Request, Tag};
-use super::central::huge_pages;
+use super::central::{huge_pages, retention};
 use super::vm::page_map::{self, Reserve};
 use super::vm::pages::{self, Caller};
 use crate::config::Key;
@@ -58,6 +58,8 @@ pub(crate) struct Totals {
 
 #[repr(C)]
 struct Header {
+    /// Not 0 while the mapping has an offer of huge pages.
+    has_offer: usize,
     range: PageRange,
     /// Gives away a header that something has written over.
     seal: usize,
@@ -98,7 +100,7 @@ pub(crate) fn allocate(request: Request) -> Option<Block> {
     // SAFETY: the range is ours, covered, and longer than `offset`.
     let block = unsafe { register(range, offset) };
     if !request.zeroed {
-        huge_pages::offer_to_map(range);
+        Direct(block).offer_huge_pages(length, false);
     }
     pages::announce_mapped(range);
     Some(block)
@@ -114,11 +116,16 @@ fn length_for(offset: usize, size: usize) -> Option<usize> {
 /// The caller owns `range`, and the page map covers the block at `offset` in it.
 unsafe fn register(range: PageRange, offset: usize) -> Block {
     debug_assert!(offset >= size_of::<Header>() && offset + LEAST <= range.length);
-    let (seal, next) = (seal(range), None);
+    let header = Header {
+        range,
+        seal: seal(range),
+        next: None,
+        has_offer: 0,
+    };
     // SAFETY: `offset` is within the range, with room for a header before it.
     let block = unsafe { range.start.add(offset) };
     // SAFETY: that room is the caller's.
-    unsafe { Direct(block).header().write(Header { range, seal, next }) };
+    unsafe { Direct(block).header().write(header) };
     let mut totals = TOTALS.lock();
     // SAFETY: no other direct map has its block in this granule.
     unsafe { page_map::set(block.addr().get(), 1, Tag::direct(block.addr().get())) };
@@ -151,7 +158,7 @@ impl Direct {
     /// The mapping, unless the header is damaged.
     fn checked_range(self) -> Option<PageRange> {
         // SAFETY: a `Direct` has a header. It is read as words, which any bytes are valid for.
-        let [start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 3]>().read() };
+        let [_, start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 4]>().read() };
         let (start, length) = (NonNull::new(start)?, length.addr());
         Some(PageRange { start, length }).filter(|&range| seal(range) == sealed.addr())
     }
@@ -162,6 +169,13 @@ impl Direct {
 
     pub(crate) fn usable(self) -> usize {
         self.range().end() - self.0.addr().get()
+    }
+
+    /// See [`huge_pages::offer_to_map`].
+    fn offer_huge_pages(self, untouched: usize, had_offer: bool) {
+        let has_offer = huge_pages::offer_to_map(self.range(), untouched, had_offer);
+        // SAFETY: a `Direct` has a header, which is for whoever has the block.
+        unsafe { (*self.header().as_ptr()).has_offer = has_offer.into() };
     }
 
     /// Makes the block unknown, and returns its mapping.
@@ -181,7 +195,10 @@ impl Direct {
     /// The program has given the block up.
     #[cold]
     pub(crate) unsafe fn free(self) {
-        raise_threshold(self.unregister().length);
+        let range = self.unregister();
+        // SAFETY: the mapping is ours now. The program may have left guard pages in it.
+        unsafe { huge_pages::learn_from(range, true) };
+        raise_threshold(range.length);
         deferred::with(|first| {
             // SAFETY: the mapping is ours until it is released.
             unsafe { (*self.header().as_ptr()).next = first.replace(Some(self)) }
@@ -209,14 +226,18 @@ impl Direct {
         let old = self.unregister();
         // SAFETY: the mapping is ours, and whichever range results is registered again.
         unsafe {
+            let had_offer = self.header().as_ref().has_offer != 0;
+            huge_pages::learn_from(old, true);
             let new = (ample.and_then(|ample| pages::remap(old, ample)))
                 .or_else(|| pages::remap(old, length));
             let range = new.unwrap_or(old);
             reserve.cover(range.address() + offset);
             let block = register(range, offset);
             if before < range.length {
-                huge_pages::offer_to_map(range);
+                Self(block).offer_huge_pages(range.length - before, had_offer);
                 pages::announce_grown(range);
+            } else {
+                (*Self(block).header().as_ptr()).has_offer = had_offer.into();
             }
             new.map(|_| block)
         }
@@ -236,6 +257,7 @@ fn raise_threshold(length: usize) {
         }
     }
     ADAPTED.fetch_max(length + 1, Relaxed);
+    retention::note_purged(length);
 }
 
 /// Unmaps what this thread has freed so far; not what handlers free meanwhile, which could go on

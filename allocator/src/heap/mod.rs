@@ -2,8 +2,9 @@
 //! memory between them and the kernel.
 //!
 //! `docs/architecture.md` has the order of these modules, a glossary, and the call
-//! trees of `malloc` and `free`. No lock is held during a system call or an event, and no thread
-//! holds two, so whatever an event's handler allocates or frees finds the heap in order.
+//! trees of `malloc` and `free`. No lock is held during an event, so whatever its handler allocates or
+//! frees finds the heap in order. Nor is one held during a system call, but for the fences that
+//! empty other threads' caches.
 
 #![allow(unsafe_code)]
 

@@ -4,7 +4,7 @@
 //! A range is registered for write protection, which is never switched on. So no page fault comes
 //! here, and only releases do.
 
-use core::ffi::{c_int, c_long, c_void};
+use core::ffi::{c_int, c_long};
 use core::ops::Range;
 use core::{mem, ptr};
 
@@ -169,32 +169,4 @@ impl Descriptor {
         }
         true
     }
-}
-
-/// Starts a thread that takes none of the program's signals.
-pub(super) fn spawn(
-    run: extern "C" fn(*mut c_void) -> *mut c_void,
-    argument: *mut c_void,
-) -> Result<(), c_int> {
-    // glibc keeps 32 and 33 for itself, and `setuid` waits for every thread to take the latter.
-    const ALL_BUT_GLIBCS: u64 = !(1 << 31 | 1 << 32);
-    let swap_mask = |mask: u64| {
-        let mut old = 0_u64;
-        let (new, kept) = (&raw const mask as usize, &raw mut old as usize);
-        // SAFETY: both masks have the size that is given.
-        _ = unsafe {
-            call(
-                libc::SYS_rt_sigprocmask,
-                [libc::SIG_SETMASK as usize, new, kept, 8],
-            )
-        };
-        old
-    };
-    let old = swap_mask(ALL_BUT_GLIBCS);
-    // SAFETY: the thread's id is written to a local, and `run` takes any argument.
-    let error = errno::preserve(|| unsafe {
-        libc::pthread_create(&mut mem::zeroed(), ptr::null(), run, argument)
-    });
-    swap_mask(old);
-    if error == 0 { Ok(()) } else { Err(error) }
 }

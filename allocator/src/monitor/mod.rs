@@ -133,7 +133,7 @@ pub(crate) fn start() -> Result<(), Failure> {
             let opened = Descriptor::open().map_err(Failure::Open)?;
             let Monitor(monitor) = Monitor::current().started(opened);
             let argument = ptr::without_provenance_mut(monitor);
-            let started = kernel::spawn(run, argument).inspect_err(|_| opened.close());
+            let started = crate::os::spawn::spawn(run, argument).inspect_err(|_| opened.close());
             started.map_err(Failure::Thread)?;
             STATE.current.store(monitor, SeqCst);
         }

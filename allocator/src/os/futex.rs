@@ -3,6 +3,7 @@
 use core::ffi::c_int;
 use core::ptr;
 use core::sync::atomic::AtomicU32;
+use core::time::Duration;
 
 use super::errno;
 
@@ -14,6 +15,37 @@ pub(crate) fn wait(word: &AtomicU32, expected: u32) {
 /// Wakes up to `count` threads that sleep on `word`.
 pub(crate) fn wake(word: &AtomicU32, count: u32) {
     futex(word, libc::FUTEX_WAKE, count.min(i32::MAX as u32));
+}
+
+/// Sleeps for at least `time`, with a call that glibc's malloc makes too. Fails if the kernel refuses,
+/// or with `EINTR` if signals keep cutting it short.
+pub(crate) fn sleep(time: Duration) -> Result<(), c_int> {
+    let (word, operation) = (0_u32, libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG);
+    let time = libc::timespec {
+        tv_sec: time.as_secs() as _,
+        tv_nsec: time.subsec_nanos().into(),
+    };
+    // SAFETY: the kernel only reads the word and the time.
+    let wait = || unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            &raw const word,
+            operation,
+            0,
+            &raw const time,
+        )
+    };
+    let mut errors = (0..16).map(|_| {
+        if wait() == 0 {
+            libc::EINTR
+        } else {
+            errno::get()
+        }
+    });
+    match errno::preserve(|| errors.find(|&error| error != libc::EINTR)) {
+        Some(libc::ETIMEDOUT) => Ok(()),
+        error => Err(error.unwrap_or(libc::EINTR)),
+    }
 }
 
 /// Whether the word at `address` can be read: a wait that ends at once has the kernel try. glibc's

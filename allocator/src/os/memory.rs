@@ -76,9 +76,18 @@ impl PageRange {
 
 /// Maps `length` bytes of zeros, at `hint` if that is not 0 and nothing is there.
 pub(crate) fn map(hint: usize, length: usize) -> Option<PageRange> {
+    map_with(0, hint, length)
+}
+
+/// As [`map`], with no huge pages from Linux 6.7 on, which is all that `MAP_STACK` does.
+pub(crate) fn map_small_pages(hint: usize, length: usize) -> Option<PageRange> {
+    map_with(libc::MAP_STACK, hint, length)
+}
+
+fn map_with(flags: c_int, hint: usize, length: usize) -> Option<PageRange> {
     let hint = ptr::without_provenance_mut(hint);
     let protection = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
     let result = errno::preserve(|| unsafe { libc::mmap(hint, length, protection, flags, -1, 0) });
     PageRange::from_result(result, length)

@@ -13,9 +13,11 @@ pub(crate) mod clock;
 #[cfg(feature = "record")]
 pub(crate) mod counter;
 pub(crate) mod errno;
+pub(crate) mod fence;
 #[cfg(feature = "record")]
 pub(crate) mod file;
 pub(crate) mod futex;
+pub(crate) mod huge_page_mode;
 pub(crate) mod isolated;
 pub(crate) mod line;
 pub(crate) mod maps;
@@ -27,6 +29,7 @@ pub(crate) mod random;
 pub(crate) mod raw;
 pub(crate) mod schedule;
 pub(crate) mod signals;
+pub(crate) mod spawn;
 #[cfg(feature = "record")]
 pub(crate) mod task;
 pub(crate) mod threads;

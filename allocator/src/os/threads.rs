@@ -21,3 +21,16 @@ pub(crate) fn count() -> Option<usize> {
 pub(crate) fn is_alone() -> bool {
     count() == Some(1)
 }
+
+/// Whether the calling thread, which is not the main one, may be the last that is alive.
+pub(crate) fn may_be_last() -> bool {
+    // This link leads nowhere once the main thread has exited, though that thread still counts.
+    let link = [
+        libc::AT_FDCWD as usize,
+        pointer(c"/proc/self/exe"),
+        libc::F_OK as usize,
+    ];
+    // SAFETY: the path is a C string.
+    let has_main = unsafe { raw::call(libc::SYS_faccessat, link) }.is_ok();
+    !has_main && count().is_none_or(|count| count <= 2)
+}

@@ -49,7 +49,6 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
 
 use self::recorder::Recorder;
-pub(crate) use self::sampling as thinning;
 use self::support::{nothing, subscribe};
 use crate::config::{self, Key};
 use crate::hub;

@@ -8,6 +8,7 @@ mod check;
 pub(crate) mod class;
 mod descriptor;
 mod pool;
+pub(crate) mod run;
 #[cfg(all(test, not(loom)))]
 mod tests;
 

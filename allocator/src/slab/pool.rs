@@ -1,14 +1,14 @@
 //! The pool that knows which slabs have blocks to spare.
 //!
-//! Blocks leave and come back in batches. A slab is in its class's queue exactly when some of its
-//! blocks are free; once all are, it leaves the pool. Queues are first in, first out, which gives
-//! a slab time to gather frees before it is used again.
+//! Blocks leave and come back in batches. Each class has three queues, and refills from its fullest
+//! slabs first, so that the emptier ones may drain. Once all of a slab's blocks are free, it leaves
+//! the pool. Queues are first in, first out, which gives a slab time to gather frees.
 
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::class::SizeClass;
-use super::descriptor::{Block, Slab};
+use super::descriptor::{Block, Slab, State};
 use crate::chunk::Chunk;
 use crate::fault::Fault;
 
@@ -16,8 +16,6 @@ use crate::fault::Fault;
 pub(super) struct Queue {
     pub(super) head: Option<Slab>,
     pub(super) tail: Option<Slab>,
-    /// Free blocks in all its slabs.
-    pub(super) blocks: usize,
 }
 
 impl Queue {
@@ -45,13 +43,27 @@ impl Queue {
     }
 }
 
+/// The slabs of one class that have free blocks.
+pub(super) struct Queues {
+    /// Free blocks in all of them.
+    pub(super) blocks: usize,
+    /// By [`State`].
+    pub(super) by_state: [Queue; 3],
+}
+
 /// Zero bytes are an empty pool.
 pub(crate) struct SlabPool {
     /// In free blocks.
     free_bytes: usize,
-    /// In slab heads, which no block can use.
-    slack_bytes: usize,
-    pub(super) queues: [Queue; SizeClass::SMALL_END],
+    /// In slab heads, which no block can use, and in the gaps of runs.
+    pub(super) slack_bytes: usize,
+    /// In the gaps of runs.
+    pub(super) gap_bytes: usize,
+    /// The sizes of the slabs in each queue's [`State`], added up over all classes.
+    pub(super) bytes_by_state: [usize; 3],
+    /// The least that the sparse slabs have come to since [`Self::take_unused`].
+    unused: usize,
+    pub(super) classes: [Queues; SizeClass::SLAB_END],
 }
 
 // SAFETY: a pool owns its slabs' descriptors, and nothing in them is tied to a thread.
@@ -69,35 +81,73 @@ impl SlabPool {
         self.free_bytes
     }
 
+    /// About how many of the free bytes are resident.
+    #[inline]
+    pub(crate) fn resident_free_bytes(&self) -> usize {
+        (self.free_bytes).saturating_sub(self.bytes_by_state[State::Purged as usize])
+    }
+
+    /// About how much of its chunks has been purged: gaps, and slabs that have few blocks in use.
+    #[inline]
+    pub(crate) fn purged_bytes(&self) -> usize {
+        self.gap_bytes + self.bytes_by_state[State::Purged as usize]
+    }
+
     pub(crate) fn slack_bytes(&self) -> usize {
         self.slack_bytes
     }
 
+    /// The sizes of the sparse slabs that have not been purged.
     #[inline]
-    fn queue(&mut self, class: SizeClass) -> &mut Queue {
-        &mut self.queues[class.index().min(SizeClass::SMALL_END - 1)]
+    pub(crate) fn sparse_bytes(&self) -> usize {
+        self.bytes_by_state[State::Sparse as usize]
     }
 
-    /// How many blocks of the small `class` can be taken.
+    /// How many bytes of sparse slabs no allocation has needed since the last call.
+    pub(crate) fn take_unused(&mut self) -> usize {
+        let sparse = self.sparse_bytes();
+        core::mem::replace(&mut self.unused, sparse).min(sparse)
+    }
+
+    /// How many blocks of `class` can be taken.
     #[inline]
     pub(crate) fn available(&self, class: SizeClass) -> usize {
-        (self.queues.get(class.index())).map_or(0, |queue| queue.blocks)
+        debug_assert!(!class.is_medium());
+        self.classes[class.slab_index()].blocks
     }
 
-    /// Makes `chunk` a slab of `class`. `owner` is not 0, and names this pool and that class.
+    /// Moves `slab`, which is of `class`, to the queue for `state`.
+    #[inline(always)]
+    pub(super) fn set_state(&mut self, class: SizeClass, slab: Slab, state: State) {
+        let (queues, bytes) = (
+            &mut self.classes[class.slab_index()],
+            class.geometry().bytes,
+        );
+        let old = slab.state.replace(state) as usize;
+        if let Some(queue) = queues.by_state.get_mut(old) {
+            queue.remove(slab);
+            self.bytes_by_state[old] -= bytes as usize;
+            self.unused = self.unused.min(self.bytes_by_state[State::Sparse as usize]);
+        }
+        if let Some(queue) = queues.by_state.get_mut(state as usize) {
+            queue.push(slab);
+            self.bytes_by_state[state as usize] += bytes as usize;
+        }
+    }
+
+    /// Makes `chunk` a slab of `class`. `owner` has the class in its low byte, and names this pool.
     ///
     /// # Safety
     /// `chunk` is an unused tile of the class's geometry, and `slab` is its descriptor alone.
     pub(crate) unsafe fn add(&mut self, class: SizeClass, chunk: Chunk, slab: Slab, owner: u16) {
         let geometry = class.geometry();
-        debug_assert!(class.is_small() && owner != 0 && slab.owner() == 0);
-        debug_assert!(chunk.address().is_multiple_of(geometry.bytes as usize));
+        debug_assert!(slab.owner() == 0 && chunk.address().is_multiple_of(geometry.bytes as usize));
         slab.open(chunk.start(), geometry, owner);
-        self.free_bytes += usize::from(geometry.capacity) * usize::from(geometry.block);
-        self.slack_bytes += usize::from(geometry.first);
-        let queue = self.queue(class);
-        queue.blocks += usize::from(geometry.capacity);
-        queue.push(slab);
+        debug_assert!(slab.class() == Some(class));
+        self.free_bytes += usize::from(geometry.capacity) * geometry.block as usize;
+        self.slack_bytes += geometry.first as usize;
+        self.classes[class.slab_index()].blocks += usize::from(geometry.capacity);
+        self.set_state(class, slab, State::Sparse);
     }
 
     /// Fills `slots` with blocks of `class`.
@@ -107,24 +157,28 @@ impl SlabPool {
     #[inline]
     pub(crate) unsafe fn take(&mut self, class: SizeClass, mut slots: &mut [MaybeUninit<Block>]) {
         debug_assert!(slots.len() <= self.available(class));
-        let geometry = class.geometry();
-        self.free_bytes -= slots.len() * usize::from(geometry.block);
-        let queue = self.queue(class);
-        queue.blocks -= slots.len();
-        while let Some(slab) = queue.head.filter(|_| !slots.is_empty()) {
-            let count = usize::from(slab.free.get()).min(slots.len());
-            let (now, later) = slots.split_at_mut(count);
-            // SAFETY: the slab is of this class, and has that many free blocks.
-            unsafe { slab.take(geometry, now) };
-            if slab.free.get() == 0 {
-                queue.remove(slab);
+        let (geometry, index) = (class.geometry(), class.slab_index());
+        self.free_bytes -= slots.len() * geometry.block as usize;
+        self.classes[index].blocks -= slots.len();
+        for state in [State::Dense, State::Sparse, State::Purged] {
+            while let Some(slab) = self.classes[index].by_state[state as usize].head {
+                let count = usize::from(slab.free.get()).min(slots.len());
+                let (now, later) = slots.split_at_mut(count);
+                // SAFETY: the slab is of this class, and has that many free blocks.
+                unsafe { slab.take(geometry, now) };
+                if slab.free.get() == 0 {
+                    self.set_state(class, slab, State::Full);
+                }
+                slots = later;
+                if slots.is_empty() {
+                    return;
+                }
             }
-            slots = later;
         }
     }
 
-    /// Takes back those of `blocks` whose slab is `owner`'s, and passes the chunk of each slab that
-    /// empties to `retire`. The others are moved to the front; returns how many they are.
+    /// Takes back those of `blocks` whose slab is `owner`'s. Each slab that empties leaves the pool,
+    /// and is passed to `retire`. The other blocks are moved to the front; returns how many they are.
     /// `describe` finds the descriptor for the address at which a slab starts.
     ///
     /// # Safety
@@ -136,12 +190,13 @@ impl SlabPool {
         owner: u16,
         blocks: &mut [Block],
         describe: impl Fn(usize) -> Option<Slab>,
-        mut retire: impl FnMut(Chunk),
+        mut retire: impl FnMut(&mut Self, Slab),
     ) -> usize {
         let geometry = *class.geometry();
         let (bytes, capacity) = (geometry.bytes as usize, usize::from(geometry.capacity));
-        let queue = self.queue(class);
-        let (mut next, mut remote, mut retired) = (0, 0, 0);
+        let (mut next, mut remote) = (0, 0);
+        // Counted beforehand, so that a slab that leaves can take its blocks off the counts.
+        self.count_free(class, blocks.len().cast_signed());
         while let Some(&block) = blocks.get(next) {
             let start = block.addr().get() & !(bytes - 1);
             let Some(slab) = describe(start).filter(|slab| slab.owner() == owner) else {
@@ -150,7 +205,7 @@ impl SlabPool {
                 continue;
             };
             // Neighbours tend to be freed together, so stay with the slab while they are.
-            let (run, first) = (next, start + usize::from(geometry.first));
+            let (from, first) = (next, start + geometry.first as usize);
             while let Some(address) = blocks.get(next).map(|block| block.addr().get())
                 && let Some(index) = geometry.index_past_first(address.wrapping_sub(first))
             {
@@ -159,29 +214,54 @@ impl SlabPool {
                 }
                 next += 1;
             }
-            if next == run {
+            if next == from {
                 Fault::InteriorPointer.stop(block.addr().get());
             }
-            let before = usize::from(slab.free.get());
-            let free = before + (next - run);
+            let free = usize::from(slab.free.get()) + (next - from);
             debug_assert!(free <= capacity);
             slab.free.set(free as u16);
-            if before == 0 {
-                queue.push(slab);
-            }
-            if free == capacity {
-                queue.remove(slab);
-                slab.owner.store(0, Relaxed);
-                retired += 1;
-                // SAFETY: the slab's chunk starts at the aligned address below its blocks.
-                retire(unsafe { Chunk::at(block.byte_sub(block.addr().get() - start)) });
+            if free as u16 >= geometry.changes_at[slab.state.get() as usize]
+                && self.requeue(class, slab, next - from)
+            {
+                retire(self, slab);
             }
         }
-        let (gained, lost) = (blocks.len() - remote, retired * capacity);
-        queue.blocks = queue.blocks + gained - lost;
-        let size = usize::from(geometry.block);
-        self.free_bytes = self.free_bytes + gained * size - lost * size;
-        self.slack_bytes -= retired * usize::from(geometry.first);
+        self.count_free(class, -remote.cast_signed());
         remote
+    }
+
+    /// Moves `slab`, which has just got `gained` blocks back, to where it now belongs. True if that is
+    /// out of the pool.
+    #[inline(never)]
+    fn requeue(&mut self, class: SizeClass, slab: Slab, gained: usize) -> bool {
+        let (free, geometry) = (slab.free.get(), class.geometry());
+        if slab.state.get() == State::Lent {
+            self.classes[class.slab_index()].blocks -= gained;
+        } else if free < geometry.sparse_from {
+            self.set_state(class, slab, State::Dense);
+        } else if free < geometry.capacity {
+            self.set_state(class, slab, State::Sparse);
+        } else {
+            self.remove(class, slab);
+            return true;
+        }
+        false
+    }
+
+    #[inline(always)]
+    fn count_free(&mut self, class: SizeClass, blocks: isize) {
+        let count = &mut self.classes[class.slab_index()].blocks;
+        *count = count.wrapping_add_signed(blocks);
+        let bytes = blocks * class.geometry().block as isize;
+        self.free_bytes = self.free_bytes.wrapping_add_signed(bytes);
+    }
+
+    /// Forgets `slab`, all of whose blocks are free and counted.
+    #[inline]
+    pub(super) fn remove(&mut self, class: SizeClass, slab: Slab) {
+        self.set_state(class, slab, State::Full);
+        self.count_free(class, -(slab.free.get() as isize));
+        self.slack_bytes -= class.geometry().first as usize;
+        slab.owner.store(0, Relaxed);
     }
 }

@@ -16,7 +16,14 @@ pub(crate) use core::sync::atomic;
 pub(crate) use self::lock::Lock;
 pub(crate) use self::slot::Slot;
 pub(crate) use self::turn::Turn;
+pub(crate) use crate::os::fence::heavy_fence;
 pub(crate) use crate::os::futex;
+
+/// A full fence as far as a thread that calls [`heavy_fence`] can tell, and no instruction.
+#[inline(always)]
+pub(crate) fn light_fence() {
+    atomic::compiler_fence(atomic::Ordering::SeqCst);
+}
 
 /// How often a thread looks at a busy lock before it sleeps: a few microseconds' worth.
 pub(crate) const SPINS: u32 = 200;

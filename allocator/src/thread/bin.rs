@@ -7,28 +7,34 @@
 //!
 //! *Credit* is how many pushes are left before the slow path; a pop earns none back. It never exceeds
 //! the room, so the one test that guards against overflow also brings a busy thread to the slow path
-//! now and then, where the heap runs its cache GC and decay.
+//! now and then, where the heap runs its cache GC and decay. To bring it there sooner, some of the
+//! credit can be *withheld*.
+//!
+//! Another thread can empty the bin while its own thread sleeps; see [`claim`](super::claim).
 
 use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};
 use core::slice;
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::sizing::Sizing;
 use crate::slab::Block;
+use crate::sync::{atomic, light_fence};
 
 type Slot = Option<Block>;
 
 /// The `end` of every bin that has no storage.
-static NOTHING: usize = 0;
+static NOTHING: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
 
-/// Only its thread changes a bin. `top` and `end` are atomic so that others may count its blocks.
+/// `top` and `end` are atomic so that other threads may count its blocks.
 #[repr(C, align(32))]
 pub(crate) struct CacheBin {
-    top: AtomicPtr<Slot>,
+    top: atomic::AtomicPtr<Slot>,
     credit: Cell<i32>,
     capacity: Cell<u16>,
+    withheld: Cell<u16>,
     end: AtomicPtr<Slot>,
     pub(crate) sizing: Sizing,
 }
@@ -36,9 +42,10 @@ pub(crate) struct CacheBin {
 impl CacheBin {
     pub(super) fn new() -> Self {
         Self {
-            top: AtomicPtr::new(nothing()),
+            top: atomic::AtomicPtr::new(nothing()),
             credit: Cell::new(0),
             capacity: Cell::new(0),
+            withheld: Cell::new(0),
             end: AtomicPtr::new(nothing()),
             sizing: Sizing::new(),
         }
@@ -47,12 +54,15 @@ impl CacheBin {
     #[inline(always)]
     pub(crate) fn pop(&self) -> Option<Block> {
         let top = self.top.load(Relaxed);
-        // SAFETY: `top` is at a block's slot, which has another after it, or at the closing null.
-        unsafe {
-            let block = top.read()?;
-            self.top.store(top.add(1), Relaxed);
-            Some(block)
+        // The top moves first. So a thread that is emptying the bin sees this pop, or this sees that.
+        self.top.store(top.wrapping_add(1), Relaxed);
+        light_fence();
+        // SAFETY: `top` is at a block's slot, or at the closing null.
+        let block = Block::new(unsafe { shared(top) }.load(Relaxed));
+        if block.is_none() {
+            self.top.store(top, Relaxed);
         }
+        block
     }
 
     /// Keeps `block`, unless credit has run out or it is the newest block here already, which the
@@ -64,9 +74,9 @@ impl CacheBin {
     #[must_use]
     pub(crate) unsafe fn push(&self, block: Block) -> bool {
         let top = self.top.load(Relaxed);
-        // SAFETY: as in `pop`; and where there is credit, there is room before `top`.
+        // SAFETY: `top` is at a slot; and where there is credit, there is room before it.
         unsafe {
-            if top.read() == Some(block) {
+            if holds(top, block) {
                 return false;
             }
             let credit = self.credit.get().wrapping_sub(1);
@@ -74,9 +84,9 @@ impl CacheBin {
             if credit < 0 {
                 return false;
             }
-            debug_assert!(self.length() < self.capacity());
+            debug_assert!(top > self.end.load(Relaxed).sub(self.capacity()));
             top.sub(1).write(Some(block));
-            self.top.store(top.sub(1), Relaxed);
+            self.top.store(top.sub(1), Release);
         }
         true
     }
@@ -84,8 +94,8 @@ impl CacheBin {
     /// True if `block` is the newest that the bin holds.
     #[inline(always)]
     pub(crate) fn has_on_top(&self, block: Block) -> bool {
-        // SAFETY: as in `pop`.
-        unsafe { self.top.load(Relaxed).read() == Some(block) }
+        // SAFETY: `top` is at a slot.
+        unsafe { holds(self.top.load(Relaxed), block) }
     }
 
     /// How many blocks it holds. From another thread, this is an estimate.
@@ -105,14 +115,32 @@ impl CacheBin {
     /// How many blocks were pushed since credit was renewed, if the bin is empty now as it was then.
     #[inline]
     pub(crate) fn spent_credit(&self) -> usize {
-        self.capacity()
-            .saturating_sub(self.credit.get().max(0) as usize)
+        self.capacity().saturating_sub(self.all_credit())
+    }
+
+    #[inline]
+    fn all_credit(&self) -> usize {
+        self.credit.get().max(0) as usize + usize::from(self.withheld.get())
     }
 
     /// Allows as many pushes as there is room for.
     #[inline]
     pub(crate) fn renew_credit(&self) {
         self.credit.set((self.capacity() - self.length()) as i32);
+        self.withheld.set(0);
+    }
+
+    /// Leaves the bin `most` of its credit, and withholds the rest.
+    #[inline]
+    pub(crate) fn limit_credit(&self, most: u16) {
+        let all = self.all_credit() as u16;
+        self.credit.set(all.min(most).into());
+        self.withheld.set(all.saturating_sub(most));
+    }
+
+    #[inline]
+    pub(crate) fn has_credit_withheld(&self) -> bool {
+        self.withheld.get() > 0
     }
 
     /// Adds `count` blocks, or as many as there is room for. The first is handed out first.
@@ -207,6 +235,94 @@ impl CacheBin {
         self.capacity.set(capacity as u16);
         self.renew_credit();
         NonNull::new(old.cast()).filter(|_| old_capacity > 0)
+    }
+
+    /// The first step of emptying another thread's bin: hides its newest block from a pop that may be
+    /// under way, by swapping it with the closing null.
+    ///
+    /// # Safety
+    /// The cache is claimed, so that its thread does one more push or pop at most.
+    pub(super) unsafe fn hide_top(&self) {
+        let (top, end) = (self.top.load(Acquire), self.end.load(Relaxed));
+        if top < end {
+            // SAFETY: both are slots of the storage, and no pop reads the last while there are blocks.
+            unsafe {
+                end.write(top.read());
+                shared(top).store(ptr::null_mut(), Relaxed);
+            }
+        }
+    }
+
+    /// The second step: passes the blocks to `flush`. If the newest may have been popped, or if the
+    /// step is not `fenced` from the first, this only undoes that. The bin then needs [`Self::repair`].
+    ///
+    /// # Safety
+    /// [`hide_top`](Self::hide_top) was the last call from this thread, and the claim still holds.
+    pub(super) unsafe fn steal(&self, fenced: bool, flush: impl FnOnce(&mut [Block])) {
+        let end = self.end.load(Relaxed);
+        // SAFETY: `end` has a block only after `hide_top`, which left a null at or after the top.
+        // The thread writes only before that null, and reads no further.
+        unsafe {
+            let Some(newest) = end.read() else {
+                return;
+            };
+            let count = (1..)
+                .take_while(|&back| end.sub(back).read().is_some())
+                .count()
+                + 1;
+            let hidden = end.sub(count);
+            match fenced && self.top.load(Acquire) <= hidden {
+                true => flush(slice::from_raw_parts_mut(hidden.add(1).cast(), count)),
+                false => shared(hidden).store(newest.as_ptr(), Relaxed),
+            }
+            end.write(None);
+        }
+    }
+
+    /// Closes the hole that [`steal`](Self::steal) has left under the top. For the bin's own thread.
+    pub(super) fn repair(&self) {
+        let (top, end) = (self.top.load(Relaxed), self.end.load(Relaxed));
+        // SAFETY: a null follows the blocks, at `end` or before it.
+        unsafe {
+            let count = (0..)
+                .take_while(|&index| top.add(index).read().is_some())
+                .count();
+            ptr::copy(top, end.sub(count), count);
+            self.top.store(end.sub(count), Relaxed);
+        }
+    }
+}
+
+/// # Safety
+/// `slot` is a slot of a bin's storage, or the closing null of a bin that has none.
+#[inline(always)]
+unsafe fn shared<'a>(slot: *mut Slot) -> &'a AtomicPtr<u8> {
+    // SAFETY: a slot is an aligned pointer.
+    unsafe { AtomicPtr::from_ptr(slot.cast()) }
+}
+
+/// # Safety
+/// As for [`shared`].
+#[inline(always)]
+unsafe fn holds(slot: *mut Slot, block: Block) -> bool {
+    // The compiler spends an extra instruction on each atomic load.
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: this is a relaxed load of the slot.
+    unsafe {
+        core::arch::asm!(
+            "cmp qword ptr [{slot}], {block}",
+            "je {equal}",
+            slot = in(reg) slot,
+            block = in(reg) block.addr().get(),
+            equal = label { return true },
+            options(readonly, nostack),
+        );
+        false
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    // SAFETY: it is a slot of a bin.
+    unsafe {
+        shared(slot).load(Relaxed) == block.as_ptr()
     }
 }
 

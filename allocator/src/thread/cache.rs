@@ -1,39 +1,48 @@
 //! A thread's cache: a cache bin for each size class.
 
 use core::cell::Cell;
-use core::mem::offset_of;
 use core::ptr::NonNull;
 
 use super::bin::CacheBin;
+use super::clock::Clock;
+use super::free_run::FreeRun;
 use super::gate::Gate;
 use super::keyed_tag::{KeyedTag, STRIDE, TINY_END};
 use crate::slab::SizeClass;
+use crate::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 static_assertions::const_assert_eq!(size_of::<CacheBin>(), STRIDE * 8);
 
 /// The blocks that one thread keeps at hand. Other threads touch only the gate, the registry's
-/// links and the lengths of the bins.
+/// fields and the lengths of the bins, unless they have [claimed](super::claim) it.
 #[repr(C, align(64))]
 pub(crate) struct Cache {
     pub(super) gate: Gate,
     pub(super) arena: Cell<u8>,
-    /// How many more visits to the slow path of `free` until it reads the clock.
-    pub(crate) until_clock: Cell<u8>,
-    /// What the gate opens with. This and the next two change only under the registry's lock, and
-    /// this only by the cache's own thread.
+    /// What the gate opens with. It changes only under the registry's lock, by the cache's own thread.
     pub(super) key: Cell<u16>,
-    pub(super) next: Cell<Option<NonNull<Cache>>>,
-    pub(super) thread: Cell<usize>,
+    /// In its low byte, how many calls on the slow path the thread is in; above, how many it has made.
+    pub(super) visits: AtomicU32,
     /// How many more bytes of medium blocks the bins may take in.
     pub(crate) medium_room: Cell<isize>,
-    /// The bytes of blocks that small bins have room for beyond their usual capacities.
-    pub(crate) extra_capacity: Cell<usize>,
-    /// When the next GC is due, in milliseconds.
-    pub(crate) next_gc: Cell<u64>,
     /// By class. The first is for size 0, and stays empty.
     pub(super) bins: [CacheBin; SizeClass::END],
     /// Tiny blocks of other arenas, on their way back.
     remote_bins: [CacheBin; TINY_END],
+    /// The bytes of blocks that small bins have room for beyond their usual capacities.
+    pub(crate) extra_capacity: Cell<usize>,
+    pub(crate) clock: Clock,
+    pub(crate) run: FreeRun,
+    pub(super) listing: Listing,
+}
+
+/// What the registry notes of a cache, under its lock.
+pub(super) struct Listing {
+    pub(super) next: Cell<Option<NonNull<Cache>>>,
+    pub(super) thread: Cell<usize>,
+    /// `visits` when another thread last looked.
+    pub(super) visits_seen: Cell<u32>,
+    pub(super) is_being_emptied: Cell<bool>,
 }
 
 impl Cache {
@@ -46,8 +55,10 @@ impl Cache {
         // SAFETY: zeros are valid for the fields that are not then written in full. Doing it in
         // place keeps kilobytes off a stack that may be small.
         unsafe {
-            cache.cast::<u8>().write_bytes(0, offset_of!(Self, bins));
+            cache.cast::<u8>().write_bytes(0, size_of::<Self>());
             (&raw mut (*cache).gate).write(Gate::closed());
+            (&raw mut (*cache).visits).write(AtomicU32::new(0));
+            (*cache).gate.is_claimed.store(false, Relaxed);
             (&raw mut (*cache).key).write(Cell::new(KeyedTag::key(0)));
             (0..SizeClass::END).for_each(|i| (&raw mut (*cache).bins[i]).write(CacheBin::new()));
             (0..TINY_END).for_each(|i| (&raw mut (*cache).remote_bins[i]).write(CacheBin::new()));
@@ -91,7 +102,7 @@ impl Cache {
     /// The bin for a block of `class`, whose slab has `tag`.
     #[inline(always)]
     pub(crate) fn bin_for_slab(&self, class: SizeClass, tag: u16) -> &CacheBin {
-        if KeyedTag(usize::from(tag | self.key.get())).is_own() {
+        if KeyedTag(usize::from(tag | self.key.get())).is_own() || !Self::is_tiny(class) {
             return self.bin(class);
         }
         self.remote_bin(class)

@@ -9,7 +9,7 @@ use core::ptr::NonNull;
 use super::keyed_tag::KeyedTag;
 use crate::slab::class::SMALL_LIMIT;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::atomic::{AtomicU32, AtomicUsize};
+use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use crate::sync::{const_fn, modelled_static};
 
 #[repr(C)]
@@ -18,6 +18,8 @@ pub(crate) struct Gate {
     pub(super) limit: AtomicUsize,
     /// See [`KeyedTag`].
     pub(super) key: AtomicU32,
+    /// Set while no bin may be used even past a closed gate: the cache is claimed, or there is none.
+    pub(super) is_claimed: AtomicBool,
 }
 
 modelled_static! {
@@ -31,6 +33,7 @@ impl Gate {
             Self {
                 limit: AtomicUsize::new(0),
                 key: AtomicU32::new(KeyedTag::CLOSED_KEY),
+                is_claimed: AtomicBool::new(true),
             }
         }
     }

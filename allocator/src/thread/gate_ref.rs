@@ -37,6 +37,14 @@ impl<'a> GateRef<'a> {
         (self.0 != Gate::of_no_cache()).then(|| unsafe { self.0.cast().as_ref() })
     }
 
+    /// The cache, whether or not its gate is open, unless it is claimed. Like an open gate, that
+    /// allows one push or pop on a bin.
+    #[inline(always)]
+    pub(crate) fn unclaimed(self) -> Option<Ref<'a, Cache>> {
+        // The gate of no cache counts as claimed.
+        (!self.gate().is_claimed.load(Relaxed)).then(|| Ref(self.0.as_ptr().cast(), PhantomData))
+    }
+
     /// The cache, if the gate is open.
     #[inline(always)]
     pub(crate) fn open(self) -> Option<&'a Cache> {
@@ -130,10 +138,10 @@ impl<'a> TagLookup<'a> {
             .then(|| unsafe { self.gate.bin_at(self.tag.0.wrapping_sub(KeyedTag::OWN)) })
     }
 
-    /// What a closed gate would have read had it been open, if the thread has a cache.
+    /// What a closed gate would have read had it been open, if the thread has a cache to use.
     #[inline(always)]
     pub(crate) fn as_if_open(self) -> Option<Self> {
-        let tag = KeyedTag(usize::from(self.bits() | self.cache()?.key.get()));
+        let tag = KeyedTag(usize::from(self.bits() | self.unclaimed()?.key.get()));
         Some(Self { tag, ..self })
     }
 
@@ -144,9 +152,9 @@ impl<'a> TagLookup<'a> {
         (self.tag.is_open()).then(|| Ref(self.gate.0.as_ptr().cast(), PhantomData))
     }
 
-    /// The cache, whether or not its gate was open.
+    /// See [`GateRef::unclaimed`].
     #[inline(always)]
-    pub(crate) fn cache(self) -> Option<&'a Cache> {
-        self.gate.cache()
+    pub(crate) fn unclaimed(self) -> Option<Ref<'a, Cache>> {
+        self.gate.unclaimed()
     }
 }

@@ -6,7 +6,10 @@
 
 mod bin;
 mod cache;
+mod claim;
+mod clock;
 mod current;
+mod free_run;
 mod gate;
 mod gate_ref;
 mod keyed_tag;

@@ -2,6 +2,7 @@
 
 use core::iter;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::cache::Cache;
 use super::keyed_tag::KeyedTag;
@@ -33,17 +34,23 @@ impl Registry {
     /// # Safety
     /// `cache` is not listed, and stays valid until it is removed.
     pub(crate) unsafe fn insert(&mut self, cache: &Cache, thread: usize) {
-        cache.thread.set(thread);
+        cache.listing.thread.set(thread);
         let head = &mut self.buckets[bucket(thread)];
-        cache.next.set(head.replace(NonNull::from(cache)));
+        cache.listing.next.set(head.replace(NonNull::from(cache)));
     }
 
     pub(crate) fn remove(&mut self, cache: &Cache) {
-        let (index, link) = (bucket(cache.thread.get()), Some(NonNull::from(cache)));
+        let (index, link) = (
+            bucket(cache.listing.thread.get()),
+            Some(NonNull::from(cache)),
+        );
         if self.buckets[index] == link {
-            self.buckets[index] = cache.next.get();
-        } else if let Some(before) = self.list(index).find(|other| other.next.get() == link) {
-            before.next.set(cache.next.get());
+            self.buckets[index] = cache.listing.next.get();
+        } else if let Some(before) = self
+            .list(index)
+            .find(|other| other.listing.next.get() == link)
+        {
+            before.listing.next.set(cache.listing.next.get());
         }
     }
 
@@ -51,7 +58,7 @@ impl Registry {
     /// thread which first allocated after the destructors of its keys had run.
     pub(crate) fn find(&self, thread: usize) -> Option<NonNull<Cache>> {
         let mut caches = self.list(bucket(thread));
-        (caches.find(|cache| cache.thread.get() == thread)).map(NonNull::from)
+        (caches.find(|cache| cache.listing.thread.get() == thread)).map(NonNull::from)
     }
 
     /// Forgets every cache but that of `thread`, in the child of a `fork`.
@@ -66,7 +73,11 @@ impl Registry {
 
     /// The class of each bin of each cache, and about how many blocks it holds.
     pub(crate) fn bin_lengths(&self) -> impl Iterator<Item = (SizeClass, usize)> {
-        let bins = self.caches().flat_map(Cache::bins);
+        // A claimed cache has been emptied, and its bins have yet to learn of that.
+        let unclaimed = self
+            .caches()
+            .filter(|cache| !cache.gate.is_claimed.load(Relaxed));
+        let bins = unclaimed.flat_map(Cache::bins);
         bins.map(|(class, bin)| (class, bin.length()))
     }
 
@@ -84,12 +95,13 @@ impl Registry {
         }
     }
 
-    fn update_gate(&self, cache: &Cache) {
+    pub(super) fn update_gate(&self, cache: &Cache) {
+        let is_open = !self.are_gates_closed && !cache.gate.is_claimed.load(Relaxed);
         // SAFETY: the gate heads a cache, whose key is always one of an arena.
-        unsafe { (cache.gate).set((!self.are_gates_closed).then_some(cache.key.get())) }
+        unsafe { (cache.gate).set(is_open.then_some(cache.key.get())) }
     }
 
-    fn caches(&self) -> impl Iterator<Item = &Cache> {
+    pub(super) fn caches(&self) -> impl Iterator<Item = &Cache> {
         (0..BUCKETS).flat_map(|index| self.list(index))
     }
 
@@ -97,7 +109,7 @@ impl Registry {
         // SAFETY: a cache stays valid while it is listed, and removing it needs `&mut self`.
         let follow = |link: Option<NonNull<Cache>>| link.map(|cache| unsafe { cache.as_ref() });
         let head = self.buckets.get(index).copied().flatten();
-        iter::successors(follow(head), move |cache| follow(cache.next.get()))
+        iter::successors(follow(head), move |cache| follow(cache.listing.next.get()))
     }
 }
 

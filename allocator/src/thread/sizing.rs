@@ -58,6 +58,7 @@ impl Sizing {
             ..=64 => 512,
             65..=128 => 256,
             129..=512 => 128,
+            size if class.index() >= SizeClass::MEDIUM_END => ((128 << 10) >> size.ilog2()).max(4),
             _ => 64,
         }
     }

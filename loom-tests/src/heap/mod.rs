@@ -29,6 +29,6 @@ mod init {
         if thread::with_cache(|cache| cache.is_none()) {
             super::tcache::lifetime::create().unwrap();
         }
-        thread::with_cache(work)
+        super::tcache::visit(work)
     }
 }

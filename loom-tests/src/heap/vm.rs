@@ -1,5 +1,7 @@
 //! The real page map, over system calls that send no event.
 
+#[path = "../../../allocator/src/heap/vm/density.rs"]
+pub(crate) mod density;
 #[path = "../../../allocator/src/heap/vm/page_map.rs"]
 pub(crate) mod page_map;
 
@@ -9,7 +11,7 @@ pub(crate) mod pages {
     use crate::heap::central::Arena;
     use crate::heap::central::prefault::UNIT;
     use crate::os::memory::{self, PageRange, page_size};
-    pub(crate) use crate::os::memory::{purge, remap};
+    pub(crate) use crate::os::memory::{populate, purge, remap, set_huge_pages};
 
     thread_local! {
         /// What this run of a model has mapped for arenas. All of loom's threads share it.
@@ -48,8 +50,8 @@ pub(crate) mod pages {
         true
     }
 
-    pub(crate) fn advise<T>(range: PageRange, advise: impl FnOnce(PageRange) -> T) -> T {
-        advise(range)
+    pub(crate) fn are_huge_pages_allowed() -> bool {
+        false
     }
 
     #[derive(Clone, Copy)]

@@ -16,6 +16,18 @@ pub(crate) use loom::sync::atomic;
 pub(crate) use self::lock::Lock;
 pub(crate) use self::slot::Slot;
 
+/// Loom has no fence that acts on other threads, so both sides get a full one.
+pub(crate) fn light_fence() {
+    atomic::fence(atomic::Ordering::SeqCst);
+    // Loom switches threads only at an atomic, and the slot that is read next is not one of its own.
+    atomic::AtomicBool::new(false).load(atomic::Ordering::Relaxed);
+}
+
+pub(crate) unsafe fn heavy_fence() -> bool {
+    light_fence();
+    true
+}
+
 /// The models' turns never meet a `fork`.
 pub(crate) struct Turn(loom::sync::Mutex<()>);
 

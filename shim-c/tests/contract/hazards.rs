@@ -85,6 +85,7 @@ fn thread_exits_after_dlclose() {
 cases!(|name| passes(with_mock_kernel(name)) =>
     calloc_zeroes_where_madvise_does_nothing, huge_pages_leave_a_small_program_small,
     a_child_gets_the_memory_that_was_being_purged, purged_pages_are_not_touched_again,
+    huge_pages_leave_barely_used_blocks_small,
 );
 
 #[test]
@@ -102,10 +103,10 @@ fn huge_pages(name: &str) -> Run {
 
 cases!(|name| passes(huge_pages(name)) =>
     large_blocks_are_offered_huge_pages, a_purge_withdraws_the_offer,
-    barely_used_large_blocks_stay_small,
+    barely_used_large_blocks_stay_small, sparse_blocks_get_no_offer_without_evidence,
+    a_wrong_guess_costs_no_more_than_the_credit, a_block_with_guard_pages_can_be_freed,
 );
 
-#[test]
-fn huge_pages_can_be_turned_off() {
-    passes(huge_pages("huge_pages_can_be_turned_off").env("TAPMALLOC_HUGE_PAGES", "off"));
-}
+cases!(|name| passes(huge_pages(name).env("TAPMALLOC_HUGE_PAGES", "off")) =>
+    huge_pages_can_be_turned_off, off_refuses_huge_pages_for_every_block,
+);

@@ -9,6 +9,7 @@ mod support;
 mod comparison;
 mod corners;
 mod failures;
+mod footprint;
 mod hazards;
 mod linking;
 mod misuse;

@@ -114,8 +114,8 @@ pub(crate) unsafe fn verify_free(block: Block, usable: usize) {
 /// # Safety
 /// `chunk` is an unused slab of this `geometry`, whose blocks are padded.
 pub(crate) unsafe fn stamp_slab(chunk: Chunk, geometry: &Geometry) {
-    let size = usize::from(geometry.block);
-    for offset in (usize::from(geometry.first)..geometry.bytes as usize).step_by(size) {
+    let size = geometry.block as usize;
+    for offset in (geometry.first as usize..geometry.bytes as usize).step_by(size) {
         // SAFETY: the block is within the slab.
         unsafe { stamp_free(chunk.start().add(offset), size) };
     }

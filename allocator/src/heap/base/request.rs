@@ -2,6 +2,7 @@
 
 use crate::chunk::HEADER;
 use crate::slab::SizeClass;
+use crate::slab::class::ALIGNED_FROM;
 
 /// Stands for the size of a block when the caller of `free` gave none.
 pub(crate) const UNSIZED: usize = usize::MAX;
@@ -25,13 +26,18 @@ impl Request {
         }
     }
 
-    /// The class that serves it. A small block is aligned as far as its size is.
+    /// The class that serves it. A block of a slab is aligned as far as its size is.
     #[inline(always)]
     pub(crate) fn class(self) -> Option<SizeClass> {
         if self.align <= HEADER {
             return SizeClass::of(self.size);
         }
-        SizeClass::small(self.size.max(1).checked_add(self.align - 1)? & !(self.align - 1))
+        let size = self.size.max(1).checked_add(self.align - 1)? & !(self.align - 1);
+        // A block of much less than its alignment leaves room for others in a chunk's place.
+        match self.align >= ALIGNED_FROM && self.size >= self.align / 2 {
+            true => SizeClass::aligned(size),
+            false => SizeClass::small(size),
+        }
     }
 }
 

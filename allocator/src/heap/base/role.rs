@@ -5,14 +5,24 @@
 use crate::chunk::ROLE_FREE;
 use crate::slab::SizeClass;
 
+pub(crate) const CACHED: u8 = 0x80;
 /// A block of the program's that has no class.
 pub(crate) const PLAIN: u8 = 0;
-pub(crate) const CACHED: u8 = 0x80;
+/// The same, while it has an offer of huge pages.
+pub(crate) const HUGE_PAGES: u8 = 0x7c;
+/// A slab, or a run of them.
 pub(crate) const SLAB: u8 = 0x7d;
 /// A thread's cache, an array of pointers for some cache, or free memory that is being purged.
 pub(crate) const INTERNAL: u8 = 0x7e;
 
-static_assertions::const_assert!(SizeClass::END <= SLAB as usize && ROLE_FREE & CACHED != 0);
+static_assertions::const_assert!(
+    SizeClass::MEDIUM_END <= HUGE_PAGES as usize && ROLE_FREE & CACHED != 0
+);
+
+#[inline(always)]
+pub(crate) fn is_plain(role: u8) -> bool {
+    role == PLAIN || role == HUGE_PAGES
+}
 
 #[inline(always)]
 pub(crate) fn live(class: SizeClass) -> u8 {

@@ -2,12 +2,13 @@
 //!
 //! ```text
 //!   0                                          not ours
-//!   | colour : 7 | 252 + class * 4      : 9 |  part of a slab
+//!   | colour : 7 | 252 + class * 4      : 9 |  part of a slab of a small class
+//!   | arena  : 7 | 2 + aligned class    : 9 |  part of a slab of an aligned class
 //!   | arena  : 7 | 1                    : 9 |  other chunks
 //!   | offset : 7 | 128 + more of offset : 9 |  a direct map's block starts 16 * offset bytes in
 //! ```
 //!
-//! The slab form is the one that a thread's gate decodes; see `thread::KeyedTag`.
+//! The first slab form is the one that a thread's gate decodes; see `thread::KeyedTag`.
 
 use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
@@ -19,6 +20,7 @@ use crate::thread::{KeyedTag, TagLookup};
 pub(crate) const MOST_ARENAS: usize = 128;
 
 const CHUNKS: u16 = 1;
+const ALIGNED: u16 = 2;
 const DIRECT: u16 = 128;
 /// The bits of a direct map's offset that are in the kind.
 const LOW_OFFSET: u16 = 7;
@@ -36,8 +38,11 @@ impl Tag {
 
     #[inline(always)]
     pub(crate) fn slab(arena: u8, class: SizeClass) -> Self {
-        debug_assert!(class.is_small());
-        Self(KeyedTag::of_slab(arena, class))
+        debug_assert!(!class.is_medium());
+        match class.index().checked_sub(SizeClass::MEDIUM_END) {
+            Some(nth) => Self(u16::from(arena) << KeyedTag::KIND_BITS | (ALIGNED + nth as u16)),
+            None => Self(KeyedTag::of_slab(arena, class)),
+        }
     }
 
     #[inline(always)]
@@ -96,6 +101,12 @@ impl Tag {
     /// The class of a slab's granule.
     #[inline(always)]
     pub(crate) fn class(self) -> Option<SizeClass> {
+        let aligned = || SizeClass::nth_aligned(self.kind().wrapping_sub(ALIGNED).into());
+        self.small_class().or_else(aligned)
+    }
+
+    #[inline(always)]
+    pub(crate) fn small_class(self) -> Option<SizeClass> {
         KeyedTag::class_of(self.0)
     }
 

@@ -20,6 +20,9 @@ use crate::slab::Block;
 /// An arena grows by half its size, within these bounds.
 const LEAST_STEP: usize = 1 << 20;
 const GREATEST_STEP: usize = 64 << 20;
+/// The gaps in runs of slabs are freed, before the arena grows, for chunks up to this size. For
+/// larger ones, which few gaps would serve, only if it cannot grow.
+const GAPS_SERVE: usize = 128 << 10;
 /// How many other arenas are asked for resident memory, and the bytes that each keeps.
 const NEIGHBOURS: usize = 8;
 pub(crate) const NEIGHBOUR_KEEPS: usize = 512 << 10;
@@ -32,23 +35,19 @@ pub(crate) fn with_growth<T>(
     layout: impl Fn() -> ChunkLayout,
     mut take: impl FnMut(&mut ArenaState) -> Option<T>,
 ) -> Option<T> {
-    let gauges = &arena.gauges;
     loop {
         let mut state = arena.state.try_lock().unwrap_or_else(|| {
-            gauges.was_contended.store(true, Relaxed);
+            arena.gauges.was_contended.store(true, Relaxed);
             arena.state.lock()
         });
         let Some(taken) = take(&mut state) else {
-            drop(state);
-            grow(arena, layout())?;
+            if layout().worst_case() > GAPS_SERVE || !state.free_gaps() {
+                drop(state);
+                grow(arena, layout()).or_else(|| arena.state.lock().free_gaps().then_some(()))?;
+            }
             continue;
         };
-        let count = &gauges.allocations;
-        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
-        arena.update_gauges(&state);
-        if state.prefault.is_due(&state.chunks) {
-            gauges.has_grown.store(true, Relaxed);
-        }
+        arena.note_allocation(&state);
         return Some(taken);
     }
 }
@@ -71,7 +70,9 @@ pub(crate) fn chunk(
 #[inline(never)]
 fn fresh_chunk(arena: &Arena, layout: ChunkLayout, role: u8) -> Option<Allocation> {
     let fresh = |state: &mut ArenaState| {
-        state.prefault.note_chunk(layout.worst_case());
+        state
+            .prefault
+            .note_blocks(layout.worst_case(), layout.size());
         state.chunks.allocate(layout, role)
     };
     borrow_chunk(arena, layout, role).or_else(|| with_growth(arena, || layout, fresh))
@@ -121,6 +122,10 @@ pub(crate) fn grow(arena: &Arena, layout: ChunkLayout) -> Option<()> {
     let boundary = if mapped == 0 { UNIT } else { HUGE_PAGE };
     let wanted = (hint + step).next_multiple_of(boundary) - hint;
     let range = map_segment(hint, wanted).or_else(|| map_segment(hint, needed))?;
+    // Where the system's mode is `always`, one touched byte would otherwise cost a huge page.
+    if mapped + range.length >= HUGE_PAGE && pages::are_huge_pages_allowed() {
+        pages::set_huge_pages(range, false);
+    }
     // SAFETY: the range is freshly mapped, and a layout and the pad together fit a chunk.
     unsafe { add_segment(arena, range) };
     pages::announce_mapped(range);

@@ -31,6 +31,8 @@ pub(crate) struct Gauges {
     pub(crate) allocations_seen: AtomicUsize,
     /// When such a look last found it changed, in milliseconds.
     pub(crate) busy_at: AtomicU64,
+    /// The penalty on runs of frees that its last thread left at exit; see `FreeRun`.
+    pub(crate) run_penalty: AtomicUsize,
     /// Notes for the layers above, which clear them: an allocation had to wait for the lock, and
     /// the arena has been taking fresh pages.
     pub(crate) was_contended: AtomicBool,
@@ -81,7 +83,18 @@ impl Arena {
         let gauges = &self.gauges;
         gauges.spare.store(state.spare(), Relaxed);
         gauges.dirty.store(state.chunks.totals().dirty, Relaxed);
-        gauges.occupied.store(state.chunks.occupied(), Relaxed);
+        gauges.occupied.store(state.occupied(), Relaxed);
+    }
+
+    /// Notes that memory was allocated from `state`, which is this arena's.
+    #[inline(always)]
+    pub(crate) fn note_allocation(&self, state: &ArenaState) {
+        let count = &self.gauges.allocations;
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+        self.update_gauges(state);
+        if state.prefault.is_due(&state.chunks) {
+            self.gauges.has_grown.store(true, Relaxed);
+        }
     }
 
     /// Runs `free`, which frees to the arena, under the lock, and notes if a purge is then due.
@@ -90,7 +103,8 @@ impl Arena {
         let mut state = self.state.lock();
         let result = free(&mut state);
         self.update_gauges(&state);
-        state.retention.note_freed(&state.chunks);
+        let state = &mut *state;
+        state.retention.note_freed(&state.chunks, &state.slabs);
         result
     }
 }

@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::ptr;
 
 use super::arena::Arena;
-use super::table;
+use super::{huge_pages, table};
 use crate::chunk::Chunk;
 use crate::fault::Fault;
 use crate::heap::vm::page_map;
@@ -20,7 +20,7 @@ pub(crate) unsafe fn blocks(class: SizeClass, mut blocks: &mut [Block], sender: 
     while let Some(&first) = blocks.first() {
         let arena = table::owner(first);
         // A cache bin may hold blocks that another class lent it.
-        let actual = page_map::tag(first.addr().get()).class();
+        let actual = page_map::tag(first.addr().get()).small_class();
         let actual = actual.filter(|actual| actual.stands_in_for(class));
         let transfers = sender.is_some_and(|own| !ptr::eq(own, arena)) && arena.threads() > 0;
         // SAFETY: the blocks are free ones of their class, and each goes to one place.
@@ -43,7 +43,10 @@ pub(crate) unsafe fn blocks(class: SizeClass, mut blocks: &mut [Block], sender: 
 #[inline]
 pub(crate) unsafe fn chunk(chunk: Chunk) {
     // SAFETY: the chunk is this arena's, and is given up.
-    table::owner(chunk.block()).free_with(|state| unsafe { state.chunks.free(chunk) });
+    unsafe {
+        huge_pages::before_change(chunk);
+        table::owner(chunk.block()).free_with(|state| state.chunks.free(chunk));
+    }
 }
 
 /// # Safety

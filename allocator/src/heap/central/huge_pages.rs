@@ -1,65 +1,118 @@
 //! Offering huge pages to large blocks, which then take one fault for each 2 MiB that is touched.
 //!
-//! An offer makes nothing resident. The pages at a block's two ends stay small, since a header
-//! lies in them, so a buffer or a stack of which little is used stays cheap. Zeroed blocks and
-//! very large ones get no offer: they are how programs ask for sparse tables.
+//! A block that is touched here and there would pay 2 MiB a place, so an offer needs evidence: the
+//! program has just freed or resized a large block that it had written all over. That earns *credit*
+//! for the next blocks, which bounds what a wrong guess can cost. Zeroed blocks get no offer, since they
+//! are how programs ask for sparse tables. An offer ends with its block.
 
-use core::ops::RangeInclusive;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::arena::Arena;
-use super::prefault::{HUGE_PAGE, is_allowed, set_huge_pages};
-use super::table;
-use crate::chunk::Span;
+use super::prefault::HUGE_PAGE;
+use crate::chunk::{Chunk, Span};
+use crate::heap::base::role;
+use crate::heap::vm::{density, pages};
 use crate::os::memory::PageRange;
-use crate::slab::Block;
+use crate::os::process::coarse_milliseconds;
 
-const OFFERED: RangeInclusive<usize> = 4 << 20..=256 << 20;
-/// An offer can cost two mappings in the kernel's count, until it is withdrawn.
+/// Smaller blocks hold too few whole huge pages.
+pub(crate) const LEAST: usize = 4 << 20;
+/// Credit is at most this, or twice the block that earned it, and lasts this many milliseconds.
+const MOST_CREDIT: usize = 64 << 20;
+const CREDIT_LASTS: u64 = 1500;
+/// An offer to a chunk costs two mappings in the kernel's count.
 const MOST_OFFERS: usize = 256;
 
-/// Offers them to a direct map whose header is written. It must stay one mapping, for `mremap`.
-pub(crate) fn offer_to_map(range: PageRange) {
-    if OFFERED.contains(&range.length) && is_allowed() {
-        set_huge_pages(range, true);
+static CREDIT: AtomicUsize = AtomicUsize::new(0);
+static EARNED_AT: AtomicU64 = AtomicU64::new(0);
+static OFFERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Learns from the pages of a block that is about to be freed or resized.
+///
+/// # Safety
+/// As for [`density::is_dense`].
+pub(crate) unsafe fn learn_from(range: PageRange, may_be_protected: bool) {
+    if range.length >= LEAST / 2 && pages::are_huge_pages_allowed() {
+        // SAFETY: the range is the caller's, and readable unless it may be protected.
+        let is_dense = unsafe { density::is_dense(range, may_be_protected) };
+        let most = usize::from(is_dense) * MOST_CREDIT.max(2 * range.length);
+        CREDIT.store((credit() + 4 * range.length).min(most), Relaxed);
+        EARNED_AT.store(coarse_milliseconds(), Relaxed);
     }
 }
 
-/// Offers them to the `size` bytes of `block`, a chunk's, unless nearly all of those are `used`.
+fn credit() -> usize {
+    let is_fresh = coarse_milliseconds() < EARNED_AT.load(Relaxed) + CREDIT_LASTS;
+    usize::from(is_fresh) * CREDIT.load(Relaxed)
+}
+
+/// Takes credit for `bytes` of untouched memory, if there is as much.
+fn spend(bytes: usize) -> bool {
+    let left = |credit: usize| credit.checked_sub(bytes);
+    credit() >= bytes && CREDIT.fetch_update(Relaxed, Relaxed, left).is_ok()
+}
+
+/// Offers them to a direct map that has `untouched` bytes. It must stay one mapping, for `mremap`.
+/// `had_offer` says whether it had one before it grew. Returns whether it has one now.
+pub(crate) fn offer_to_map(range: PageRange, untouched: usize, had_offer: bool) -> bool {
+    let is_wanted = range.length >= LEAST && spend(untouched);
+    if is_wanted != had_offer {
+        pages::set_huge_pages(range, is_wanted);
+    }
+    is_wanted
+}
+
+/// The whole huge pages of a chunk. Those at its ends stay small, since its neighbours share them.
+fn inner(chunk: Chunk) -> Span {
+    let end = (chunk.address() + chunk.size()) & !(HUGE_PAGE - 1);
+    Span::new(chunk.block().addr().get().next_multiple_of(HUGE_PAGE), end)
+}
+
+/// Offers them to a chunk, unless nearly all of it is `touched` already.
+///
+/// # Safety
+/// The caller has `chunk`, which has no offer.
 #[inline]
-pub(crate) fn offer_to_chunk(block: Block, size: usize, used: Span) {
-    if OFFERED.contains(&size) && is_allowed() {
-        let start = block.addr().get();
-        let end = (start + size) & !(HUGE_PAGE - 1);
-        let inner = Span::new(start.next_multiple_of(HUGE_PAGE), end);
-        if inner.length() - used.clip(inner).length() >= HUGE_PAGE {
-            offer(table::owner(block), inner);
+pub(crate) unsafe fn offer_to_chunk(chunk: Chunk, touched: Span) {
+    if chunk.size() < LEAST || OFFERS.load(Relaxed) >= MOST_OFFERS {
+        return;
+    }
+    let untouched = inner(chunk).length() - touched.clip(inner(chunk)).length();
+    if let Some(range) = chunk
+        .pages_in(inner(chunk))
+        .filter(|_| untouched >= HUGE_PAGE && spend(untouched))
+    {
+        debug_assert!(chunk.role() == role::PLAIN);
+        OFFERS.fetch_add(1, Relaxed);
+        pages::set_huge_pages(range, true);
+        // SAFETY: the chunk is the caller's, and now has an offer.
+        unsafe { chunk.set_role(role::HUGE_PAGES) };
+    }
+}
+
+/// Learns from a chunk that is about to be freed or resized, and ends its offer. Otherwise the kernel
+/// would give huge pages to the next blocks there, and fill the holes that a purge leaves.
+///
+/// # Safety
+/// The caller has `chunk`.
+#[inline]
+pub(crate) unsafe fn before_change(chunk: Chunk) {
+    if chunk.size() < LEAST / 2 {
+        return;
+    }
+    // SAFETY: the chunk is the caller's, and an arena's memory is never protected when it is freed.
+    unsafe {
+        let block = Span::new(chunk.block().addr().get(), chunk.address() + chunk.size());
+        chunk
+            .pages_in(block)
+            .into_iter()
+            .for_each(|range| learn_from(range, false));
+        if chunk.role() == role::HUGE_PAGES {
+            chunk
+                .pages_in(inner(chunk))
+                .map(|range| pages::set_huge_pages(range, false));
+            OFFERS.fetch_sub(1, Relaxed);
+            chunk.set_role(role::PLAIN);
         }
     }
-}
-
-#[cold]
-fn offer(arena: &Arena, span: Span) {
-    let holds = |main: &PageRange| main.address() <= span.start && span.end <= main.end();
-    let Some(main) = main_segment(arena).filter(holds) else {
-        return;
-    };
-    if arena.state.lock().huge_page_offers >= MOST_OFFERS {
-        withdraw(arena);
-    }
-    let range = main.split_at(span.end - main.address()).0;
-    set_huge_pages(range.split_at(span.start - main.address()).1, true);
-    // Counted last, so that a withdrawal on another thread cannot leave it standing uncounted.
-    arena.state.lock().huge_page_offers += 1;
-}
-
-/// Ends the offers in an arena. Otherwise the kernel would fill the holes that a purge leaves.
-pub(crate) fn withdraw(arena: &Arena) {
-    let offers = core::mem::take(&mut arena.state.lock().huge_page_offers);
-    if let Some(main) = main_segment(arena).filter(|_| offers > 0) {
-        set_huge_pages(main, false);
-    }
-}
-
-fn main_segment(arena: &Arena) -> Option<PageRange> {
-    arena.state.lock().chunks.segments().next()
 }

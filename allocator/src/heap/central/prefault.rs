@@ -6,14 +6,14 @@
 //! of the arena, which bounds the cost in RSS.
 //!
 //! Huge pages are asked for only for the moment of that call. Otherwise the kernel would later
-//! fill the holes that the heap has purged.
+//! fill the holes that the heap has purged. Where it has no such call, the advice stays until a purge.
 
+use core::mem;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::chunk::ChunkPool;
-use crate::config::Key;
 use crate::heap::vm::pages;
-use crate::os::memory::{self, PageRange};
+use crate::os::memory::PageRange;
 
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Segments start and end on multiples of this, which every slab and page divides.
@@ -21,8 +21,8 @@ pub(crate) const UNIT: usize = 64 << 10;
 
 /// An arena's growth is looked at each time it has used this many fresh bytes.
 const EVERY: usize = 128 << 10;
-/// Larger chunks may have pages that are never touched.
-const DENSE_CHUNK: usize = (8 << 10) + 16;
+/// Larger blocks may have pages that are never touched.
+const DENSE_BLOCK: usize = (8 << 10) + 16;
 /// An arena that has this much in use prefaults, and with this much, by huge pages.
 const PREFAULT_FROM: usize = 512 << 10;
 const HUGE_FROM: usize = 24 << 20;
@@ -39,43 +39,55 @@ pub(crate) struct Prefault {
     sparse: usize,
     /// Pages below this address have been faulted in.
     ready: usize,
+    /// Whether advice for huge pages has been left standing.
+    is_advised: bool,
 }
 
 /// Pages to fault in.
 pub(crate) struct Plan {
     range: PageRange,
-    /// The main segment up to the end of `range`, if a huge page is wanted.
-    huge_within: Option<PageRange>,
+    is_huge: bool,
+    /// False where the kernel refuses: the range then only gets the advice.
+    populates: bool,
 }
 
 impl Prefault {
+    /// Notes that `bytes` are being handed out, in blocks of `size`.
     #[inline]
-    pub(super) fn note_slab(&mut self, bytes: usize) {
-        self.dense = self.dense.wrapping_add(bytes);
-    }
-
-    #[inline]
-    pub(crate) fn note_chunk(&mut self, bytes: usize) {
-        match bytes {
-            ..=DENSE_CHUNK => self.dense = self.dense.wrapping_add(bytes),
+    pub(crate) fn note_blocks(&mut self, size: usize, bytes: usize) {
+        match size {
+            ..=DENSE_BLOCK => self.dense = self.dense.wrapping_add(bytes),
             _ => self.sparse = self.sparse.wrapping_add(bytes),
         }
     }
 
-    pub(crate) fn note_purge(&mut self) {
-        self.ready = 0;
+    /// Notes that a purge begins, for which the pages that were faulted in ahead count as dirty.
+    /// Returns how many bytes those are, and whether advice for huge pages must be withdrawn first.
+    pub(crate) fn begin_purge(&mut self, chunks: &mut ChunkPool) -> (usize, bool) {
+        (
+            chunks.mark_top_dirty(mem::take(&mut self.ready)),
+            mem::take(&mut self.is_advised),
+        )
+    }
+
+    /// The fresh bytes handed out since the last [`plan`](Self::plan).
+    #[inline]
+    pub(crate) fn growth(&self, chunks: &ChunkPool) -> usize {
+        chunks.totals().fresh - self.fresh_before
     }
 
     #[inline]
     pub(super) fn is_due(&self, chunks: &ChunkPool) -> bool {
-        chunks.totals().fresh - self.fresh_before >= EVERY
+        self.growth(chunks) >= EVERY
     }
 
     /// Says which pages to fault in now.
     pub(crate) fn plan(&mut self, chunks: &ChunkPool) -> Option<Plan> {
         let (is_dense, occupied) = (self.sparse <= self.dense, chunks.occupied());
         (self.fresh_before, self.dense, self.sparse) = (chunks.totals().fresh, 0, 0);
-        if !is_allowed() || REFUSED.load(Relaxed) || !is_dense || occupied < PREFAULT_FROM {
+        let (is_huge, populates) = (occupied >= HUGE_FROM, !REFUSED.load(Relaxed));
+        let is_possible = pages::are_huge_pages_allowed() && (is_huge || populates);
+        if !is_possible || !is_dense || occupied < PREFAULT_FROM {
             return None;
         }
         let (main, top) = (chunks.segments().next()?, chunks.top_span());
@@ -86,39 +98,33 @@ impl Prefault {
             return None;
         }
         let reach = (occupied / 16).clamp(2 * EVERY, HUGE_PAGE / 2);
-        let huge = occupied >= HUGE_FROM;
-        let end = match huge {
+        let end = match is_huge {
             true => (start + 1).next_multiple_of(HUGE_PAGE),
             false => (start + reach).next_multiple_of(UNIT),
         };
         let within = main.split_at(end - main.address()).0;
         let range = within.split_at(start - main.address()).1;
         self.ready = self.ready.max(range.end());
-        let huge_within = huge.then_some(within);
-        (range.length > 0).then_some(Plan { range, huge_within })
+        self.is_advised |= !populates;
+        (range.length > 0).then_some(Plan {
+            range,
+            is_huge,
+            populates,
+        })
     }
 }
 
 impl Plan {
     /// Faults the pages in. They stay zero, and other threads may use or unmap them meanwhile.
     pub(crate) fn run(self) {
-        let huge = (self.huge_within).filter(|_| set_huge_pages(self.range, true));
-        let result = pages::advise(self.range, memory::populate);
-        if let Err(libc::EINVAL | libc::EPERM | libc::ENOSYS) = result {
-            REFUSED.store(true, Relaxed);
-        }
-        if let Some(within) = huge {
-            // The whole segment at once, so that it stays one mapping in the kernel's count.
-            set_huge_pages(within, false);
+        let is_advised = self.is_huge && pages::set_huge_pages(self.range, true);
+        if self.populates {
+            if let Err(libc::EINVAL | libc::EPERM | libc::ENOSYS) = pages::populate(self.range) {
+                REFUSED.store(true, Relaxed);
+            }
+            if is_advised {
+                pages::set_huge_pages(self.range, false);
+            }
         }
     }
-}
-
-/// Whether `TAPMALLOC_HUGE_PAGES` allows huge pages and prefaulting.
-pub(super) fn is_allowed() -> bool {
-    Key::HugePages.get() != Some(0)
-}
-
-pub(super) fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
-    pages::advise(range, |range| memory::set_huge_pages(range, wanted))
 }

@@ -6,20 +6,21 @@ use core::mem::{self, MaybeUninit};
 
 use super::loans::Loans;
 use super::prefault::Prefault;
-use super::retention::Retention;
+use super::retention::{self, Retention};
 use super::transfer::TransferCache;
-use crate::chunk::{Chunk, ChunkLayout, ChunkPool};
+use crate::chunk::{Chunk, ChunkLayout, ChunkPool, Span};
 use crate::heap::base::tag::slab_owner;
 use crate::heap::base::{Mode, Tag, canary, role};
 use crate::heap::vm::page_map;
-use crate::slab::{Block, SizeClass, SlabPool};
+use crate::slab::run::WINDOW;
+use crate::slab::{Block, SizeClass, Slab, SlabPool};
 
 /// The most bytes that wait in the transfer caches of one arena.
 const MOST_IN_TRANSFER: usize = 1 << 20;
 /// Classes lend to each other once this much, plus a quarter of the arena, is free in slabs.
 const FRAGMENTED_FROM: usize = 1 << 20;
-/// After this many bytes have been lent, the next class in need gets a slab.
-const LENT_PER_SLAB: usize = 512 << 10;
+/// After this many bytes have been lent, the next class in need gets a slab of its own.
+const LENT_PER_SLAB: usize = 16 << 20;
 
 /// Zero bytes are the empty state of arena 0.
 #[repr(C)]
@@ -31,8 +32,10 @@ pub(crate) struct ArenaState {
     pub(crate) internal: usize,
     /// The bytes lent between classes since one last got a slab instead.
     lent: usize,
-    /// How many of its blocks have been offered huge pages since those offers were last withdrawn.
-    pub(super) huge_page_offers: usize,
+    /// [`Gauges::allocations`](super::arena::Gauges) at the last round of decay.
+    pub(crate) allocations_at_decay: usize,
+    /// Where the search for gaps to free goes on.
+    gap_cursor: usize,
     pub(crate) loans: Loans,
     pub(crate) retention: Retention,
     pub(crate) prefault: Prefault,
@@ -50,12 +53,31 @@ impl ArenaState {
     /// The resident bytes that could be handed out.
     #[inline]
     pub(crate) fn spare(&self) -> usize {
-        self.chunks.totals().dirty + self.slabs.free_bytes() + self.in_transfer
+        self.chunks.totals().dirty + self.slabs.resident_free_bytes() + self.in_transfer
     }
 
-    /// Finds a class whose slabs have blocks that serve the small `class`. That is the class itself,
-    /// with a new slab if need be, unless a few survivors pin many slabs of a somewhat larger one.
-    /// A new slab takes fresh pages only if `may_fault`.
+    /// See [`retention::occupied`].
+    #[inline]
+    pub(crate) fn occupied(&self) -> usize {
+        retention::occupied(&self.chunks, &self.slabs)
+    }
+
+    /// See [`Retention::settle`].
+    pub(crate) fn settle(&mut self) -> (usize, usize) {
+        self.retention.settle(&self.chunks, &self.slabs)
+    }
+
+    /// The bytes in blocks that the program or a thread's cache has.
+    pub(crate) fn in_use(&self) -> usize {
+        let unused = self.slabs.free_bytes() + self.slabs.slack_bytes() + self.in_transfer;
+        self.chunks
+            .occupied()
+            .saturating_sub(unused + self.internal)
+    }
+
+    /// Finds a class whose slabs have blocks that serve `class`. That is the class itself, with a new
+    /// slab if need be, unless a few survivors pin many slabs. A new slab takes fresh pages only if
+    /// `may_fault`.
     #[inline]
     pub(crate) fn supplier(
         &mut self,
@@ -66,36 +88,42 @@ impl ArenaState {
         if self.slabs.available(class) > 0 {
             return Some(class);
         }
-        let is_fragmented = self.slabs.free_bytes() > FRAGMENTED_FROM + self.chunks.occupied() / 4;
-        (is_fragmented.then(|| self.lender(class, count)).flatten())
-            .or_else(|| self.add_slab(class, may_fault).map(|()| class))
+        let is_fragmented =
+            self.slabs.resident_free_bytes() > FRAGMENTED_FROM + self.occupied() / 4;
+        // Canaries are placed by the class that was asked for, so checking rules lending out.
+        match is_fragmented && class.is_small() && !Mode::CHECK.is_on() {
+            true => self.lender(class, count, may_fault),
+            false => self.add_slab(class, may_fault),
+        }
     }
 
+    /// Lets the free blocks of a class up to twice as large serve `class`. If there are none, the new
+    /// slab is of one of two classes in each doubling, so that many others can use what it has left.
     #[cold]
-    fn lender(&mut self, class: SizeClass, count: usize) -> Option<SizeClass> {
-        // Canaries are placed by the class that was asked for.
-        if Mode::CHECK.is_on() {
-            return None;
-        }
+    fn lender(&mut self, class: SizeClass, count: usize, may_fault: bool) -> Option<SizeClass> {
         // A borrowed block is freed to its own class's bin, so a busy class needs some of its own.
         if self.lent >= LENT_PER_SLAB {
-            self.lent = 0;
-            return None;
+            return self.add_slab(class, may_fault).inspect(|_| self.lent = 0);
         }
-        let can_lend = |other: &SizeClass| {
-            self.slabs.available(*other) >= count * 2 && other.stands_in_for(class)
-        };
-        let larger = (class.index() + 1..=class.index() * 2).map_while(SizeClass::from_index);
-        let lender = larger.take_while(|other| other.is_small()).find(can_lend)?;
+        let can_lend = |other: &SizeClass| self.slabs.available(*other) >= count;
+        let lender = class.stand_ins().find(can_lend).or_else(|| {
+            let step = 1 << class.index().ilog2().saturating_sub(1);
+            let shared = SizeClass::from_index(class.index().next_multiple_of(step))?;
+            debug_assert!(shared.stands_in_for(class));
+            match self.slabs.available(shared) {
+                0 => self.add_slab(shared, may_fault),
+                _ => Some(shared),
+            }
+        })?;
         self.lent += count * class.size();
         Some(lender)
     }
 
     #[inline(never)]
-    fn add_slab(&mut self, class: SizeClass, may_fault: bool) -> Option<()> {
+    fn add_slab(&mut self, class: SizeClass, may_fault: bool) -> Option<SizeClass> {
         let (geometry, tile) = (class.geometry(), class.geometry().tile());
         let allocation = if may_fault {
-            self.prefault.note_slab(tile.size());
+            self.prefault.note_blocks(class.size(), tile.size());
             self.chunks.allocate(tile, role::SLAB)
         } else {
             self.chunks.allocate_resident(tile, role::SLAB)
@@ -110,7 +138,7 @@ impl ArenaState {
                 canary::stamp_slab(chunk, geometry);
             }
         }
-        Some(())
+        Some(class)
     }
 
     /// Frees those of `blocks` that are this arena's. The others are moved to the front; returns
@@ -121,9 +149,10 @@ impl ArenaState {
     #[inline]
     pub(super) unsafe fn free_own(&mut self, class: SizeClass, blocks: &mut [Block]) -> usize {
         let (chunks, tag) = (&mut self.chunks, Tag::chunks(self.index));
-        if class.is_small() {
-            // SAFETY: the slab was one of this arena's chunks, and none of its blocks is out.
-            let retire = |chunk: Chunk| unsafe { free_slab(chunks, chunk, class, tag) };
+        if !class.is_medium() {
+            // SAFETY: the slab was one of this arena's, and none of its blocks is out.
+            let retire =
+                |slabs: &mut _, slab| unsafe { free_slab(slabs, chunks, slab, class, tag) };
             let owner = slab_owner(self.index, class);
             // SAFETY: the blocks are free ones of the class, and the caller forgets those taken.
             return unsafe { (self.slabs).give(class, owner, blocks, page_map::describe, retire) };
@@ -139,6 +168,45 @@ impl ArenaState {
             }
         }
         remote
+    }
+
+    /// Takes back a run of slabs that was lent out to be purged.
+    ///
+    /// # Safety
+    /// `run` was lent by this arena, and nothing purges it any more.
+    pub(crate) unsafe fn restore_run(&mut self, run: Chunk) {
+        let (chunks, tag) = (&mut self.chunks, Tag::chunks(self.index));
+        // SAFETY: the run is this arena's, and so is each slab of it that has emptied.
+        unsafe {
+            let retire = |slabs: &mut _, slab, class| free_slab(slabs, chunks, slab, class, tag);
+            self.slabs.restore_run(run, page_map::describe, retire);
+        }
+    }
+
+    /// Frees the gaps in some runs of slabs, so that the arena need not grow. False if it finds none.
+    #[cold]
+    pub(super) fn free_gaps(&mut self) -> bool {
+        let before = self.slabs.gap_bytes();
+        let windows = self.chunks.totals().mapped / WINDOW + 2 * self.chunks.segments().count();
+        for _ in (0..windows).filter(|_| before > 0) {
+            let later = self
+                .chunks
+                .segments()
+                .filter(|range| range.end() > self.gap_cursor);
+            let Some(segment) = later.min_by_key(|range| range.address()) else {
+                self.gap_cursor = 0;
+                continue;
+            };
+            let start = segment.address().max(self.gap_cursor);
+            self.gap_cursor = (start + 1).next_multiple_of(WINDOW).min(segment.end());
+            let span = Span::new(start, self.gap_cursor);
+            // SAFETY: the span is whole granules of this arena, whose slabs the page map describes.
+            unsafe { (self.slabs).free_gaps(&mut self.chunks, page_map::describe, span) };
+            if self.slabs.gap_bytes() < before {
+                return true;
+            }
+        }
+        false
     }
 
     /// The blocks in the transfer cache for `class`.
@@ -216,13 +284,18 @@ impl ArenaState {
 /// Gives an empty slab `tag`, and frees it. Out of line, to keep the loop over blocks tight.
 ///
 /// # Safety
-/// `chunk` is a slab of `class` from `chunks`, whose tag is `tag`, and none of its blocks is out.
+/// `slab` was of `class` and has left `slabs`, whose memory is from `chunks`, whose tag is `tag`.
 #[inline(never)]
-unsafe fn free_slab(chunks: &mut ChunkPool, chunk: Chunk, class: SizeClass, tag: Tag) {
-    debug_assert!(chunk.role() == role::SLAB);
-    // SAFETY: the slab is the caller's, and becomes an ordinary free chunk.
+unsafe fn free_slab(
+    slabs: &mut SlabPool,
+    chunks: &mut ChunkPool,
+    slab: Slab,
+    class: SizeClass,
+    tag: Tag,
+) {
+    // SAFETY: the slab is the caller's, and becomes part of an ordinary free chunk.
     unsafe {
-        page_map::set(chunk.address(), class.geometry().bytes as usize, tag);
-        chunks.free(chunk);
+        page_map::set(slab.start().addr(), class.geometry().bytes as usize, tag);
+        slabs.free_slab(chunks, page_map::describe, slab, class);
     }
 }

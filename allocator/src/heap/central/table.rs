@@ -43,6 +43,11 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Arena> + Clone {
     (0..MOST_ARENAS as u8).map_while(get)
 }
 
+/// About how many bytes all arenas together have in use.
+pub(crate) fn occupied() -> usize {
+    all().map(|arena| arena.gauges.occupied.load(Relaxed)).sum()
+}
+
 /// The arena that `block` is in. Stops the program if it is in none.
 #[inline]
 pub(crate) fn owner(block: Block) -> &'static Arena {

@@ -11,8 +11,12 @@ use crate::chunk::HEADER;
 use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
 use crate::heap::tcache::refill;
 use crate::heap::vm::page_map;
+use crate::slab::class::STEP;
 use crate::slab::{Block, SizeClass};
 use crate::thread::{TagLookup, with_gate};
+
+/// `realloc` copies up to this many bytes by itself.
+const SHORT_COPY: usize = 4 * STEP;
 
 /// Takes a small block from the thread's cache, if there is one.
 #[inline(always)]
@@ -79,7 +83,7 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
     // SAFETY: the block is given up, to the bin for its class. Null has no tag, and so no class.
     unsafe {
         if let Some(cache) = lookup.open() {
-            if let Some(class) = tag.class() {
+            if let Some(class) = tag.small_class() {
                 return keep(Block::new_unchecked(pointer), cache.remote_bin(class));
             }
             if let Some((chunk, class)) = lookup::medium(pointer, tag) {
@@ -140,7 +144,7 @@ pub(crate) unsafe fn reallocate(
     with_gate(|gate| unsafe {
         if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
             && let Some(bin) = lookup.own_bin()
-            && let Some(class) = Tag::of_lookup(lookup).class()
+            && let Some(class) = Tag::of_lookup(lookup).small_class()
             && align <= HEADER
             && !bin.has_on_top(block)
         {
@@ -149,15 +153,42 @@ pub(crate) unsafe fn reallocate(
             }
             let ample = resize::small_successor(class, size, freed_by);
             if let Some(new) = gate.bin_for_size(ample).and_then(|bin| bin.pop()) {
+                // A block that stays in its class has stayed, so the pop and the push are on two bins:
+                // a thread that claims the cache allows for one on each.
+                debug_assert!(SizeClass::small(ample) != Some(class));
+                // The copy comes first: once the block is in a bin, another thread may take it.
                 let bytes = class.small_size().min(size);
-                if !bin.push(block) {
+                if !(1..=SHORT_COPY).contains(&bytes) {
                     return copy_and_keep(new, block, bytes, &bin);
                 }
-                // A block in a bin is left as it is, so the copy can come last, as a tail call.
-                let new = libc::memcpy(new.as_ptr().cast(), block.as_ptr().cast(), bytes);
-                return Block::new(new.cast());
+                copy_short(new, block, bytes);
+                return if bin.push(block) {
+                    Some(new)
+                } else {
+                    copy_and_keep(new, block, 0, &bin)
+                };
             }
         }
         slow::reallocate(block, size, align, freed_by)
     })
+}
+
+/// Copies `bytes`, or a few more, with no call.
+///
+/// # Safety
+/// Both are small blocks that hold `bytes`, which is from 1 to [`SHORT_COPY`].
+#[inline(always)]
+unsafe fn copy_short(to: Block, from: Block, bytes: usize) {
+    let end = (bytes + STEP - 1) & !(STEP - 1);
+    // SAFETY: a small block is whole steps, and each that is copied lies before `end`.
+    let copy = |offset| unsafe {
+        to.add(offset)
+            .copy_from_nonoverlapping(from.add(offset), STEP)
+    };
+    copy(0);
+    copy(end - STEP);
+    if end > 2 * STEP {
+        copy(STEP);
+        copy(2 * STEP);
+    }
 }

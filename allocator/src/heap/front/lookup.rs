@@ -11,7 +11,7 @@ use crate::slab::{Block, SizeClass};
 /// A block that the program has.
 #[derive(Clone, Copy)]
 pub(super) enum Located {
-    Small(SizeClass, Tag),
+    Slab(SizeClass, Tag),
     /// With its class, if it is a medium block.
     Chunk(Chunk, Option<SizeClass>),
     Direct(Direct),
@@ -29,7 +29,7 @@ impl Located {
     pub(super) unsafe fn at(block: Block, freed: Fault) -> Self {
         let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
         if let Some(class) = tag.class() {
-            return Self::Small(class, tag);
+            return Self::Slab(class, tag);
         }
         if !tag.is_chunks() {
             // SAFETY: this is the block's tag, and its pages stay mapped.
@@ -44,7 +44,7 @@ impl Located {
             Fault::DamagedHeader.stop(address);
         }
         let (role, class) = (chunk.role(), role::class(chunk.role()));
-        if class.is_none() && role != role::PLAIN {
+        if class.is_none() && !role::is_plain(role) {
             freed.stop(address);
         }
         Self::Chunk(chunk, class)
@@ -57,7 +57,7 @@ impl Located {
     #[inline(always)]
     pub(super) unsafe fn usable(self) -> usize {
         match self {
-            Self::Small(class, _) => class.size(),
+            Self::Slab(class, _) => class.size(),
             Self::Chunk(chunk, _) => chunk.usable(),
             Self::Direct(direct) => direct.usable(),
             // SAFETY: the block is live.

@@ -6,11 +6,12 @@ use crate::chunk::{Chunk, ChunkLayout, HEADER, Span};
 use crate::fault::Fault;
 use crate::heap::base::{FreedBy, Request, role};
 use crate::heap::central::{allocate, huge_pages, table};
+use crate::heap::tcache::visit;
 use crate::heap::{direct, reclaim};
 use crate::os::memory::page_size;
 use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
-use crate::thread::{Cache, with_cache};
+use crate::thread::Cache;
 
 /// True if a small block of `class` serves `request` as it is.
 #[inline(always)]
@@ -28,10 +29,11 @@ pub(super) fn small_stays(class: SizeClass, request: Request, freed_by: FreedBy)
 #[inline(always)]
 pub(super) fn small_successor(class: SizeClass, size: usize, freed_by: FreedBy) -> usize {
     let old = class.small_size();
-    if old < 256 || size <= old || freed_by == FreedBy::Size {
+    if old < 256 || freed_by == FreedBy::Size {
         return size;
     }
-    size.max(((old + old / 4 + 63) & !63).min(SMALL_LIMIT))
+    let ample = ((old + old / 4 + 63) & !63).min(SMALL_LIMIT);
+    if size > old { size.max(ample) } else { size }
 }
 
 /// Tries to make `block` serve `request` without copying it. It moves only if `may_move`.
@@ -50,14 +52,16 @@ pub(super) unsafe fn without_copy(
     unsafe {
         let (size, usable) = (request.size, located.usable());
         match located {
-            Located::Small(class, _) => small_stays(class, request, freed_by).then_some(block),
+            Located::Slab(class, _) if class.is_small() => {
+                small_stays(class, request, freed_by).then_some(block)
+            }
             _ if freed_by == FreedBy::Size && request.class().is_some_and(SizeClass::is_small) => {
                 None
             }
             // Too little is left over to be worth taking back.
             _ if size <= usable && usable - size <= size / 8 + 64 => Some(block),
             Located::Chunk(chunk, _) => {
-                with_cache(|cache| resize_chunk(cache, chunk, request)).map(|()| block)
+                visit(|cache| resize_chunk(cache, chunk, request)).map(|()| block)
             }
             Located::Direct(_) if size < direct::LEAST => None,
             Located::Direct(_) if size > usable && (!may_move || request.align > page_size()) => {
@@ -66,7 +70,7 @@ pub(super) unsafe fn without_copy(
             Located::Direct(direct) => {
                 (direct.resize(size)).inspect(|_| reclaim::make_way(size.saturating_sub(usable)))
             }
-            Located::Foreign(_) => None,
+            Located::Slab(..) | Located::Foreign(_) => None,
         }
     }
 }
@@ -77,7 +81,8 @@ unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) ->
     let class = request.class();
     let is_cached = |class| cache.is_some_and(|cache| cache.bin(class).length() > 0);
     // A short copy into a cached block is quicker than a visit to the arena.
-    if request.size > ChunkLayout::LIMIT || class.is_some_and(|it| it.is_small() || is_cached(it)) {
+    if request.size > ChunkLayout::LIMIT || class.is_some_and(|it| !it.is_medium() || is_cached(it))
+    {
         return None;
     }
     let of_class = |class: SizeClass| (class.size(), role::live(class));
@@ -93,17 +98,22 @@ unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) ->
                 return Err(state.chunks.is_last(chunk));
             }
             chunk.set_role(role);
-            state.prefault.note_chunk(size);
+            state.prefault.note_blocks(size, size);
+            arena.note_allocation(state);
             Ok(())
         })
     };
+    // SAFETY: the caller has the chunk.
+    unsafe { huge_pages::before_change(chunk) };
     if let Err(is_last) = attempt() {
         (is_last && size < direct::threshold()).then_some(())?;
         allocate::grow(arena, ChunkLayout::block(size - usable, HEADER)?)?;
         attempt().ok()?;
     }
     let start = chunk.block().addr().get();
-    huge_pages::offer_to_chunk(chunk.block(), size, Span::new(start, start + usable));
+    // SAFETY: the caller has the chunk, whose offer was ended above.
+    unsafe { huge_pages::offer_to_chunk(chunk, Span::new(start, start + usable)) };
+    reclaim::after_allocation(cache, arena);
     reclaim::after_free(cache);
     Some(())
 }
@@ -134,17 +144,19 @@ pub(super) unsafe fn reallocate(
     freed_by: FreedBy,
 ) -> Option<Block> {
     // SAFETY: the old block is live until it is freed, and both hold the bytes that are copied.
-    with_cache(|cache| unsafe {
+    visit(|cache| unsafe {
         let (located, mut size) = (Located::at(block, Fault::UseOfFreed), request.size);
         match located {
             Located::Foreign(_) => {
                 return foreign::reallocate(block, size, &|| successor(0, request));
             }
-            Located::Small(class, tag) => {
+            Located::Slab(class, tag) => {
                 if cache.is_some_and(|it| it.bin_for_slab(class, tag.bits()).has_on_top(block)) {
                     Fault::UseOfFreed.stop(block.addr().get());
                 }
-                size = small_successor(class, size, freed_by);
+                if class.is_small() {
+                    size = small_successor(class, size, freed_by);
+                }
             }
             _ => {}
         }

@@ -4,16 +4,21 @@
 
 use super::foreign;
 use super::lookup::Located;
-use crate::chunk::{Allocation, Chunk, ChunkLayout, HEADER};
+use crate::chunk::{Allocation, Chunk, ChunkLayout, HEADER, Span};
 use crate::config::Key;
 use crate::heap::base::{Request, role};
 use crate::heap::central::{Arena, allocate, free, huge_pages, table};
-use crate::heap::tcache::{binding, flush, refill};
-use crate::heap::vm::pages::Caller;
+use crate::heap::tcache::{self, binding, flush, gc, refill};
+use crate::heap::vm::density;
+use crate::heap::vm::pages::{self, Caller};
 use crate::heap::{direct, init, reclaim};
 use crate::os::errno;
 use crate::slab::{Block, SizeClass};
-use crate::thread::{self, Cache, CacheBin};
+use crate::thread::{Cache, CacheBin};
+
+/// A sparse block of this size is zeroed by a purge, which is quicker than reading it. glibc too
+/// gives such a block fresh pages.
+const PURGED_FROM: usize = 32 << 20;
 
 /// Allocates. `None` only after all free memory has been given back or tried.
 #[inline(always)]
@@ -21,9 +26,9 @@ pub(super) fn allocate(request: Request) -> Option<Block> {
     init::with_cache(|cache| {
         if let Some(cache) = cache
             && let Some(class) = request.class()
-            && let Some(block) = match class.is_small() {
-                true => cache.bin(class).pop(),
-                false => refill::pop_medium(cache, class),
+            && let Some(block) = match class.is_medium() {
+                true => refill::pop_medium(cache, class),
+                false => cache.bin(class).pop(),
             }
         {
             // SAFETY: the block was just allocated, in the request's class.
@@ -52,15 +57,24 @@ fn last_resort(request: Request) -> Option<Block> {
 fn from_arena(cache: Option<&Cache>, arena: &Arena, request: Request) -> Option<Block> {
     let block = match (request.class(), cache) {
         (None, _) => large(arena, request),
-        (Some(class), _) if !class.is_small() => refill::medium(cache, arena, class, request),
+        (Some(class), _) if class.is_medium() => refill::medium(cache, arena, class, request),
         // SAFETY: each block was just allocated, in the request's class.
         (Some(class), cache) => unsafe {
-            let refill = |cache| refill::small(cache, arena, class);
-            let block = cache.map_or_else(|| refill::one_small(arena, class), refill);
+            let refill = |cache| refill::from_slabs(cache, arena, class);
+            let block = cache.map_or_else(|| refill::one_from_slabs(arena, class), refill);
             block.map(|block| zero_if_asked(block, request))
         },
     };
     reclaim::after_allocation(cache, arena);
+    if let Some(cache) = cache {
+        let mut bytes = request.size;
+        if let Some(class) = request.class() {
+            let bin = cache.bin(class);
+            bytes = (bin.length() + 1) * class.size();
+            bin.limit_credit(cache.clock.credit());
+        }
+        cache.run.note_allocated(bytes);
+    }
     block
 }
 
@@ -82,11 +96,12 @@ fn large(arena: &Arena, request: Request) -> Option<Block> {
     isize::try_from(reach).ok()?;
     let layout = ChunkLayout::block(request.size, request.align);
     let finish = |allocation: Allocation| {
-        let (block, dirty) = (allocation.chunk().block(), allocation.dirty());
-        if !request.zeroed {
-            huge_pages::offer_to_chunk(block, request.size, dirty);
+        if request.zeroed {
+            return zero_large(allocation);
         }
-        allocation.into_block(request.zeroed)
+        // SAFETY: the chunk was just allocated.
+        unsafe { huge_pages::offer_to_chunk(allocation.chunk(), allocation.dirty()) };
+        allocation.into_block(false)
     };
     if reach - request.align.min(HEADER) >= direct::threshold() || layout.is_none() {
         if let Some(resident) = layout.and_then(|layout| resident_chunk(arena, layout)) {
@@ -98,6 +113,24 @@ fn large(arena: &Arena, request: Request) -> Option<Block> {
         }
     }
     allocate::chunk(arena, layout?, role::PLAIN, |_| None).map(finish)
+}
+
+/// Clears a large block without making resident what its last user never wrote.
+fn zero_large(allocation: Allocation) -> Block {
+    let Some(range) = allocation.chunk().pages_in(allocation.dirty()) else {
+        return allocation.into_block(true);
+    };
+    // SAFETY: the pages are the new block's, and either way they end up zero.
+    unsafe {
+        let is_purged = range.length >= PURGED_FROM
+            && !density::is_dense(range, false)
+            && pages::may_release(Caller::Allocating)
+            && pages::purge(range);
+        if !is_purged {
+            density::clear_written(range);
+        }
+        allocation.into_zeroed_block(Span::new(range.address(), range.end()))
+    }
 }
 
 /// Resident free memory serves even above the threshold, unless the user has set one.
@@ -117,10 +150,10 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located)
     // SAFETY: the block is given up, and each arm takes the kind of block that it is.
     unsafe {
         match (located, cache) {
-            (Located::Small(class, tag), Some(cache)) => {
+            (Located::Slab(class, tag), Some(cache)) => {
                 keep(block, cache.bin_for_slab(class, tag.bits()));
             }
-            (Located::Small(class, _), None) => free::blocks(class, &mut [block], None),
+            (Located::Slab(class, _), None) => free::blocks(class, &mut [block], None),
             (Located::Chunk(chunk, Some(class)), Some(cache)) => keep_medium(cache, class, chunk),
             (Located::Chunk(chunk, _), _) => free_chunk(chunk, cache),
             (Located::Direct(direct), _) => direct.free(),
@@ -134,7 +167,11 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located)
 #[inline(never)]
 unsafe extern "C" fn free_chunk(chunk: Chunk, cache: Option<&Cache>) {
     // SAFETY: the chunk is in use, and given up.
-    unsafe { free::chunk(chunk) };
+    let size = unsafe { (chunk.size(), free::chunk(chunk)).0 };
+    if let Some(cache) = cache {
+        cache.run.note_flushed(size);
+        gc::empty_if_run_ends(cache);
+    }
     reclaim::after_free(cache);
 }
 
@@ -166,7 +203,8 @@ pub(super) unsafe extern "C" fn copy_and_keep(
         new.copy_from_nonoverlapping(old, bytes);
         keep(old, bin);
     }
-    Some(new)
+    // The compiler would keep `new` in the caller, and so make no tail call.
+    core::hint::black_box(Some(new))
 }
 
 /// Keeps a medium block, whichever arena it is from.
@@ -193,14 +231,26 @@ pub(super) unsafe fn keep_medium(cache: &Cache, class: SizeClass, chunk: Chunk) 
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
-    thread::with_cache(|cache| {
+    tcache::visit(|cache| {
         // SAFETY: a thread that has a bin has a cache.
-        let class = flush::make_room(unsafe { cache.unwrap_unchecked() }, bin, block);
-        reclaim::after_free(cache);
-        // The block goes in last, so that it is on top if it is freed again at once.
-        bin.renew_credit();
+        let cache = unsafe { cache.unwrap_unchecked() };
+        let (class, is_remote) = flush::class_of_refusal(cache, bin, block);
+        // With credit withheld, the bin has room, and is here only so that the clock is read.
+        let is_spent = !bin.has_credit_withheld() || cache.medium_room.get() < 0;
+        if is_spent && !cache.run.bypasses(class.size()) {
+            flush::make_room(cache, bin, class, is_remote);
+            gc::empty_if_run_ends(cache);
+            bin.renew_credit();
+        }
         // SAFETY: the block is given up, and of the bin's class.
         unsafe {
+            if bin.capacity() == 0 {
+                free::blocks(class, &mut [block], None);
+                return reclaim::after_free(Some(cache));
+            }
+            reclaim::after_free(Some(cache));
+            // The block goes in last, so that it is on top if it is freed again at once.
+            bin.limit_credit(cache.clock.credit());
             if !bin.push(block) {
                 bin.renew_credit();
                 free::blocks(class, &mut [block], None);

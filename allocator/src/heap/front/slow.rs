@@ -64,6 +64,7 @@ pub(super) unsafe extern "C" fn reallocate(
     unsafe {
         match Mode::current() {
             Mode::PLAIN => resize::reallocate(block, request, freed_by),
+            Mode::CHECK => checked::reallocate(block, request, freed_by),
             Mode::SAMPLING => sampled::reallocate(block, request, freed_by),
             _ => general::reallocate(block, request, freed_by),
         }

@@ -1,9 +1,10 @@
 //! Keeping the heap whole across `fork`.
 //!
 //! The forking thread takes every lock, so that the child gets each arena between two operations.
-//! No other code holds two of them at once, except a new arena's own inside [`ADDING`]. Other
-//! threads' caches may be half changed, so the child forgets them and the blocks in them.
+//! Other code that holds two takes them in the same order: an arena's inside [`CACHES`] or
+//! [`ADDING`]. Other threads' caches may be half changed, so the child forgets them and the blocks in them.
 
+use super::background;
 use crate::heap::base::CACHES;
 use crate::heap::central::table::{self, ADDING};
 use crate::heap::tcache::binding::arena_of;
@@ -65,6 +66,7 @@ unsafe extern "C" fn child() {
             release_all();
             _IO_list_resetlock();
         }
+        background::start();
     }
 }
 

@@ -1,6 +1,8 @@
 //! Start-up, thread exit and `fork`.
 
+mod background;
 mod fork;
-mod lifecycle;
+mod load;
+mod start;
 
-pub(crate) use self::lifecycle::{set_parameter, with_cache};
+pub(crate) use self::start::{set_parameter, start, with_cache};

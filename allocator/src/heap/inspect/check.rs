@@ -1,15 +1,14 @@
 //! The checker for the whole heap: arenas, slabs, the page map, caches and direct maps.
 
-use crate::chunk::Chunk;
+use crate::chunk::{Chunk, Span};
 use crate::fault::Corruption;
 use crate::heap::base::tag::slab_owner;
 use crate::heap::base::{Tag, role};
 use crate::heap::central::{ArenaState, table};
-use crate::heap::direct;
 use crate::heap::vm::page_map;
+use crate::heap::{direct, tcache};
 use crate::slab::class::GRANULE;
-use crate::slab::{Block, SizeClass};
-use crate::thread;
+use crate::slab::{Block, SizeClass, run};
 
 /// Walks the heap and verifies every invariant. It takes time in proportion to the heap, and may
 /// run while other threads allocate; their caches are left out.
@@ -20,7 +19,7 @@ pub fn check() -> Result<(), Corruption> {
     for arena in table::all() {
         check_arena(&arena.state.lock())?;
     }
-    thread::with_cache(|cache| {
+    tcache::visit(|cache| {
         for (class, bin) in cache.iter().flat_map(|cache| cache.bins()) {
             for block in bin.blocks() {
                 check_waiting(class, block)?;
@@ -44,18 +43,27 @@ fn check_arena(state: &ArenaState) -> Result<(), Corruption> {
         if chunk.role() != role::SLAB {
             return check_role(chunk);
         }
-        let (address, tag) = (chunk.address(), page_map::tag(chunk.address()));
-        let slab = page_map::describe(address);
-        let owned = |class| slab.is_some_and(|slab| slab.owner() == slab_owner(state.index, class));
-        let (Some(class), Some(slab)) = (tag.class().filter(|&class| owned(class)), slab) else {
-            return Corruption::unless(false, "a slab has a tag and a descriptor", address);
-        };
-        let bytes = class.geometry().bytes as usize;
-        let expected = Tag::slab(state.index, class);
-        let tagged = tags(address, bytes).all(|tag| tag == expected);
-        Corruption::unless(tagged, "all of a slab has its tag", address)?;
-        slab_granules += bytes / GRANULE;
-        free_in_slabs += slab.check(chunk, class)?;
+        let (extent, mut end) = (
+            Span::new(chunk.address(), chunk.address() + chunk.size()),
+            0,
+        );
+        for (slab, class, span) in run::slabs_in(extent, page_map::describe) {
+            let (expected, is_own) = (
+                Tag::slab(state.index, class),
+                slab.owner() == slab_owner(state.index, class),
+            );
+            let tagged = is_own && tags(span.start, span.length()).all(|tag| tag == expected);
+            Corruption::unless(tagged, "all of a slab has its tag", span.start)?;
+            slab_granules += span.length() / GRANULE;
+            free_in_slabs += slab.check(chunk, span.start, class)?;
+            end = span.end;
+        }
+        let is_whole = end == extent.end & !(GRANULE - 1);
+        Corruption::unless(
+            is_whole,
+            "a run ends with a slab that has a descriptor",
+            extent.start,
+        )?;
         Ok(())
     })?;
     let owner = |class| slab_owner(state.index, class);
@@ -91,7 +99,7 @@ fn check_role(chunk: Chunk) -> Result<(), Corruption> {
     let role = chunk.role();
     let sound = match role::class(role & !role::CACHED) {
         Some(class) => chunk.usable() >= class.size(),
-        None => role == role::PLAIN || role == role::INTERNAL,
+        None => role::is_plain(role) || role == role::INTERNAL,
     };
     let invariant = "a chunk is large enough for its role";
     Corruption::unless(sound, invariant, chunk.address())
@@ -100,7 +108,7 @@ fn check_role(chunk: Chunk) -> Result<(), Corruption> {
 /// Verifies a block that waits in a cache bin or a transfer cache, and so is out of its slab or arena.
 fn check_waiting(class: SizeClass, block: Block) -> Result<(), Corruption> {
     let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
-    let sound = if class.is_small() {
+    let sound = if !class.is_medium() {
         let actual = tag.class().filter(|actual| actual.stands_in_for(class));
         actual.is_some_and(|actual| actual.geometry().index_at(address).is_some())
     } else {

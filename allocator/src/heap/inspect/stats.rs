@@ -49,14 +49,10 @@ pub(crate) struct Figures {
 
 fn figures_of(arena: &Arena) -> ArenaFigures {
     let state = arena.state.lock();
-    let unused = state.slabs.free_bytes() + state.slabs.slack_bytes() + state.in_transfer;
     ArenaFigures {
         mapped: state.chunks.totals().mapped,
         most_mapped: state.chunks.totals().most_mapped,
-        taken: state
-            .chunks
-            .occupied()
-            .saturating_sub(unused + state.internal),
+        taken: state.in_use(),
         free_chunks: state.chunks.totals().free_chunks,
         releasable: state.chunks.totals().dirty,
     }
@@ -70,7 +66,7 @@ pub(crate) fn arenas() -> impl Iterator<Item = ArenaFigures> {
 pub(crate) fn figures() -> Figures {
     let (mut cached, mut cached_blocks) = (0, 0);
     for (class, length) in CACHES.lock().bin_lengths() {
-        let header = if class.is_small() { 0 } else { HEADER };
+        let header = if class.is_medium() { HEADER } else { 0 };
         cached += length * (class.size() + header);
         cached_blocks += length;
     }

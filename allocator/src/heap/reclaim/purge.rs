@@ -1,11 +1,9 @@
 //! Giving an arena's free pages back to the kernel, with its lock let go during each call.
 
-use core::ptr::NonNull;
-
 use crate::chunk::{Chunk, Span, Surplus};
-use crate::heap::base::{Tag, role};
+use crate::heap::base::{Mode, Tag, role};
 use crate::heap::central::prefault::UNIT;
-use crate::heap::central::{Arena, allocate, huge_pages, retention};
+use crate::heap::central::{Arena, allocate, retention};
 use crate::heap::vm::{page_map, pages};
 use crate::os::memory::{PageRange, page_size};
 
@@ -23,8 +21,9 @@ pub(super) fn some(arena: &Arena, bytes: usize) -> usize {
 
 /// Gives back every free page but for `pad` bytes of the top. Returns how many dirty bytes went.
 pub(super) fn all(arena: &Arena, pad: usize) -> usize {
-    let dirty = arena.state.lock().chunks.totals().dirty;
-    let purged = dirty_chunks(arena, dirty.saturating_sub(pad));
+    let excess = || arena.state.lock().chunks.totals().dirty.saturating_sub(pad);
+    // Slabs come last, since only a clean gap between two is joined with them.
+    let purged = dirty_chunks(arena, excess()) + sparse_slabs(arena, usize::MAX);
     unmap_unused(arena, pad, UNIT);
     purged
 }
@@ -37,15 +36,64 @@ pub(crate) unsafe fn abandon_loans(arena: &Arena) {
     arena.free_with(|state| {
         while let Some(chunk) = state.loans.of_another_thread() {
             state.loans.close(chunk);
-            // SAFETY: the chunk was free, and its borrower is gone. All of it counts as dirty.
-            unsafe { state.chunks.free(chunk) };
+            // SAFETY: the borrower is gone. A chunk that was free counts as all dirty.
+            unsafe {
+                match chunk.role() {
+                    role::SLAB => state.restore_run(chunk),
+                    _ => state.chunks.free(chunk),
+                }
+            }
         }
     });
 }
 
+/// Purges the unused pages of about `bytes` of sparse slabs. Returns how many resident bytes went.
+#[cold]
+pub(super) fn sparse_slabs(arena: &Arena, bytes: usize) -> usize {
+    let mut left = bytes.min(arena.state.lock().slabs.sparse_bytes());
+    let mut purged = 0;
+    // Checking needs the stamps in free blocks.
+    while left > 0 && !Mode::CHECK.is_on() {
+        let mut guard = arena.state.lock();
+        let (state, before) = (&mut *guard, left);
+        let sparse = state.slabs.sparse_bytes();
+        // SAFETY: the slabs are this arena's, as are the chunks, and the page map describes them.
+        let lend = || unsafe {
+            (state.slabs).lend_run(&mut state.chunks, page_map::describe, page_size())
+        };
+        let Some(run) = state.loans.has_room().then(lend).flatten() else {
+            break;
+        };
+        state.loans.open(run.chunk);
+        left = before.saturating_sub(sparse - state.slabs.sparse_bytes());
+        drop(guard);
+        // SAFETY: the pages hold no block in use, and none is taken from them until they are restored.
+        unsafe {
+            let ranges = run
+                .pages
+                .stretches()
+                .filter_map(|span| run.chunk.pages_in(span));
+            purged += usize::from(ranges.fold(true, |all, range| all & pages::purge(range)))
+                * run.resident;
+            arena.free_with(|state| {
+                state.loans.close(run.chunk);
+                state.restore_run(run.chunk);
+            });
+        }
+    }
+    purged
+}
+
 fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
-    huge_pages::withdraw(arena);
-    let at_first = *arena.state.lock().chunks.totals();
+    let mut guard = arena.state.lock();
+    let state = &mut *guard;
+    let (prefaulted, is_advised) = state.prefault.begin_purge(&mut state.chunks);
+    let (at_first, main) = (*state.chunks.totals(), state.chunks.segments().next());
+    let bytes = bytes.saturating_add(prefaulted);
+    drop(guard);
+    if let Some(main) = main.filter(|_| is_advised) {
+        pages::set_huge_pages(main, false);
+    }
     let mut purged = 0;
     // Handlers and other threads free meanwhile. Chasing what they leave could go on and on.
     for _ in 0..at_first.free_chunks {
@@ -62,7 +110,8 @@ fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
         };
         let taken = before.saturating_sub(state.chunks.totals().dirty);
         state.loans.open(chunk);
-        state.prefault.note_purge();
+        // Otherwise the fall in its excess would be taken for reuse.
+        state.settle();
         arena.update_gauges(&state);
         drop(state);
         // The front of a chunk is handed out first, so that is the part to keep.
@@ -72,10 +121,10 @@ fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
         // SAFETY: the chunk is ours until it is restored, with all but `kept` zero.
         unsafe {
             clean(chunk, body, dirty.clip(body));
-            let mut state = arena.state.lock();
-            state.loans.close(chunk);
-            state.chunks.restore(chunk, kept);
-            arena.update_gauges(&state);
+            arena.free_with(|state| {
+                state.loans.close(chunk);
+                state.chunks.restore(chunk, kept);
+            });
         }
         let cleaned = dirty.length() - kept.length();
         purged += cleaned.max(taken.min(bytes - purged)).max(1);
@@ -90,9 +139,7 @@ fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
 unsafe fn clean(chunk: Chunk, body: Span, dirty: Span) {
     let mask = page_size() - 1;
     let wide = Span::new(dirty.start & !mask, (dirty.end + mask) & !mask).clip(body);
-    let start = NonNull::new(chunk.start().as_ptr().with_addr(wide.start));
-    let whole = (start.filter(|_| wide.length() > 0))
-        .and_then(|start| PageRange::within(start, wide.length()));
+    let whole = chunk.pages_in(wide);
     // SAFETY: all of this is within `body`, and a free chunk holds no slab.
     unsafe {
         match whole.filter(|&whole| pages::purge(whole)) {
@@ -111,9 +158,8 @@ unsafe fn clean(chunk: Chunk, body: Span, dirty: Span) {
 /// least `least` bytes. Only clean pages go this way, so a child that is forked meanwhile loses none.
 fn unmap_unused(arena: &Arena, keep: usize, least: usize) {
     let cut = || {
-        let mut state = arena.state.lock();
-        let top = state.chunks.cut_top(keep, UNIT, least);
-        (top.inspect(|_| state.prefault.note_purge())).or_else(|| state.chunks.cut_empty_segment())
+        let chunks = &mut arena.state.lock().chunks;
+        (chunks.cut_top(keep, UNIT, least)).or_else(|| chunks.cut_empty_segment())
     };
     // One that the kernel refuses comes back to the arena, and would be found again.
     let segments = arena.state.lock().chunks.segments().count();

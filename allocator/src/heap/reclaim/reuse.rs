@@ -3,7 +3,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::heap::central::{Arena, free};
+use crate::heap::central::{Arena, free, retention, table};
 use crate::heap::tcache::{binding, gc};
 use crate::thread::Cache;
 
@@ -24,10 +24,11 @@ fn after_growth(cache: Option<&Cache>, arena: &Arena) {
     let mut guard = arena.state.lock();
     let state = &mut *guard;
     arena.gauges.has_grown.store(false, Relaxed);
-    state.retention.note_growth();
+    let growth = state.prefault.growth(&state.chunks);
     let (plan, in_transfer) = (state.prefault.plan(&state.chunks), state.in_transfer);
-    let tolerated = (256 << 10) + state.chunks.occupied() / 64;
+    let tolerated = (256 << 10) + state.occupied() / 64;
     drop(guard);
+    retention::note_growth(growth, table::occupied);
     if in_transfer > tolerated {
         free::drain_transfer_caches(arena);
     }

@@ -14,16 +14,19 @@ const MEDIUM_BYTES: usize = 1 << 20;
 /// A `free` sends no more blocks than this back to their slabs, which bounds how long it takes.
 const MOST_AT_ONCE: usize = 128;
 
-/// `bin` has refused `block`. Flushes it if it is nearly full, or grows it if it is still small;
-/// otherwise only its credit had run out. Returns its class.
+/// The class of `bin`, which has refused `block`, and whether it is a remote bin.
 #[inline]
-pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, block: Block) -> SizeClass {
+pub(crate) fn class_of_refusal(cache: &Cache, bin: &CacheBin, block: Block) -> (SizeClass, bool) {
     if bin.has_on_top(block) {
         Fault::DoubleFree.stop(block.addr().get());
     }
     // Only the bin for size 0 has no class.
-    let no_class = || Fault::WrongSize.stop(block.addr().get());
-    let (class, is_remote) = cache.class_of(bin).unwrap_or_else(no_class);
+    (cache.class_of(bin)).unwrap_or_else(|| Fault::WrongSize.stop(block.addr().get()))
+}
+
+/// `bin` has spent all its credit. Flushes it if it is nearly full, or grows it if it is still small.
+#[inline]
+pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, class: SizeClass, is_remote: bool) {
     if cache.medium_room.get() < 0 {
         limit_medium(cache);
     }
@@ -37,7 +40,8 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, block: Block) -> SizeClas
         let is_run = bin.sizing.note_flush();
         let count = if is_run { capacity } else { capacity / 2 };
         if count > MOST_AT_ONCE || is_run {
-            let count = count.min(MOST_AT_ONCE);
+            let count = count.min(MOST_AT_ONCE).min(bin.length());
+            cache.run.note_flushed(count * class.size());
             // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
             unsafe { bin.flush_newest(count, |blocks| free::blocks(class, blocks, own)) };
         } else {
@@ -49,7 +53,6 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, block: Block) -> SizeClas
     if is_growing {
         storage::resize(cache, bin, Sizing::next_capacity(class, capacity));
     }
-    class
 }
 
 /// Brings the medium bins well under their limit in bytes, and counts the room anew.
@@ -58,7 +61,7 @@ fn limit_medium(cache: &Cache) {
     let arena = arena_of(cache);
     let share = arena.gauges.occupied.load(Relaxed) / 32;
     let limit = (MEDIUM_BYTES + share) / arena.threads().clamp(1, 4) as usize;
-    let medium = || SizeClass::all().skip(SizeClass::SMALL_END - 1);
+    let medium = || (0..).map_while(SizeClass::nth_medium);
     let bytes = |class: SizeClass| cache.bin(class).length() * class.size();
     let mut held: usize = medium().map(bytes).sum();
     while held > limit - limit / 4 {
@@ -77,6 +80,7 @@ fn limit_medium(cache: &Cache) {
 #[inline]
 pub(super) fn all_but(keep: usize, cache: &Cache, bin: &CacheBin, sender: Option<&Arena>) {
     if let Some((class, _)) = cache.class_of(bin) {
+        (cache.run).note_flushed(bin.length().saturating_sub(keep) * class.size());
         // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
         unsafe { bin.flush_oldest(keep, |blocks| free::blocks(class, blocks, sender)) }
     }

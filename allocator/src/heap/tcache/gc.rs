@@ -1,9 +1,14 @@
 //! Cache GC: getting unused blocks out of a cache, where they keep slabs and chunks from merging.
 
+use super::binding::arena_of;
+use super::visit::visit;
 use super::{flush, storage};
+use crate::heap::base::CACHES;
+use crate::heap::central::free;
 use crate::thread::{Cache, CacheBin, Sizing};
 
 /// Empties every bin, and frees their storage.
+#[inline(never)]
 pub(crate) fn empty(cache: &Cache) {
     for (_, bin) in cache.bins().filter(|(_, bin)| bin.capacity() > 0) {
         retire(cache, bin);
@@ -40,5 +45,24 @@ pub(crate) fn flush_surplus(cache: &Cache, tolerated: usize) {
         } else if is_large {
             flush::all_but(bin.sizing.last_batch(), cache, bin, None);
         }
+    }
+}
+
+/// Empties the caches of other threads, even while they sleep. If `only_idle`, it spares those that
+/// have been on their slow path since the last call.
+pub(crate) fn empty_others(only_idle: bool) {
+    // SAFETY: the caller is in a visit, and the blocks are free ones of their class that have left
+    // their cache. Freeing them sends no event, so nothing else runs under the lock.
+    visit(|_| unsafe {
+        (CACHES.lock()).empty_others(only_idle, |class, blocks| free::blocks(class, blocks, None));
+    });
+}
+
+/// Empties the cache if its thread is near the end of a long run of frees. See `FreeRun`.
+#[inline(always)]
+pub(crate) fn empty_if_run_ends(cache: &Cache) {
+    let in_use = || (arena_of(cache).state.lock().in_use(), cache.bytes());
+    if cache.run.is_ending(in_use) {
+        empty(cache);
     }
 }

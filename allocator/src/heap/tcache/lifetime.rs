@@ -1,6 +1,7 @@
 //! Making a thread's cache, and taking it apart.
 
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::{binding, gc};
 use crate::heap::base::CACHES;
@@ -26,6 +27,7 @@ fn new_cache() -> Option<NonNull<Cache>> {
     // SAFETY: the place was just allocated, and `destroy` takes it off the list before freeing it.
     unsafe {
         Cache::create(place);
+        (place.as_ref().run.penalty).set(arena.gauges.run_penalty.load(Relaxed));
         caches.insert(place.as_ref(), thread_identity());
         caches.set_arena(place.as_ref(), arena.index);
     }
@@ -43,9 +45,14 @@ pub(crate) unsafe fn destroy() {
     // SAFETY: no call is using the cache, and it is freed once neither thread nor list has it.
     unsafe {
         thread::set_cache(None);
+        let mut caches = CACHES.lock();
+        caches.take_back(place.as_ref());
+        caches.remove(place.as_ref());
+        drop(caches);
         gc::empty(place.as_ref());
-        CACHES.lock().remove(place.as_ref());
-        binding::arena_of(place.as_ref()).leave();
+        let arena = binding::arena_of(place.as_ref());
+        (arena.gauges.run_penalty).store(place.as_ref().run.penalty.get(), Relaxed);
+        arena.leave();
         free::internal(place.cast());
     }
 }

@@ -6,3 +6,6 @@ pub(crate) mod gc;
 pub(crate) mod lifetime;
 pub(crate) mod refill;
 mod storage;
+mod visit;
+
+pub(crate) use self::visit::visit;

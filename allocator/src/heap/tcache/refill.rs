@@ -13,7 +13,7 @@ use crate::thread::{Cache, CacheBin, Sizing};
 /// Takes a block of the medium `class` from its bin.
 #[inline(always)]
 pub(crate) fn pop_medium(cache: &Cache, class: SizeClass) -> Option<Block> {
-    let block = (!class.is_small()).then(|| cache.bin(class).pop())??;
+    let block = class.is_medium().then(|| cache.bin(class).pop())??;
     let room = &cache.medium_room;
     room.set(room.get().wrapping_add(class.size() as isize));
     // SAFETY: a medium block is that of a chunk of its class, and this one is ours now.
@@ -24,10 +24,10 @@ pub(crate) fn pop_medium(cache: &Cache, class: SizeClass) -> Option<Block> {
     Some(block)
 }
 
-/// Refills the bin of the small `class`, and takes a block. It comes from the resident memory of
+/// Refills the bin of a class that has slabs, and takes a block. It comes from the resident memory of
 /// `arena`, or else of a neighbour, or else from fresh pages.
 #[inline(never)]
-pub(crate) fn small(cache: &Cache, arena: &Arena, class: SizeClass) -> Option<Block> {
+pub(crate) fn from_slabs(cache: &Cache, arena: &Arena, class: SizeClass) -> Option<Block> {
     let bin = cache.bin(class);
     let (batch, is_too_small) = bin.sizing.note_refill(class);
     if bin.capacity() < batch * 2 {
@@ -77,9 +77,9 @@ fn fill(
     bin.pop()
 }
 
-/// Takes a block of the small `class` straight from the slabs, for a thread that has no cache.
+/// Takes a block straight from the slabs, for a thread that has no cache.
 #[cold]
-pub(crate) fn one_small(arena: &Arena, class: SizeClass) -> Option<Block> {
+pub(crate) fn one_from_slabs(arena: &Arena, class: SizeClass) -> Option<Block> {
     let tile = || class.geometry().tile();
     allocate::with_growth(arena, tile, |state| take_one(state, class))
 }

@@ -10,7 +10,7 @@ use crate::thread::{Cache, CacheBin, Sizing};
 /// The threads of an arena share this much extra capacity, plus an eighth of what it has in use.
 const EXTRA_CAPACITY: usize = 2 << 20;
 
-/// Doubles the bin of the small `class` past its usual capacity, if the thread can afford it.
+/// Doubles the bin of a class with slabs past its usual capacity, if the thread can afford it.
 #[cold]
 pub(super) fn double(cache: &Cache, class: SizeClass) {
     let (bin, arena) = (cache.bin(class), arena_of(cache));

@@ -3,12 +3,18 @@
 //! They are made with no heap lock held and the calling thread's cache in order, since a handler
 //! may allocate and free. Our own hooks raise no second event for them.
 
+use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::unmap_later;
+use crate::config::Key;
 use crate::event::{Event, Flags, Kind};
 use crate::hub;
 use crate::os::memory::{self, PageRange, page_size};
+
+/// Set if huge pages are off, and the system would give them unasked. Otherwise that setting makes no
+/// call of `madvise` for them, which some seccomp filters count on.
+pub(crate) static MUST_REFUSE_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
 
 /// Who wants to give pages back.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +58,16 @@ fn quietly<T>(kind: Kind, range: PageRange, call: impl FnOnce() -> T) -> T {
 /// Maps at least `bytes` of zeros, at `hint` if that is not 0 and nothing is there.
 pub(crate) fn map(hint: usize, bytes: usize) -> Option<PageRange> {
     let length = bytes.checked_next_multiple_of(page_size())?;
-    hub::quietly(Kind::MMAP, hint, length, || memory::map(hint, length))
+    if are_huge_pages_allowed() {
+        return hub::quietly(Kind::MMAP, hint, length, || memory::map(hint, length));
+    }
+    let range = hub::quietly(Kind::MMAP, hint, length, || {
+        memory::map_small_pages(hint, length)
+    })?;
+    if MUST_REFUSE_HUGE_PAGES.load(Relaxed) {
+        set_huge_pages(range, false);
+    }
+    Some(range)
 }
 
 /// Maps `length` bytes whose address plus `offset` is a multiple of `align`.
@@ -150,7 +165,19 @@ unsafe fn purge_works(range: PageRange) -> bool {
     HAS_WORKED.load(Relaxed)
 }
 
-/// Gives `range` advice that changes no contents, through `advise`.
-pub(crate) fn advise<T>(range: PageRange, advise: impl FnOnce(PageRange) -> T) -> T {
-    quietly(Kind::MADVISE, range, || advise(range))
+/// Whether `TAPMALLOC_HUGE_PAGES` allows huge pages and prefaulting.
+pub(crate) fn are_huge_pages_allowed() -> bool {
+    Key::HugePages.get() != Some(0)
+}
+
+/// Asks for transparent huge pages under `range`, or for none.
+pub(crate) fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
+    quietly(Kind::MADVISE, range, || {
+        memory::set_huge_pages(range, wanted)
+    })
+}
+
+/// Faults `range` in with one call.
+pub(crate) fn populate(range: PageRange) -> Result<(), c_int> {
+    quietly(Kind::MADVISE, range, || memory::populate(range))
 }

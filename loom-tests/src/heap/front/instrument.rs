@@ -49,6 +49,7 @@ pub(super) mod general {
 
 /// No model checks.
 pub(super) mod checked {
+    pub(crate) use super::general::reallocate;
     use super::*;
 
     pub(crate) fn allocate(_: usize) -> Option<Block> {

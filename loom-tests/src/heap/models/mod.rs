@@ -4,6 +4,7 @@
 //! ordering, or is out twice, is reported. Each program frees all that it allocates, and must
 //! leave a sound heap that holds nothing.
 
+mod claim;
 mod exit;
 mod gate;
 mod remote;

@@ -2,20 +2,22 @@
 #include "support.h"
 #include <sys/mman.h>
 
-static bool is_offered(const void *address) {
+static bool has_flag(const void *address, const char *flag) {
     FILE *maps = fopen("/proc/self/smaps", "r");
     CHECK(maps != NULL);
-    bool inside = false, offered = false;
+    bool inside = false, found = false;
     for (char line[512]; fgets(line, sizeof line, maps) != NULL;) {
         uintptr_t start, end;
         if (sscanf(line, "%lx-%lx ", &start, &end) == 2)
             inside = start <= (uintptr_t)address && (uintptr_t)address < end;
         else if (inside && strncmp(line, "VmFlags:", 8) == 0)
-            offered = strstr(line, " hg") != NULL;
+            found = strstr(line, flag) != NULL;
     }
     fclose(maps);
-    return offered;
+    return found;
 }
+
+static bool is_offered(const void *address) { return has_flag(address, " hg"); }
 
 static void require_huge_pages(void) {
     void *range = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -28,9 +30,17 @@ static void require_huge_pages(void) {
 /* Raises the threshold, so that the next blocks are chunks. */
 static void use_the_arena(void) { free(served(malloc(30 * MIB))); }
 
+/* The evidence that an offer needs. It raises the threshold to no more than its own size. */
+static void use_a_block_densely(void) {
+    for (int i = 0; i < 4; i++)
+        free(filled(4 * MIB, 1));
+    malloc_trim(0);
+}
+
 static void check_offers(bool expected) {
+    use_a_block_densely();
     char *plain = served(malloc(16 * MIB)), *zeroed = served(calloc(16, MIB));
-    char *grown = served(realloc(served(malloc(2 * MIB)), 16 * MIB));
+    char *grown = served(realloc(filled(2 * MIB, 1), 16 * MIB));
     CHECK(is_offered(plain + 8 * MIB) == expected && is_offered(grown + 8 * MIB) == expected);
     CHECK(!is_offered(zeroed + 8 * MIB));
     CHECK(!is_offered(served(malloc(300 * MIB)) + 8 * MIB));
@@ -53,10 +63,12 @@ static void huge_pages_can_be_turned_off(void) {
 static void a_purge_withdraws_the_offer(void) {
     require_huge_pages();
     use_the_arena();
+    use_a_block_densely();
     char *block = filled(16 * MIB, 1), *middle = alias(block + 8 * MIB);
     served(malloc(MIB));
     CHECK(is_offered(middle));
     free(block);
+    CHECK(!is_offered(middle));
     malloc_trim(0);
     CHECK(tapmalloc_owns(middle) && !is_offered(middle));
 }
@@ -76,6 +88,45 @@ static long long cost_of_touching(size_t size) {
     return cost;
 }
 
+static void touch_each_mebibyte(int blocks) {
+    for (int i = 0; i < blocks; i++) {
+        char *block = served(malloc(8 * MIB));
+        for (size_t place = 0; place < 8 * MIB; place += MIB)
+            block[place] = 1;
+    }
+}
+
+/* A direct map follows the system's mode, as glibc's do, so these are chunks. */
+static void sparse_blocks_get_no_offer_without_evidence(void) {
+    use_the_arena();
+    touch_each_mebibyte(64);
+    CHECK_THAT(resident(), <, MIB + 64 * 10 * sysconf(_SC_PAGESIZE));
+}
+
+static void a_wrong_guess_costs_no_more_than_the_credit(void) {
+    use_the_arena();
+    for (int i = 0; i < 10; i++)
+        use_a_block_densely();
+    touch_each_mebibyte(64);
+    CHECK_THAT(resident(), <, 65 * MIB + 64 * 10 * sysconf(_SC_PAGESIZE));
+}
+
+static void a_block_with_guard_pages_can_be_freed(void) {
+    char *block = memset(served(valloc(8 * MIB)), 1, 8 * MIB);
+    CHECK(mprotect(block + MIB, 7 * MIB, PROT_NONE) == 0);
+    free(block);
+}
+
+static void off_refuses_huge_pages_for_every_block(void) {
+    require_huge_pages();
+    void *stack = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    char mode[8] = {0};
+    CHECK(read(open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY), mode, 7) != 0);
+    bool is_refused = mode[0] != 'a' || has_flag(stack, " nh");
+    FOR_EACH_SIZE(size)
+        CHECK(has_flag(served(malloc(size)), " nh") == is_refused);
+}
+
 static void barely_used_large_blocks_stay_small(void) {
     long long plain = cost_of_touching(8 * MIB);
     long long allowed = plain > (long long)MIB ? plain : 8 * sysconf(_SC_PAGESIZE);
@@ -90,4 +141,7 @@ static void barely_used_large_blocks_stay_small(void) {
 }
 
 MAIN(CASE(large_blocks_are_offered_huge_pages), CASE(huge_pages_can_be_turned_off),
-     CASE(a_purge_withdraws_the_offer), CASE(barely_used_large_blocks_stay_small))
+     CASE(a_purge_withdraws_the_offer), CASE(barely_used_large_blocks_stay_small),
+     CASE(sparse_blocks_get_no_offer_without_evidence),
+     CASE(a_wrong_guess_costs_no_more_than_the_credit), CASE(a_block_with_guard_pages_can_be_freed),
+     CASE(off_refuses_huge_pages_for_every_block))

@@ -181,6 +181,13 @@ static void huge_pages_leave_a_small_program_small(void) {
     CHECK_THAT(resident() - before, <, 2 * MIB);
 }
 
+static void huge_pages_leave_barely_used_blocks_small(void) {
+    huge_pages_always = true;
+    for (int i = 0; i < 400; i++)
+        *served(malloc(512 * KIB)) = 1;
+    CHECK_THAT(resident(), <, 8 * MIB);
+}
+
 static void larger_pages(void) {
     size_t page = page_size();
     CHECK(is_aligned(served(valloc(1)), page) && is_aligned(served(valloc(1)), page));
@@ -320,4 +327,5 @@ static void each_call_and_all_later_ones_fail(void) { fail_in_turn(1000000); }
 
 MAIN(CASE(calloc_zeroes_where_madvise_does_nothing), CASE(huge_pages_leave_a_small_program_small),
      CASE(larger_pages),
+     CASE(huge_pages_leave_barely_used_blocks_small),
      CASE(a_child_gets_the_memory_that_was_being_purged), CASE(purged_pages_are_not_touched_again), CASE(each_call_fails_once), CASE(each_call_and_all_later_ones_fail))

@@ -3,18 +3,19 @@
 
 use super::general;
 use crate::chunk::HEADER;
-use crate::heap::base::{Tag, UNSIZED, canary};
+use crate::heap::base::{FreedBy, Request, Tag, UNSIZED, canary};
 use crate::heap::front::route;
+use crate::heap::vm::page_map;
 use crate::slab::class::SMALL_LIMIT;
 use crate::slab::{Block, SizeClass};
-use crate::thread::{TagLookup, with_cache};
+use crate::thread::{TagLookup, with_gate};
 
 #[inline(never)]
 pub(crate) extern "C" fn allocate(size: usize) -> Option<Block> {
-    let cached = with_cache(|cache| {
+    let cached = with_gate(|gate| {
         let padded = (size <= SMALL_LIMIT - canary::PADDING).then(|| canary::padded(size))?;
         let class = SizeClass::small(padded)?;
-        let block = cache?.bin(class).pop()?;
+        let block = gate.unclaimed()?.bin(class).pop()?;
         // SAFETY: no class lends to another while checking, so this is the block's size.
         unsafe {
             canary::verify_free(block, class.small_size());
@@ -34,8 +35,8 @@ pub(crate) unsafe extern "C" fn free(block: Block, lookup: TagLookup<'_>, claime
     // SAFETY: a slab is followed by more of its arena, so the marks can be read from any address
     // in it. They hold only for the start of a live block, which the program has given up.
     unsafe {
-        if let Some(cache) = lookup.cache()
-            && let Some(class) = Tag::of_lookup(lookup).class()
+        if let Some(cache) = lookup.unclaimed()
+            && let Some(class) = Tag::of_lookup(lookup).small_class()
             && let Some(size) = canary::live_size(block, class.small_size())
             && (claimed == UNSIZED || claimed == size)
         {
@@ -43,5 +44,31 @@ pub(crate) unsafe extern "C" fn free(block: Block, lookup: TagLookup<'_>, claime
             return route::keep(block, cache.bin(class));
         }
         general::free(block, claimed);
+    }
+}
+
+/// Moves a small block that has outgrown its class.
+///
+/// # Safety
+/// `block` is live, only the result is used if there is one, and checking is on.
+#[inline(never)]
+pub(crate) unsafe fn reallocate(
+    block: Block,
+    request: Request,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    // SAFETY: the marks are read as in `free`. The new block is larger, and the old is freed last.
+    unsafe {
+        if let Some(class) = page_map::tag(block.addr().get()).small_class()
+            && request.align <= HEADER
+            && (class.small_size()..=SMALL_LIMIT).contains(&request.size)
+            && let Some(old_size) = canary::live_size(block, class.small_size())
+        {
+            let new = allocate(request.size)?;
+            new.copy_from_nonoverlapping(block, old_size);
+            general::free(block, UNSIZED);
+            return Some(new);
+        }
+        general::reallocate(block, request, freed_by)
     }
 }

@@ -3,7 +3,7 @@
 use crate::event::{Event, Flags, Kind};
 use crate::hub::{self, profiler::Mark};
 #[cfg(feature = "record")]
-pub(super) use crate::record::thinning::{skips_free, unless_sampled};
+pub(super) use crate::record::sampling::{skips_free, unless_sampled};
 use crate::slab::Block;
 use crate::thread::with_cache;
 

@@ -42,8 +42,11 @@ fn perturbation() -> u8 {
 #[inline(never)]
 pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block> {
     // The very first call comes here too, and has the settings read before it looks at the mode.
-    let mode = init::with_cache(|_| Mode::current());
-    let request = Request::new(size, align, zeroed);
+    let (mut mode, request) = (Mode::current(), Request::new(size, align, zeroed));
+    if mode.contains(Mode::UNSTARTED) {
+        init::start();
+        mode = Mode::current();
+    }
     let reports = begin_report(mode, None, Some(size));
     let call = match (zeroed, align) {
         (true, _) => Call::CALLOC,
@@ -71,7 +74,7 @@ unsafe fn prepare(mode: Mode, block: Block, request: Request) {
         if mode.contains(Mode::CHECK) {
             let located = Located::at(block, Fault::UseOfFreed);
             let usable = located.usable();
-            if matches!(located, Located::Small(..) | Located::Chunk(_, Some(_))) {
+            if matches!(located, Located::Slab(..) | Located::Chunk(_, Some(_))) {
                 canary::verify_free(block, usable);
                 if request.zeroed {
                     block.write_bytes(0, request.size);
@@ -103,7 +106,7 @@ pub(in crate::heap::front) unsafe fn usable_size(
         match located {
             _ if !mode.contains(Mode::CHECK) => located.usable(),
             Located::Foreign(_) => located.usable(),
-            Located::Small(class, _) if class.geometry().index_at(address).is_none() => {
+            Located::Slab(class, _) if class.geometry().index_at(address).is_none() => {
                 Fault::InteriorPointer.stop(address)
             }
             _ => canary::verify_live(block, located.usable(), freed),

@@ -8,13 +8,13 @@ use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
 use crate::heap::front::{resize, route};
 use crate::heap::vm::page_map;
 use crate::slab::{Block, SizeClass};
-use crate::thread::{TagLookup, with_cache, with_gate};
+use crate::thread::{TagLookup, with_gate};
 
 #[inline(never)]
 pub(crate) extern "C" fn allocate(size: usize) -> Option<Block> {
-    let cached = with_cache(|cache| {
-        let bin = cache?.bin(SizeClass::small(size)?);
-        unless_sampled(size, || bin.pop())
+    let cached = with_gate(|gate| {
+        let (cache, class) = (gate.unclaimed()?, SizeClass::small(size)?);
+        unless_sampled(size, || cache.bin(class).pop())
     });
     cached.or_else(|| general::allocate(size, HEADER, false))
 }
@@ -42,7 +42,7 @@ pub(crate) unsafe fn reallocate(
 ) -> Option<Block> {
     let cached = with_gate(|gate| {
         let lookup = page_map::look_up(block.addr().get(), gate)?.as_if_open()?;
-        let (bin, class) = (lookup.own_bin()?, Tag::of_lookup(lookup).class()?);
+        let (bin, class) = (lookup.own_bin()?, Tag::of_lookup(lookup).small_class()?);
         if request.align > HEADER || bin.has_on_top(block) || !skips_free(block.addr().get()) {
             return None;
         }
@@ -51,7 +51,7 @@ pub(crate) unsafe fn reallocate(
                 return Some(block);
             }
             let ample = resize::small_successor(class, request.size, freed_by);
-            lookup.cache()?.bin(SizeClass::small(ample)?).pop()
+            lookup.unclaimed()?.bin(SizeClass::small(ample)?).pop()
         })?;
         let bytes = class.small_size().min(request.size);
         // SAFETY: both blocks hold these bytes, and the caller gives the old one up.

@@ -1,59 +1,31 @@
-//! The start and end of the heap in a process, and of a cache in a thread.
+//! The start of the heap in a process, and the start and end of a cache in a thread.
 //!
 //! The first call may come from the loader or from inside libc, so starting allocates nothing, and
 //! whatever may allocate finds the heap usable without a cache.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_int, c_void};
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
-use super::fork;
 use crate::config::{self, Key};
 use crate::event::heaps::{Heap, Visit};
 use crate::heap::base::Mode;
 use crate::heap::inspect::stats;
-use crate::heap::tcache::lifetime;
+use crate::heap::tcache::{self, lifetime};
+use crate::heap::vm::pages;
 use crate::heap::{direct, reclaim};
 use crate::os::process::Environment;
-use crate::os::{errno, line, object, random, time};
+use crate::os::{errno, huge_page_mode, random, time};
 use crate::thread::{self, Cache};
 use crate::{chunk, hub};
 
 /// The key whose destructor tells of a thread's exit, unless libc had none left.
 static STARTED: spin::Once<Option<libc::pthread_key_t>> = spin::Once::new();
 
-type Strings = *const *const c_char;
-
-// Early, so that our fork handlers are registered before others and run closest to the fork.
-#[used]
-#[unsafe(link_section = ".init_array.00001")]
-static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
-
-#[used]
-#[unsafe(link_section = ".fini_array.00001")]
-static AT_EXIT: extern "C" fn() = at_exit;
-
-unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
-    // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
-    config::load(unsafe { Environment::from_raw(environment) });
-    start();
-    if Key::Check.is_on() && !Mode::CHECK.is_on() {
-        let reason = "a block was allocated before it could be read";
-        line::report(format_args!("TAPMALLOC_CHECK is ignored: {reason}"));
-    }
-    fork::register();
-    object::pin();
-}
-
-extern "C" fn at_exit() {
-    if Key::Stats.is_on() {
-        stats::summarise();
-    }
-}
-
 /// Reads the settings, the first time. Any function of libc's that this calls may have a wrapper
 /// that allocates; such a call is served without a cache.
-fn start() -> Option<libc::pthread_key_t> {
+#[cold]
+pub(crate) fn start() -> Option<libc::pthread_key_t> {
     static HAS_SERVED_A_WRAPPER: AtomicBool = AtomicBool::new(false);
     if let Some(key) = STARTED.get() {
         return *key;
@@ -74,6 +46,8 @@ fn start() -> Option<libc::pthread_key_t> {
         Mode::CHECK.turn(Key::Check.is_on() && !HAS_SERVED_A_WRAPPER.load(Relaxed));
         Mode::PERTURB.turn(Key::Perturb.is_on());
         Mode::COUNTED.turn(Key::PerfCounter.is_on());
+        let must_refuse = !pages::are_huge_pages_allowed() && huge_page_mode::may_be_always();
+        pages::MUST_REFUSE_HUGE_PAGES.store(must_refuse, Relaxed);
         time::bind();
         (hub::get().attach)(&HEAP);
         Mode::UNSTARTED.turn(false);
@@ -99,7 +73,7 @@ pub(crate) fn with_cache<T>(work: impl FnOnce(Option<&Cache>) -> T) -> T {
     if thread::with_cache(|cache| cache.is_none()) {
         start_thread();
     }
-    thread::with_cache(work)
+    tcache::visit(work)
 }
 
 #[cold]
@@ -133,7 +107,7 @@ static HEAP: Heap = Heap {
 
 extern "C" fn report_blocks(on: bool) {
     #[cfg(feature = "record")]
-    Mode::SAMPLED.turn(on && crate::record::thinning::is_possible());
+    Mode::SAMPLED.turn(on && crate::record::sampling::is_possible());
     Mode::EVENTS.turn(on);
 }
 

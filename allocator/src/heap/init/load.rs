@@ -1,0 +1,41 @@
+//! The heap's constructor and destructor: what is done outside any call of `malloc`.
+
+use core::ffi::{c_char, c_int};
+
+use super::start::start;
+use super::{background, fork};
+use crate::config::{self, Key};
+use crate::heap::base::Mode;
+use crate::heap::inspect::stats;
+use crate::os::process::Environment;
+use crate::os::{line, object};
+
+type Strings = *const *const c_char;
+
+// Early, so that our fork handlers are registered before others and run closest to the fork.
+#[used]
+#[unsafe(link_section = ".init_array.00001")]
+static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array.00001")]
+static AT_EXIT: extern "C" fn() = at_exit;
+
+unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
+    // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
+    config::load(unsafe { Environment::from_raw(environment) });
+    start();
+    if Key::Check.is_on() && !Mode::CHECK.is_on() {
+        let reason = "a block was allocated before it could be read";
+        line::report(format_args!("TAPMALLOC_CHECK is ignored: {reason}"));
+    }
+    fork::register();
+    object::pin();
+    background::start();
+}
+
+extern "C" fn at_exit() {
+    if Key::Stats.is_on() {
+        stats::summarise();
+    }
+}
