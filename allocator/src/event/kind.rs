@@ -41,6 +41,62 @@ bitflags::bitflags! {
     }
 }
 
+/// The public operations of a set, which wraps a `bitflags` type so as to promise no more.
+macro_rules! set_operations {
+    ($set:ident($bits:ident)) => {
+        impl $set {
+            /// The empty set.
+            pub const NONE: Self = Self($bits::empty());
+
+            /// The set with these bits, known or not.
+            #[inline]
+            pub const fn from_bits(bits: u32) -> Self {
+                Self($bits { bits })
+            }
+
+            /// The bits, as the C API has them.
+            #[inline]
+            pub const fn bits(self) -> u32 {
+                self.0.bits()
+            }
+
+            /// `self | other`, for constants.
+            #[inline]
+            #[must_use]
+            pub const fn union(self, other: Self) -> Self {
+                Self(self.0.union(other.0))
+            }
+
+            /// Whether all of `other` is in the set.
+            #[inline]
+            pub const fn contains(self, other: Self) -> bool {
+                self.0.contains(other.0)
+            }
+
+            /// Whether any of `other` is in the set.
+            #[inline]
+            pub const fn intersects(self, other: Self) -> bool {
+                self.0.intersects(other.0)
+            }
+        }
+
+        impl BitOr for $set {
+            type Output = Self;
+
+            #[inline]
+            fn bitor(self, other: Self) -> Self {
+                self.union(other)
+            }
+        }
+
+        impl fmt::Debug for $set {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write_names(out, self.bits(), &self.0)
+            }
+        }
+    };
+}
+
 /// A kind of event, or with `|` a set of them.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
@@ -77,56 +133,9 @@ impl Kind {
     pub const MEM_TYPE_ALLOC: Self = Self(KindBits::MEM_TYPE_ALLOC);
     /// Memory that the CPU may not be able to touch is about to be freed.
     pub const MEM_TYPE_FREE: Self = Self(KindBits::MEM_TYPE_FREE);
-
-    /// The empty set.
-    pub const NONE: Self = Self(KindBits::empty());
-
-    /// The set with these bits, known or not.
-    #[inline]
-    pub const fn from_bits(bits: u32) -> Self {
-        Self(KindBits { bits })
-    }
-
-    /// The bits, as the C API has them.
-    #[inline]
-    pub const fn bits(self) -> u32 {
-        self.0.bits()
-    }
-
-    /// `self | other`, for constants.
-    #[inline]
-    #[must_use]
-    pub const fn union(self, other: Self) -> Self {
-        Self(self.0.union(other.0))
-    }
-
-    /// Whether all of `other` is in the set.
-    #[inline]
-    pub const fn contains(self, other: Self) -> bool {
-        self.0.contains(other.0)
-    }
-
-    /// Whether any of `other` is in the set.
-    #[inline]
-    pub const fn intersects(self, other: Self) -> bool {
-        self.0.intersects(other.0)
-    }
 }
 
-impl BitOr for Kind {
-    type Output = Self;
-
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        self.union(other)
-    }
-}
-
-impl fmt::Debug for Kind {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_names(out, self.bits(), &self.0)
-    }
-}
+set_operations!(Kind(KindBits));
 
 impl Kind {
     pub(crate) const KNOWN: Self = Self(KindBits::all());
@@ -172,56 +181,9 @@ impl Flags {
     pub const MALLOC_LOCKED: Self = Self(FlagsBits::MALLOC_LOCKED);
     /// The backstop reports it, so the pages have gone already.
     pub const LATE: Self = Self(FlagsBits::LATE);
-
-    /// The empty set.
-    pub const NONE: Self = Self(FlagsBits::empty());
-
-    /// The set with these bits, known or not.
-    #[inline]
-    pub const fn from_bits(bits: u32) -> Self {
-        Self(FlagsBits { bits })
-    }
-
-    /// The bits, as the C API has them.
-    #[inline]
-    pub const fn bits(self) -> u32 {
-        self.0.bits()
-    }
-
-    /// `self | other`, for constants.
-    #[inline]
-    #[must_use]
-    pub const fn union(self, other: Self) -> Self {
-        Self(self.0.union(other.0))
-    }
-
-    /// Whether all of `other` is in the set.
-    #[inline]
-    pub const fn contains(self, other: Self) -> bool {
-        self.0.contains(other.0)
-    }
-
-    /// Whether any of `other` is in the set.
-    #[inline]
-    pub const fn intersects(self, other: Self) -> bool {
-        self.0.intersects(other.0)
-    }
 }
 
-impl BitOr for Flags {
-    type Output = Self;
-
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        self.union(other)
-    }
-}
-
-impl fmt::Debug for Flags {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_names(out, self.bits(), &self.0)
-    }
-}
+set_operations!(Flags(FlagsBits));
 
 /// Writes `A|B` without spaces, so that a set is one word of a log line.
 fn write_names(out: &mut fmt::Formatter<'_>, bits: u32, names: &dyn fmt::Debug) -> fmt::Result {
