@@ -59,7 +59,9 @@ fn each_fragment_is_from_a_program_that_runs() {
 fn the_c_programs_run() {
     let doubles = Path::new("shim-c/tests/pinning/programs");
     let driver = Build::shared_object(doubles.join("cuda_driver.c")).name("libcuda.so.1");
-    let runtime = Build::shared_object(doubles.join("cuda_runtime.c")).flag(driver.compile());
+    // The runtime opens the driver by that name.
+    let driver = driver.flag("-Wl,-soname,libcuda.so.1").compile();
+    let runtime = Build::shared_object(doubles.join("cuda_runtime.c"));
     let sources = entries(file("examples")).into_iter();
     let sources = sources.chain([root().join("shim-c/examples/health.c")]);
     for source in sources.filter(|source| source.extension().unwrap() == "c") {
@@ -67,11 +69,12 @@ fn the_c_programs_run() {
             .flag("-Wno-unused-parameter")
             .link_tapmalloc();
         let build = match source.file_stem().unwrap().to_str().unwrap() {
-            "cuda" => build.flags([runtime.compile(), driver.compile()]),
+            "cuda" => build.flag(runtime.compile()),
             "ucx" => build.flags(["-lucs", "-lucm"]),
             _ => build,
         };
         Run::new(build.compile())
+            .env("LD_LIBRARY_PATH", driver.parent().unwrap())
             .env("UCX_MEM_MMAP_HOOK_MODE", "none")
             .env("UCX_MEM_MALLOC_HOOKS", "no")
             .succeeds();

@@ -62,8 +62,10 @@ static void libcs_own_calls_arrive(void) {
 
     char *large = memset(GLIBC(malloc)(64 * MIB), MARK, 64 * MIB);
     watch(large + 60 * MIB);
-    CHECK(reallocarray(large, 50, MIB) && heard);
+    char *shrunk = reallocarray(large, 50, MIB);
+    CHECK(shrunk && heard);
     watched = NULL;
+    free(shrunk);
 }
 
 static atomic_long calls;
