@@ -135,7 +135,7 @@ impl ChunkPool {
     }
 
     /// As [`allocate`](Self::allocate), but only from memory that is likely to be resident.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate_resident(
         &mut self,
         layout: ChunkLayout,

@@ -10,9 +10,11 @@ use core::cell::Cell;
 /// A shorter run never bypasses the cache.
 const LEAST: usize = 1 << 20;
 /// Little more than this is freed past the cache in one run, which bounds what a wrong guess costs.
-const MOST_BYPASSED: usize = 4 << 20;
+const MOST_BYPASSED: usize = 5 << 19;
 /// How far a run goes between two looks at what is left.
-const STEP: usize = 256 << 10;
+const STEP: usize = 128 << 10;
+/// A cache seldom holds more, so a thread that has more than this is not near its end.
+const NEAR_END: usize = 8 << 20;
 
 /// All in bytes. Zero bytes are a thread that has freed nothing.
 pub(crate) struct FreeRun {
@@ -49,15 +51,19 @@ impl FreeRun {
         self.held.set(self.held.get().saturating_sub(bytes));
     }
 
-    /// Whether to empty the cache and bypass it from here on. `in_use` gives what the thread's arena
-    /// has in use, and how much of that is in this cache.
+    /// Whether to empty the cache and bypass it from here on. `in_arena` gives what the thread's
+    /// arena has in use, and `cached` how much of that is in this cache.
     #[inline(always)]
-    pub(crate) fn is_ending(&self, in_use: impl FnOnce() -> (usize, usize)) -> bool {
-        self.flushed.get() >= LEAST && self.look(in_use)
+    pub(crate) fn is_ending(
+        &self,
+        in_arena: impl FnOnce() -> usize,
+        cached: impl FnOnce() -> usize,
+    ) -> bool {
+        self.flushed.get() >= LEAST && self.look(in_arena, cached)
     }
 
     #[inline(never)]
-    fn look(&self, in_use: impl FnOnce() -> (usize, usize)) -> bool {
+    fn look(&self, in_arena: impl FnOnce() -> usize, cached: impl FnOnce() -> usize) -> bool {
         let flushed = self.flushed.get();
         if flushed
             < self
@@ -70,13 +76,17 @@ impl FreeRun {
         }
         self.looked_at.set(flushed);
         // Other threads may share the arena, and others may have freed what this one allocated.
-        let (in_arena, cached) = in_use();
-        let left = in_arena.min(self.held.get()).saturating_sub(cached);
-        let is_ending = left <= MOST_BYPASSED.min(2 * flushed);
+        let held = in_arena().min(self.held.get());
+        let left = if held < NEAR_END {
+            held.saturating_sub(cached())
+        } else {
+            held
+        };
+        let is_ending = left <= MOST_BYPASSED;
         if is_ending {
             self.penalty
                 .set((flushed + left).saturating_mul(4).min(usize::MAX / 2));
-            self.bypass.set(left + left / 8);
+            self.bypass.set(left + left / 4);
         }
         is_ending
     }

@@ -39,6 +39,15 @@ pub(crate) struct Gauges {
     pub(crate) has_grown: AtomicBool,
 }
 
+impl Gauges {
+    /// About the bytes in blocks that the program or a thread's cache has.
+    pub(crate) fn in_use(&self) -> usize {
+        let [spare, occupied, dirty] =
+            [&self.spare, &self.occupied, &self.dirty].map(|it| it.load(Relaxed));
+        (occupied + dirty).saturating_sub(spare)
+    }
+}
+
 impl Arena {
     const_fn! {
         pub(super) fn new() -> Self {

@@ -23,20 +23,24 @@ const PURGED_FROM: usize = 32 << 20;
 /// Allocates. `None` only after all free memory has been given back or tried.
 #[inline(always)]
 pub(super) fn allocate(request: Request) -> Option<Block> {
-    init::with_cache(|cache| {
-        if let Some(cache) = cache
-            && let Some(class) = request.class()
-            && let Some(block) = match class.is_medium() {
-                true => refill::pop_medium(cache, class),
-                false => cache.bin(class).pop(),
+    let class = request.class();
+    init::with_cache(
+        #[inline(always)]
+        |cache| {
+            if let Some(cache) = cache
+                && let Some(class) = class
+                && let Some(block) = match class.is_medium() {
+                    true => refill::pop_medium(cache, class),
+                    false => cache.bin(class).pop(),
+                }
+            {
+                // SAFETY: the block was just allocated, in the request's class.
+                return Some(unsafe { zero_if_asked(block, request) });
             }
-        {
-            // SAFETY: the block was just allocated, in the request's class.
-            return Some(unsafe { zero_if_asked(block, request) });
-        }
-        let arena = cache.map_or(table::first(), binding::arena_of);
-        from_arena(cache, arena, request).or_else(|| last_resort(request))
-    })
+            let arena = cache.map_or(table::first(), binding::arena_of);
+            from_arena(cache, arena, class, request).or_else(|| last_resort(request))
+        },
+    )
 }
 
 /// What a call returns when there is no memory.
@@ -50,12 +54,18 @@ pub(super) fn fail() -> Option<Block> {
 fn last_resort(request: Request) -> Option<Block> {
     isize::try_from(request.size.checked_add(request.align)?).ok()?;
     reclaim::trim(Caller::Allocating, 0);
-    table::all().find_map(|arena| from_arena(None, arena, request))
+    table::all().find_map(|arena| from_arena(None, arena, request.class(), request))
 }
 
-#[inline(never)]
-fn from_arena(cache: Option<&Cache>, arena: &Arena, request: Request) -> Option<Block> {
-    let block = match (request.class(), cache) {
+/// `class` is that of the request.
+#[inline(always)]
+fn from_arena(
+    cache: Option<&Cache>,
+    arena: &Arena,
+    class: Option<SizeClass>,
+    request: Request,
+) -> Option<Block> {
+    let block = match (class, cache) {
         (None, _) => large(arena, request),
         (Some(class), _) if class.is_medium() => refill::medium(cache, arena, class, request),
         // SAFETY: each block was just allocated, in the request's class.
@@ -68,10 +78,12 @@ fn from_arena(cache: Option<&Cache>, arena: &Arena, request: Request) -> Option<
     reclaim::after_allocation(cache, arena);
     if let Some(cache) = cache {
         let mut bytes = request.size;
-        if let Some(class) = request.class() {
+        if let Some(class) = class {
             let bin = cache.bin(class);
             bytes = (bin.length() + 1) * class.size();
-            bin.limit_credit(cache.clock.credit());
+            if cache.clock.credit() < u16::MAX {
+                bin.limit_credit(cache.clock.credit());
+            }
         }
         cache.run.note_allocated(bytes);
     }

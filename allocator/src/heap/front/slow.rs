@@ -9,6 +9,7 @@ use crate::fault::Fault;
 use crate::heap::base::{FreedBy, Mode, Request};
 use crate::heap::init;
 use crate::slab::Block;
+use crate::slab::class::SMALL_LIMIT;
 use crate::thread::TagLookup;
 
 #[inline(always)]
@@ -19,6 +20,7 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block>
     }
     match Mode::current() {
         Mode::CHECK if align <= HEADER && !zeroed => checked::allocate(size),
+        Mode::CHECK if align <= HEADER && size <= SMALL_LIMIT => checked::allocate_zeroed(size),
         Mode::PLAIN => plain(size, align, zeroed),
         Mode::SAMPLING if align <= HEADER && !zeroed => sampled::allocate(size),
         _ => general::allocate(size, align, zeroed),

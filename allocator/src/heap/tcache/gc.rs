@@ -61,8 +61,10 @@ pub(crate) fn empty_others(only_idle: bool) {
 /// Empties the cache if its thread is near the end of a long run of frees. See `FreeRun`.
 #[inline(always)]
 pub(crate) fn empty_if_run_ends(cache: &Cache) {
-    let in_use = || (arena_of(cache).state.lock().in_use(), cache.bytes());
-    if cache.run.is_ending(in_use) {
+    if cache
+        .run
+        .is_ending(|| arena_of(cache).gauges.in_use(), || cache.bytes())
+    {
         empty(cache);
     }
 }

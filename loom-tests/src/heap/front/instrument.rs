@@ -49,6 +49,7 @@ pub(super) mod general {
 
 /// No model checks.
 pub(super) mod checked {
+    pub(crate) use self::allocate as allocate_zeroed;
     pub(crate) use super::general::reallocate;
     use super::*;
 

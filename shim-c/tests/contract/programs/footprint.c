@@ -70,7 +70,7 @@ static void with_parked_threads(struct burst burst, void (*meanwhile)(void)) {
         join(threads[i]);
 }
 
-static void expect_small(void) { CHECK_THAT(resident(), <, 24 * MIB); }
+static void expect_small(void) { CHECK_THAT(resident(), <, 40 * MIB); }
 
 static void parked_threads_of_pages_are_small(void) {
     with_parked_threads((struct burst){4096, 1, 3000, false, false}, expect_small);

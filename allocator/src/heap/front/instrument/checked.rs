@@ -1,10 +1,11 @@
-//! Short cuts for small blocks while `TAPMALLOC_CHECK` is the only instrument. They keep checking
+//! Short cuts for cached blocks while `TAPMALLOC_CHECK` is the only instrument. They keep checking
 //! cheaper than glibc's ordinary calls; the general path names whatever fault they meet.
 
 use super::general;
-use crate::chunk::HEADER;
+use crate::chunk::{Chunk, HEADER};
 use crate::heap::base::{FreedBy, Request, Tag, UNSIZED, canary};
 use crate::heap::front::route;
+use crate::heap::tcache::refill;
 use crate::heap::vm::page_map;
 use crate::slab::class::SMALL_LIMIT;
 use crate::slab::{Block, SizeClass};
@@ -23,7 +24,28 @@ pub(crate) extern "C" fn allocate(size: usize) -> Option<Block> {
         }
         Some(block)
     });
-    cached.or_else(|| general::allocate(size, HEADER, false))
+    cached.or_else(|| allocate_medium(size))
+}
+
+#[inline(never)]
+extern "C" fn allocate_medium(size: usize) -> Option<Block> {
+    let class = SizeClass::medium(canary::padded(size));
+    let Some(block) = with_gate(|gate| refill::pop_medium(&*gate.unclaimed()?, class?)) else {
+        return general::allocate(size, HEADER, false);
+    };
+    // SAFETY: a medium block is that of a chunk, which holds the padded size.
+    unsafe {
+        let usable = Chunk::of_block(block).usable();
+        canary::verify_free(block, usable);
+        canary::arm(block, usable, size);
+    }
+    Some(block)
+}
+
+#[inline(never)]
+pub(crate) extern "C" fn allocate_zeroed(size: usize) -> Option<Block> {
+    // SAFETY: the block was just allocated, with that many bytes.
+    allocate(size).inspect(|block| unsafe { block.write_bytes(0, size) })
 }
 
 /// Frees `block` to the thread's own bin, whatever its arena.
