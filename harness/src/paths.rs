@@ -30,7 +30,7 @@ fn cross_target() -> Option<OsString> {
     env::var_os("CARGO_BUILD_TARGET")
 }
 
-/// Where [`cargo`] leaves what it builds in `target` with `profile`, such as `debug`.
+/// Where [`cargo`](crate::cargo) leaves what it builds in `target` with `profile`, such as `debug`.
 pub fn profile_folder(target: &Path, profile: &str) -> PathBuf {
     target
         .join(cross_target().unwrap_or_default())
