@@ -43,11 +43,13 @@ impl ChunkPool {
     }
 
     /// Takes out the dirty memory that is least likely to be wanted soon: the top chunk, then the
-    /// largest. A chunk gets `role` meanwhile. `None` exactly when no dirty bytes are counted.
-    pub(crate) fn take_surplus(&mut self, role: u8) -> Option<Surplus> {
+    /// largest. A chunk gets `role` meanwhile. It passes over chunks of less than `least` bytes; if
+    /// that is 0, it gives `None` exactly when no dirty bytes are counted.
+    pub(crate) fn take_surplus(&mut self, least: usize, role: u8) -> Option<Surplus> {
         // SAFETY: the top and the listed chunks are free.
         let dirty = |chunk: Chunk| unsafe { chunk.dirty() };
-        let is_dirty = |chunk: &Chunk| purgeable(chunk.size(), dirty(*chunk)) > 0;
+        let is_dirty =
+            |chunk: &Chunk| chunk.size() >= least && purgeable(chunk.size(), dirty(*chunk)) > 0;
         let found =
             (self.top.filter(is_dirty)).or_else(|| self.dirty_lists.largest().filter(is_dirty))?;
         let mut size = found.size();

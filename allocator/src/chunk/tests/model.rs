@@ -231,7 +231,7 @@ impl Model {
 
     pub(super) fn lend(&mut self) -> bool {
         let before = self.pool.totals().dirty;
-        let surplus = self.pool.take_surplus(LENT);
+        let surplus = self.pool.take_surplus(0, LENT);
         assert_eq!(surplus.is_some(), before > 0);
         match surplus {
             None => return false,

@@ -103,10 +103,10 @@ fn decay(arena: &Arena) {
     drop(state);
     let in_chunks = in_chunks.saturating_sub(retention::kept(kept));
     if in_chunks >= UNIT {
-        purge::some(arena, in_chunks);
+        purge::some(arena, in_chunks, 0);
     }
-    // Each class in use has a slab that is still being filled, so slabs get more leeway.
-    let in_slabs = in_slabs.saturating_sub(retention::kept(2 * kept));
+    // A sparse slab may have no unused page at all, and each class in use has one, so more of them stay.
+    let in_slabs = in_slabs.saturating_sub(retention::kept(4 * kept));
     if in_slabs >= 4 * UNIT {
         purge::sparse_slabs(arena, in_slabs.min(MOST_IN_SLABS));
     }

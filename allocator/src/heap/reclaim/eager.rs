@@ -12,6 +12,8 @@ use crate::heap::vm::pages::{Caller, may_release};
 
 /// An arena makes way only if it can spare this many dirty bytes, and keep as many.
 const WORTH_MAKING_WAY: usize = 512 << 10;
+/// Smaller chunks are left to decay. In a run of frees they soon merge, and each would cost a call.
+const LEAST_CHUNK: usize = 128 << 10;
 /// How often one call tries. Other threads may be freeing all the while, and then go on themselves.
 const ROUNDS: usize = 3;
 
@@ -59,13 +61,15 @@ fn purge_arena(arena: &Arena, least: usize, bytes: usize) -> usize {
         return 0;
     };
     // Going a little under its share keeps the next free from coming here again.
+    let bytes = if excess <= bytes {
+        excess + share / 4
+    } else {
+        bytes
+    };
     let purged = purge::some(
         arena,
-        if excess <= bytes {
-            excess + share / 4
-        } else {
-            bytes
-        },
+        bytes,
+        Key::TrimThreshold.get().map_or(LEAST_CHUNK, |_| 0),
     );
     retention::note_purged(purged);
     purged
@@ -78,7 +82,7 @@ pub(crate) fn make_way(mut bytes: usize) {
         let dirty = arena.state.lock().chunks.totals().dirty;
         let excess = dirty.saturating_sub(kept).min(bytes);
         if excess >= WORTH_MAKING_WAY && may_release(Caller::Allocating) {
-            bytes = bytes.saturating_sub(purge::some(arena, excess));
+            bytes = bytes.saturating_sub(purge::some(arena, excess, 0));
         }
     }
 }

@@ -10,11 +10,11 @@ use crate::os::memory::{PageRange, page_size};
 /// Clean address space that the top chunk keeps, unless it is trimmed.
 const HEADROOM: usize = 4 << 20;
 
-/// Purges about `bytes` of dirty pages, and unmaps the address space that this leaves unused at the
-/// top. Returns how many dirty bytes went.
+/// Purges about `bytes` of dirty pages in chunks of `least` bytes or more, and unmaps the address
+/// space that this leaves unused at the top. Returns how many dirty bytes went.
 #[cold]
-pub(super) fn some(arena: &Arena, bytes: usize) -> usize {
-    let purged = dirty_chunks(arena, bytes);
+pub(super) fn some(arena: &Arena, bytes: usize, least: usize) -> usize {
+    let purged = dirty_chunks(arena, bytes, least);
     unmap_unused(arena, retention::top_pad().max(HEADROOM), HEADROOM);
     purged
 }
@@ -23,7 +23,7 @@ pub(super) fn some(arena: &Arena, bytes: usize) -> usize {
 pub(super) fn all(arena: &Arena, pad: usize) -> usize {
     let excess = || arena.state.lock().chunks.totals().dirty.saturating_sub(pad);
     // Slabs come last, since only a clean gap between two is joined with them.
-    let purged = dirty_chunks(arena, excess()) + sparse_slabs(arena, usize::MAX);
+    let purged = dirty_chunks(arena, excess(), 0) + sparse_slabs(arena, usize::MAX);
     unmap_unused(arena, pad, UNIT);
     purged
 }
@@ -84,7 +84,7 @@ pub(super) fn sparse_slabs(arena: &Arena, bytes: usize) -> usize {
     purged
 }
 
-fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
+fn dirty_chunks(arena: &Arena, bytes: usize, least: usize) -> usize {
     let mut guard = arena.state.lock();
     let state = &mut *guard;
     let (prefaulted, is_advised) = state.prefault.begin_purge(&mut state.chunks);
@@ -105,7 +105,8 @@ fn dirty_chunks(arena: &Arena, bytes: usize) -> usize {
         {
             break;
         }
-        let Some(Surplus { chunk, body, dirty }) = state.chunks.take_surplus(role::INTERNAL) else {
+        let Some(Surplus { chunk, body, dirty }) = state.chunks.take_surplus(least, role::INTERNAL)
+        else {
             break;
         };
         let taken = before.saturating_sub(state.chunks.totals().dirty);

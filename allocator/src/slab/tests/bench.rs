@@ -177,7 +177,7 @@ impl Bench {
 
     /// Cleans every free chunk, so that runs may take them in as gaps.
     pub(super) fn purge_chunks(&mut self) {
-        while let Some(surplus) = self.chunks.take_surplus(2) {
+        while let Some(surplus) = self.chunks.take_surplus(0, 2) {
             // SAFETY: the chunk is lent, and is all zeros when it goes back.
             unsafe {
                 surplus.chunk.zero(surplus.dirty);
