@@ -151,8 +151,8 @@ BOTH_WAYS(attach_over) {
     int segment = new_segment();
     char *pages = expect_pages(3);
     long attached = CALL(shmat, segment, pages + 1, SHM_REMAP | SHM_RND);
-    if (attached != -1 && attached != (long)pages)
-        SKIP("SHM_REMAP is ignored here");
+    if (attached == -1)
+        SKIP("SHM_REMAP is refused here");
     CHECK(attached == (long)pages);
 }
 
