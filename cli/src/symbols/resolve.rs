@@ -61,6 +61,8 @@ impl Resolver {
 }
 
 fn demangle(name: &str) -> String {
+    // glibc calls its own functions by aliases, which a full symbol table may give first.
+    let name = name.strip_prefix("__GI_").unwrap_or(name);
     // Compilers mark clones and cold parts with suffixes such as `.constprop.0`, and linkers mark
     // versions with `@`. A Rust name may have dots of its own.
     let base = name
@@ -85,5 +87,14 @@ fn demangle(name: &str) -> String {
             base.to_owned()
         }
         None => name.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn glibcs_internal_aliases_have_their_public_names() {
+        assert_eq!(super::demangle("__GI_setlocale"), "setlocale");
+        assert_eq!(super::demangle("__GI_setlocale.cold"), "setlocale");
     }
 }
