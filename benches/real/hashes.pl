@@ -5,8 +5,8 @@ use warnings;
 my $sum = 0;
 for my $day (1 .. 3) {
     my %visits;
-    for my $number (1 .. 28_000) {
-        my $line = join ' ', 'host' . ($number * 7919 + $day) % 12_000, '/page' x (1 + $number % 9), $number;
+    for my $number (1 .. 10_000) {
+        my $line = join ' ', 'host' . ($number * 7919 + $day) % 4_000, '/page' x (1 + $number % 9), $number;
         my ($host, $path, $time) = split / /, $line;
         push @{ $visits{$host} }, { path => $path, time => $time };
     }

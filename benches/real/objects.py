@@ -12,7 +12,7 @@ def records(generator: random.Random) -> int:
             "name": f"user-{number}",
             "tags": [f"tag-{generator.getrandbits(9)}"] * 3,
         }
-        for number in range(20_000)
+        for number in range(8_000)
     ]
     index: dict[str, list[tuple[int, str]]] = {}
     for row in json.loads(json.dumps(rows)):
@@ -25,7 +25,7 @@ def records(generator: random.Random) -> int:
 def syntax() -> int:
     source = "".join(
         f"def f{number}(a, b):\n    return [a * x + {number} for x in b if x.size > len('{number}')]\n"
-        for number in range(800)
+        for number in range(300)
     )
     return len(compile(ast.parse(source), "generated", "exec").co_consts)
 

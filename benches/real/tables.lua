@@ -10,8 +10,8 @@ local function size(node)
 end
 
 local lasting, sum = tree(15), 0
-for _ = 1, 60 do sum = sum + size(tree(12)) end
-for round = 1, 1500 do
+for _ = 1, 30 do sum = sum + size(tree(12)) end
+for round = 1, 750 do
   local words = {}
   for number = 1, 100 do
     local entry = { text = "word" .. round * number, length = function() return number end }

@@ -30,18 +30,29 @@ const WITH_THREADS: &[(&str, &str)] = &[
     ("tapmalloc-background", "tapmalloc,TAPMALLOC_BACKGROUND=1"),
 ];
 
-/// Every name that `--allocators` takes.
-pub fn names() -> impl Iterator<Item = &'static str> {
+/// Ends the name of an entry that runs on the loader and libraries of Debian sid's glibc.
+pub const SID: &str = "-sid";
+/// That glibc's `malloc` works under no other loader, so tapmalloc joins it there.
+const ON_SID: &[&str] = &["glibc-sid", "tapmalloc-sid"];
+
+/// The entries of a service's race.
+pub fn for_services() -> impl Iterator<Item = &'static str> {
     let with_threads = WITH_THREADS.iter().map(|&(name, _)| name);
     KNOWN.iter().copied().chain(with_threads)
+}
+
+/// The entries of a race for time. Ours is last, and so is the control.
+pub fn for_race() -> impl Iterator<Item = &'static str> {
+    let peers = KNOWN.iter().filter(|&&name| name != OURS);
+    peers.chain(ON_SID).copied().chain([OURS])
 }
 
 /// Who races.
 #[derive(Args)]
 pub struct Field {
-    /// Any of glibc, jemalloc, tcmalloc, mimalloc, snmalloc, tapmalloc,
-    /// jemalloc-background and tapmalloc-background; ratios are to the first
-    /// [default: the first six; for services, all]
+    /// Any of glibc, jemalloc, tcmalloc, mimalloc, snmalloc, tapmalloc, glibc-sid,
+    /// tapmalloc-sid, jemalloc-background and tapmalloc-background; ratios are to
+    /// the first [default: the first six, and more or fewer for some commands]
     #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
     allocators: Vec<String>,
     /// One more entry: a shared library or one of the names above, with variables
@@ -59,23 +70,26 @@ pub struct Allocator {
     pub name: String,
     /// The version or the file, for the report.
     pub origin: String,
-    library: PathBuf,
+    pub library: PathBuf,
+    /// See [`Launch::loader`].
+    loader: Vec<OsString>,
     /// Its feature in the Rust programs. Without one, they use it through `System`.
     pub rust_feature: Option<&'static str>,
     pub settings: Vec<String>,
 }
 
 impl Field {
-    /// Makes the default every name, those with background threads included.
-    pub fn default_to_all(&mut self) {
+    /// Says who races if the user did not.
+    pub fn default_to(&mut self, names: impl IntoIterator<Item = &'static str>) {
         if self.allocators.is_empty() {
-            self.allocators.extend(names().map(String::from));
+            self.allocators.extend(names.into_iter().map(String::from));
         }
     }
 
     /// Finds or builds every entry, and proves that it serves `malloc`.
     pub fn gather(&self, cache: &Cache, for_valgrind: bool) -> Result<Vec<Allocator>> {
-        check_names("allocator", &self.allocators, &names().collect::<Vec<_>>())?;
+        let all: Vec<_> = for_services().chain(ON_SID.iter().copied()).collect();
+        check_names("allocator", &self.allocators, &all)?;
         let mut names: Vec<&str> = self.allocators.iter().map(String::as_str).collect();
         if names.is_empty() {
             names.extend(KNOWN);
@@ -118,6 +132,10 @@ fn find(cache: &Cache, name: &str, for_valgrind: bool) -> Result<Allocator> {
     if let Some((_, entry)) = WITH_THREADS.iter().find(|(known, _)| *known == name) {
         return parse(cache, &format!("{name}={entry}"), for_valgrind);
     }
+    if let Some(plain) = name.strip_suffix(SID).filter(|_| ON_SID.contains(&name)) {
+        ensure!(!for_valgrind, "{name} does not run under valgrind");
+        return on_sid(cache, find(cache, plain, false)?);
+    }
     let installed = |file, package| -> Result<_> {
         let mut query = Command::new("dpkg-query");
         let version = output(query.args(["--show", "--showformat=${Version}\n", package]));
@@ -148,9 +166,25 @@ fn find(cache: &Cache, name: &str, for_valgrind: bool) -> Result<Allocator> {
         name: name.into(),
         origin,
         library,
+        loader: Vec::new(),
         rust_feature: features.into_iter().find(|feature| *feature == name),
         settings: Vec::new(),
     })
+}
+
+fn on_sid(cache: &Cache, mut allocator: Allocator) -> Result<Allocator> {
+    let (folder, version) = peers::newest_glibc(cache)?;
+    let is_loader = |path: &PathBuf| path.to_string_lossy().contains("/ld-linux-");
+    let mut files = folder.read_dir()?.flatten().map(|entry| entry.path());
+    let loader = files.find(is_loader).context("sid's glibc has no loader")?;
+    if allocator.is_glibc() {
+        (allocator.library, allocator.origin) = (folder.join("libc.so.6"), version);
+    } else {
+        allocator.origin += &format!(", on glibc {version}");
+    }
+    allocator.name += SID;
+    allocator.loader = vec![loader.into(), "--library-path".into(), folder.into()];
+    Ok(allocator)
 }
 
 /// Enters one allocator a second time. How far the two differ is the noise.
@@ -199,7 +233,7 @@ impl Allocator {
         Ok((variables, program.into()))
     }
 
-    fn is_glibc(&self) -> bool {
+    pub fn is_glibc(&self) -> bool {
         self.library.ends_with("libc.so.6")
     }
 
@@ -214,6 +248,7 @@ impl Allocator {
             allocator: self.name.clone(),
             kind,
             variables: self.variables(),
+            loader: self.loader.clone(),
             command: Vec::new(),
             limit_seconds: 60,
         }
@@ -251,7 +286,7 @@ impl Allocator {
         loader.args(self.variables_for_any_program());
         loader.args(["LD_TRACE_LOADED_OBJECTS=1", "LD_WARN=1"]);
         loader.args(["LD_BIND_NOW=1", "LD_DEBUG=bindings"]);
-        let log = loader.arg(program).output()?.stderr;
+        let log = loader.args(&self.loader).arg(program).output()?.stderr;
         let bound = String::from_utf8_lossy(&log)
             .lines()
             .filter(|line| line.contains("symbol `malloc'"))

@@ -3,13 +3,13 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Error, Result, bail};
 
 use crate::cache::{Cache, source};
-use crate::redis;
 use crate::results::Sample;
+use crate::{dns, redis};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -17,6 +17,8 @@ pub enum Kind {
     Workload,
     /// A workload too, but a server: its output is what it replies to our client.
     Redis,
+    /// Another such server.
+    Dns,
     /// Prints figures of its own, as lines of a name and a number.
     Measure,
 }
@@ -26,9 +28,14 @@ pub struct Launch {
     pub allocator: String,
     pub kind: Kind,
     pub variables: Vec<String>,
+    /// What starts the program in place of the system's loader, if anything.
+    pub loader: Vec<OsString>,
     pub command: Vec<OsString>,
     pub limit_seconds: u32,
 }
+
+/// Gives a server its work, stops it, and returns its replies.
+type Client = Box<dyn Fn(&mut Child) -> Result<Vec<u8>>>;
 
 pub struct Outcome {
     pub sample: Sample,
@@ -62,6 +69,7 @@ impl Launch {
             .arg(self.limit_seconds.to_string())
             .args(&self.variables)
             .arg("--")
+            .args(&self.loader)
             .args(&self.command)
             .current_dir(source("real"))
             // Cargo's search path would slow every start.
@@ -75,11 +83,22 @@ impl Launch {
     pub fn run(&self, cache: &Cache) -> Result<Outcome> {
         let scratch = cache.scratch()?;
         let mut command = self.launcher(cache, scratch.path())?;
-        let is_server = self.kind == Kind::Redis;
-        let client = is_server.then(|| redis::Client::new(&mut command, scratch.path()));
-        let client = client.transpose()?;
+        let client: Option<Client> = match self.kind {
+            Kind::Redis => {
+                let client = redis::Client::new(&mut command, scratch.path())?;
+                Some(Box::new(move |server| client.converse(server)))
+            }
+            Kind::Dns => {
+                let client = dns::Client::new(&mut command, scratch.path())?;
+                Some(Box::new(move |server| client.converse(server)))
+            }
+            Kind::Workload | Kind::Measure => None,
+        };
         let mut child = command.spawn().context("cannot start the launcher")?;
-        let replies = client.map(|client| client.drive(&mut child));
+        let replies = client.map(|client| client(&mut child));
+        if let Some(Err(_)) = replies {
+            child.kill()?;
+        }
         let status = child.wait()?;
         let replies = replies.transpose();
         let mut outcome = self.outcome(scratch.path(), status, replies.as_ref().err())?;

@@ -8,12 +8,14 @@
 mod allocator;
 mod cache;
 mod counts;
+mod dns;
 mod estimate;
 mod launch;
 mod measures;
 mod names;
 mod peers;
 mod race;
+mod real;
 mod redis;
 mod report;
 mod results;
@@ -48,7 +50,7 @@ struct Options {
 enum Action {
     /// Time, peak RSS and page faults of every workload
     Race {
-        /// Workloads, or the groups synthetic, real and rust [default: all]
+        /// Workloads, or the groups synthetic, tuning, held-out and rust [default: all]
         #[arg(short, long, value_delimiter = ',', value_name = "NAMES")]
         workloads: Vec<String>,
         /// The allocator that also races against itself, or none [default: the last]
@@ -192,9 +194,10 @@ fn run(options: Options) -> Result<()> {
             workloads,
             control,
             rounds: Rounds { rounds },
-            common,
+            mut common,
         } => {
             let workloads = workload::choose(&workloads)?;
+            common.field.default_to(allocator::for_race());
             let mut allocators = common.field.gather(cache, false)?;
             allocator::add_control(&mut allocators, control.as_deref())?;
             let heats = race::prepare(cache, &workloads, &allocators)?;
@@ -233,7 +236,7 @@ fn run(options: Options) -> Result<()> {
             mut common,
         } => {
             let (services, length) = (service::choose(&workloads)?, Duration::from_secs(seconds));
-            common.field.default_to_all();
+            common.field.default_to(allocator::for_services());
             let allocators = common.field.gather(cache, false)?;
             let heats = service::prepare(cache, &services, &allocators, length)?;
             common.hold(cache, &allocators, &heats, |heat| {

@@ -39,6 +39,18 @@ pub fn installed(file: &str, package: &str) -> Result<PathBuf> {
     Ok(path.canonicalize()?)
 }
 
+/// The folder of Debian sid's libc and loader, and their version. It is fetched once.
+pub fn newest_glibc(cache: &Cache) -> Result<(PathBuf, String)> {
+    let script = source("../harness/systems/fetch");
+    let system = cache.product("glibc-sid", (), |folder| {
+        let mut fetch = Command::new(script);
+        output(fetch.arg("glibc-sid").arg(folder.join("glibc-sid"))).map(drop)
+    });
+    let system = system.context("fetch it with Debian's apt, or leave it out with --allocators")?;
+    let version = fs::read_to_string(system.join("version"))?;
+    Ok((system.join("lib").canonicalize()?, version.trim().into()))
+}
+
 pub fn mimalloc(cache: &Cache) -> Result<PathBuf> {
     let (package, name) = ("libmimalloc-sys", "libmimalloc.so");
     cache.product(name, (version(package)?, MIMALLOC_FLAGS), |folder| {

@@ -29,7 +29,7 @@ static PIPELINE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut random = fastrand::Rng::with_seed(0);
     let mut pipeline = String::new();
     let mut send = |words: &[&str]| pipeline += &encode(words);
-    for _ in 0..25_000 {
+    for _ in 0..12_000 {
         let longest = 32 << random.u32(..6);
         let value = "v".repeat(random.usize(8..longest));
         let mut key = |kind: &str, count: u32| format!("{kind}:{}", random.u32(..count));
@@ -69,15 +69,7 @@ impl Client {
     }
 
     /// Sends the pipeline, stops the server and returns its replies.
-    pub fn drive(&self, server: &mut Child) -> Result<Vec<u8>> {
-        let replies = self.converse(server);
-        if replies.is_err() {
-            server.kill()?;
-        }
-        replies
-    }
-
-    fn converse(&self, server: &mut Child) -> Result<Vec<u8>> {
+    pub fn converse(&self, server: &mut Child) -> Result<Vec<u8>> {
         let stream = self.connect(server)?;
         let mut replies = Vec::new();
         thread::scope(|scope| -> Result<()> {

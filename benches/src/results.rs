@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::estimate::Estimate;
+use crate::workload::GROUPS;
 
 /// The figures of one run of one program, by name.
 pub type Sample = BTreeMap<String, f64>;
@@ -90,8 +91,7 @@ impl Results {
 
     /// The series of the race itself.
     pub fn workloads(&self) -> Vec<&Series> {
-        let raced =
-            |series: &&Series| ["synthetic", "real", "rust"].contains(&series.group.as_str());
+        let raced = |series: &&Series| GROUPS.contains(&series.group.as_str());
         self.series.iter().filter(raced).collect()
     }
 }

@@ -1,27 +1,31 @@
 //! The table of workloads.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Command;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::allocator::Allocator;
-use crate::cache::{Cache, output};
+use crate::cache::Cache;
 use crate::launch::{Kind, Launch};
 use crate::names::check_names;
+use crate::real;
+
+/// The real programs that tapmalloc is tuned on.
+pub const TUNING: &str = "tuning";
+/// The real programs that are run only to report. They stand for those that users have.
+pub const HELD_OUT: &str = "held-out";
+pub const GROUPS: [&str; 4] = ["synthetic", TUNING, HELD_OUT, "rust"];
 
 pub enum Workload {
     /// A file in `synthetic/`.
     Synthetic(&'static str),
-    /// A name, and a command that runs in `real/`.
-    Real(&'static str, &'static [&'static str]),
+    /// A group, a name, and a command as [`real::launch`] takes it.
+    Real(&'static str, &'static str, &'static str),
     /// A name whose part after `rust-` is the argument of the Rust programs.
     Rust(&'static str),
 }
 
 use Workload::{Real, Rust, Synthetic};
 
+#[rustfmt::skip]
 const ALL: &[Workload] = &[
     Synthetic("short-lived.c"),
     Synthetic("batches.c"),
@@ -36,28 +40,34 @@ const ALL: &[Workload] = &[
     Synthetic("false-sharing.c"),
     Synthetic("phases.c"),
     Synthetic("containers.cpp"),
-    Real("python", &["python3", "-B", "objects.py"]),
-    Real("lua", &["lua5.4", "tables.lua"]),
-    Real("perl", &["perl", "hashes.pl"]),
-    Real("g++", &["g++", "-O2", "-S", "-o-", "templates.cpp"]),
-    Real("z3", &["z3", "factors.smt2"]),
-    Real("sqlite", &["sqlite3", ":memory:", ".read orders.sql"]),
-    Real("redis", &["redis-server"]),
+    Real(TUNING, "python", "python3 -B objects.py"),
+    Real(TUNING, "lua", "lua5.4 tables.lua"),
+    Real(TUNING, "perl", "perl hashes.pl"),
+    Real(TUNING, "g++", "cc1plus -quiet -D_GNU_SOURCE -O2 templates.cpp -o -"),
+    Real(TUNING, "z3", "z3 factors.smt2"),
+    Real(TUNING, "sqlite", "sqlite3 -batch -bail -init orders.sql :memory: .quit"),
+    Real(TUNING, "redis", "redis-server"),
+    Real(TUNING, "yosys", "yosys -Q -T -q -s synthesis.ys @circuit.v"),
+    Real(TUNING, "lld", "ld.lld -shared --gc-sections --icf=all -Map=/dev/null --whole-archive @objects.a -o -"),
+    Real(TUNING, "ruby", "ruby --disable-gems pages.rb"),
+    Real(TUNING, "jq", "jq -f report.jq @orders.json"),
+    Real(TUNING, "cmark", "cmark @manual.md"),
+    Real(TUNING, "cbindgen", "cbindgen -q --lang c @bindings.rs"),
+    Real(HELD_OUT, "clang", "clang -cc1 -O1 -debug-info-kind=limited -emit-obj @functions.c -o -"),
+    Real(HELD_OUT, "protoc", "protoc -I/ --include_source_info -o/dev/stdout @messages.proto"),
+    Real(HELD_OUT, "php", "php -n carts.php"),
+    Real(HELD_OUT, "xapian", "scriptindex memory.stub articles.script @articles.txt"),
+    Real(HELD_OUT, "xsltproc", "xsltproc --nonet authors.xsl @library.xml"),
+    Real(HELD_OUT, "powerdns", "pdns_server"),
+    Real(HELD_OUT, "rustfmt", "rustfmt --config-path=/dev/null --emit=stdout @untidy.rs"),
     Rust("rust-json"),
     Rust("rust-btree"),
     Rust("rust-channels"),
 ];
 
-/// Sends Python's objects to `malloc`, and fixes the order of hash tables.
-const VARIABLES: &[&str] = &[
-    "PYTHONMALLOC=malloc",
-    "PYTHONHASHSEED=0",
-    "PERL_HASH_SEED=0",
-];
-
 /// The workloads that `names` or their groups call for; all for no name.
 pub fn choose(names: &[String]) -> Result<Vec<&'static Workload>> {
-    let mut known = vec!["synthetic", "real", "rust"];
+    let mut known = GROUPS.to_vec();
     known.extend(ALL.iter().map(Workload::name));
     check_names("workload", names, &known)?;
     let named = |name: &str| names.is_empty() || names.iter().any(|asked| asked == name);
@@ -69,14 +79,14 @@ impl Workload {
     pub fn name(&self) -> &'static str {
         match *self {
             Synthetic(file) => file.split_once('.').map_or(file, |(stem, _)| stem),
-            Real(name, _) | Rust(name) => name,
+            Real(_, name, _) | Rust(name) => name,
         }
     }
 
     pub fn group(&self) -> &'static str {
         match self {
             Synthetic(_) => "synthetic",
-            Real(..) => "real",
+            Real(group, ..) => group,
             Rust(_) => "rust",
         }
     }
@@ -89,21 +99,7 @@ impl Workload {
                 let program = cache.program(&format!("synthetic/{file}"))?;
                 launch.command.push(program.into());
             }
-            Real(name, command) => {
-                let program = locate(command[0])?;
-                allocator.prove_in(&program)?;
-                launch.variables = allocator.variables_for_any_program();
-                launch.command.push(program.into());
-                launch
-                    .command
-                    .extend(command[1..].iter().map(OsString::from));
-                launch
-                    .variables
-                    .extend(VARIABLES.iter().map(|&one| one.into()));
-                if name == "redis" {
-                    launch.kind = Kind::Redis;
-                }
-            }
+            Real(_, _, command) => return real::launch(cache, allocator, command),
             Rust(name) => {
                 let (variables, program) = allocator.rust_programs(cache)?;
                 launch.variables = variables;
@@ -112,16 +108,4 @@ impl Workload {
         }
         Ok(launch)
     }
-}
-
-fn locate(program: &str) -> Result<PathBuf> {
-    if program == "python3" {
-        // Version managers put a shell script in its place.
-        let ask = ["-c", "import sys; print(sys.executable)"];
-        return Ok(output(Command::new(program).args(ask))?.trim().into());
-    }
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
-        .with_context(|| format!("{program} is missing: install it, or choose other --workloads"))
 }

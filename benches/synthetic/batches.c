@@ -37,6 +37,6 @@ static void *work(void *index) {
 }
 
 int main(int argc, char **argv) {
-    batches = scaled(argc, argv, 2000);
+    batches = scaled(argc, argv, 500);
     return finish(on_threads(THREADS, work));
 }

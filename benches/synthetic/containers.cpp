@@ -47,7 +47,7 @@ uint64_t index_documents(Random &random) {
 int main(int argc, char **argv) {
     Random random = seeded(0);
     uint64_t sum = 0;
-    for (size_t rounds = scaled(argc, argv, 8); rounds--;)
+    for (size_t rounds = scaled(argc, argv, 3); rounds--;)
         sum += index_documents(random);
     return finish(sum);
 }

@@ -30,7 +30,7 @@ static void *work(void *index) {
 }
 
 int main(int argc, char **argv) {
-    rounds = scaled(argc, argv, 350000);
+    rounds = scaled(argc, argv, 30000);
     for (size_t at = 0; at < HANDED; at++)
         handed[at] = block_new(SIZE);
     return finish(on_threads(THREADS, work));

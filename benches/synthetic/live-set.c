@@ -5,7 +5,7 @@
 enum { LIVE = 1 << 19 };
 
 int main(int argc, char **argv) {
-    size_t steps = scaled(argc, argv, 1500000);
+    size_t steps = scaled(argc, argv, 500000);
     Random random = seeded(0);
     void **live = slots_new(LIVE);
     uint64_t bytes = 0;

@@ -5,7 +5,7 @@
 enum { LIVE = 600 };
 
 int main(int argc, char **argv) {
-    size_t steps = scaled(argc, argv, 220000);
+    size_t steps = scaled(argc, argv, 60000);
     Random random = seeded(0);
     void **live = slots_new(LIVE);
     uint64_t bytes = 0;

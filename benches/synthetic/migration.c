@@ -37,7 +37,7 @@ static void *work(void *index) {
 }
 
 int main(int argc, char **argv) {
-    size_t waves = scaled(argc, argv, 12);
+    size_t waves = scaled(argc, argv, 4);
     uint64_t bytes = 0;
     for (wave = 0; wave < waves; wave++)
         bytes += on_threads(THREADS, work);

@@ -34,7 +34,7 @@ static void *work(void *argument) {
 }
 
 int main(int argc, char **argv) {
-    runs = scaled(argc, argv, 60000);
+    runs = scaled(argc, argv, 12000);
     uint64_t bytes = on_threads(THREADS, work);
     for (size_t thread = 0; thread < THREADS; thread++)
         bytes += swap_mail(thread, NULL);

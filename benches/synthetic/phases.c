@@ -6,7 +6,7 @@ enum { PHASE_BYTES = 48 * MIB, SMALLEST = 32, SURVIVORS = 64 };
 
 int main(int argc, char **argv) {
     static const size_t sizes[] = {48, 700, 144, 3000, SMALLEST, 20000, 320, 1400, 88, 7000};
-    size_t phases = scaled(argc, argv, 24);
+    size_t phases = scaled(argc, argv, 10);
     Random random = seeded(0);
     void **blocks = slots_new(PHASE_BYTES / SMALLEST), **survivors = slots_new(phases * SURVIVORS + 1);
     uint64_t bytes = 0;

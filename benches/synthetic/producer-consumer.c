@@ -46,6 +46,6 @@ static void *work(void *index) {
 }
 
 int main(int argc, char **argv) {
-    parcels = scaled(argc, argv, 2500);
+    parcels = scaled(argc, argv, 600);
     return finish(on_threads(2 * PAIRS, work));
 }

@@ -28,7 +28,7 @@ static size_t restart(Buffer *buffer, size_t limit) {
 
 int main(int argc, char **argv) {
     static Buffer strings[STRINGS], vectors[VECTORS], log;
-    size_t steps = scaled(argc, argv, 4000000);
+    size_t steps = scaled(argc, argv, 1200000);
     Random random = seeded(0);
     uint64_t bytes = 0;
     for (size_t step = 0; step < steps; step++) {

@@ -33,7 +33,7 @@ static void *serve(void *argument) {
 }
 
 int main(int argc, char **argv) {
-    size_t generations = 1 + scaled(argc, argv, 70);
+    size_t generations = 1 + scaled(argc, argv, 18);
     Table tables[TABLES];
     sem_init(&finished, 0, 0);
     for (size_t index = 0; index < TABLES; index++) {

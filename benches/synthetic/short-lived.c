@@ -5,7 +5,7 @@
 enum { MOST_TEMPORARIES = 48, KEPT = 2048 };
 
 int main(int argc, char **argv) {
-    size_t requests = scaled(argc, argv, 1400000);
+    size_t requests = scaled(argc, argv, 300000);
     Random random = seeded(0);
     void **kept = slots_new(KEPT);
     uint64_t bytes = 0;

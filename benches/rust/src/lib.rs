@@ -43,7 +43,7 @@ fn json() -> usize {
         }
         Value::Array(chosen).to_string().len()
     };
-    (0..14).map(round).sum()
+    (0..5).map(round).sum()
 }
 
 /// Inserts, extends, removes and scans strings in an ordered map.
@@ -51,7 +51,7 @@ fn btree() -> usize {
     let mut random = Rng::with_seed(0);
     let mut map = BTreeMap::<String, Vec<String>>::new();
     let mut sum = 0;
-    for _ in 0..500_000 {
+    for _ in 0..180_000 {
         let key = format!("shelf/{}/{}", random.u32(..300), random.u32(..200));
         match random.u32(..8) {
             0 => sum += map.remove(&key).map_or(0, |values| values.concat().len()),
@@ -75,7 +75,7 @@ fn channels() -> usize {
     thread::scope(|scope| {
         scope.spawn(move || {
             let mut random = Rng::with_seed(0);
-            for _ in 0..4000 {
+            for _ in 0..1500 {
                 let lines = (0..256).map(|_| "some words, ".repeat(random.usize(1..8)));
                 to_splitter.send(lines.collect()).expect("it outlives us");
             }

@@ -117,7 +117,7 @@ impl Judge {
     /// The best peer is the one with the lowest mean, of all that the runner knows.
     fn services(&mut self, results: &Results) {
         let services = results.group(service::GROUP);
-        let peers = allocator::names().filter(|name| !name.starts_with(OURS));
+        let peers = allocator::for_services().filter(|name| !name.starts_with(OURS));
         let over = |peer| Some((peer, mean(&services, OURS, peer, "mean_kib")?));
         let ratios = peers
             .map(over)
@@ -229,7 +229,7 @@ mod tests {
     fn service_verdicts(best: [f64; 2], late: f64) -> Vec<String> {
         let series = [10.0, 40.0].into_iter().zip(best).map(|(ours, best)| {
             let mut series = Series::new("service", service::GROUP);
-            for name in allocator::names() {
+            for name in allocator::for_services() {
                 let held = match name {
                     OURS => ours,
                     "jemalloc-background" => best,

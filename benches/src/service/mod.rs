@@ -23,8 +23,8 @@ use crate::cache::Cache;
 use crate::launch::{Kind, Launch};
 use crate::names::check_names;
 use crate::race::Heat;
+use crate::real;
 use crate::results::{Sample, Series};
-use crate::workload::Workload;
 
 pub const GROUP: &str = "service";
 const ALL: &[&str] = &["bursts", "pools", "cache", REDIS, TOKIO];
@@ -47,7 +47,7 @@ pub fn prepare(
         let mut launch = allocator.launch(Kind::Measure);
         match name {
             REDIS => {
-                launch = Workload::Real(REDIS, &["redis-server"]).launch(cache, allocator)?;
+                launch = real::launch(cache, allocator, "redis-server")?;
                 let arguments = redis_load::ARGUMENTS.iter();
                 launch.command.extend(arguments.map(From::from));
             }
