@@ -15,45 +15,71 @@
 //! | `override` | Exports `malloc` and its family, so that linked C libraries use this heap too. |
 //! | `dynamic-tls` | For a library that is `dlopen`ed into a process with no static TLS to spare. |
 //! | `record` | Builds in the profiler's recorder, which `TAPMALLOC_RECORD` starts. |
+//!
+//! It builds for any target that has `std`; [`IS_NATIVE`] says what a program gets there.
 
 #![no_std]
 
-#[cfg(test)]
+#[cfg(any(test, not(native)))]
 extern crate std;
 
 // First, since every module uses its `debug_assert!`.
+#[cfg(native)]
 #[macro_use]
 mod fault;
 
+#[cfg(native)]
 mod api;
+#[cfg(native)]
 mod chunk;
+#[cfg(native)]
 mod config;
+#[cfg(native)]
 mod devices;
+#[cfg(native)]
 mod event;
+#[cfg(native)]
 mod glibc;
+#[cfg(native)]
 mod global;
+#[cfg(native)]
 mod heap;
+#[cfg(native)]
 mod hook;
+#[cfg(native)]
 mod hub;
+#[cfg(native)]
 mod interpose;
+#[cfg(native)]
 mod monitor;
+#[cfg(native)]
 mod os;
+#[cfg(native)]
 mod provider;
-#[cfg(feature = "record")]
+#[cfg(all(native, feature = "record"))]
 mod record;
+#[cfg(native)]
 mod slab;
+#[cfg(native)]
 mod sync;
+#[cfg(native)]
 mod thread;
+#[cfg(native)]
 mod wiring;
 
+#[cfg(native)]
 #[doc(hidden)]
 pub mod c;
 
+#[cfg(native)]
 pub use fault::Corruption;
+#[cfg(native)]
 pub use global::{Tapmalloc, trim};
+#[cfg(native)]
 pub use heap::inspect::{Stats, check, stats};
 
 /// What the project's other crates and macros need. It is no part of the API, and may change.
+#[cfg(native)]
 #[doc(hidden)]
 pub mod internal {
     pub use libc;
@@ -71,8 +97,25 @@ pub mod internal {
     pub const SOURCE: &str = env!("CARGO_MANIFEST_DIR");
 }
 
-#[cfg(feature = "override")]
+#[cfg(all(native, feature = "override"))]
 export_malloc!();
 
+#[cfg(native)]
 pub use api::count::{Allocations, count_allocations};
+#[cfg(native)]
 pub use api::{backstop, buffers, device, events, hooks, perf};
+
+#[cfg(not(native))]
+mod fallback;
+#[cfg(not(native))]
+pub use fallback::{
+    Allocations, Corruption, Stats, Tapmalloc, backstop, buffers, check, count_allocations, device,
+    events, hooks, perf, stats, trim,
+};
+
+/// Whether [`Tapmalloc`] is this crate's own heap, as on 64-bit Linux on x86-64 and aarch64.
+///
+/// Where it is not, `Tapmalloc` is the system's allocator, and the features and the `TAPMALLOC_`
+/// variables have no effect. The whole API is still there, and [`count_allocations`] works. Calls
+/// that need the heap or the hooks return an error that says so, and [`stats`] and [`trim`] give zeros.
+pub const IS_NATIVE: bool = cfg!(native);

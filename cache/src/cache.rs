@@ -76,8 +76,7 @@ impl<R: Registrar> RegistrationCache<R> {
             store,
             options,
             hints: Hints::new(),
-            // SAFETY: `sysconf` has no preconditions.
-            page_size: unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
+            page_size: page_size(),
             misses: AtomicU64::new(0),
             evictions: AtomicU64::new(0),
         })
@@ -291,4 +290,15 @@ impl<R: Registrar> fmt::Debug for RegistrationCache<R> {
             .field("options", &self.options)
             .finish_non_exhaustive()
     }
+}
+
+#[cfg(unix)]
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+#[cfg(not(unix))]
+fn page_size() -> usize {
+    4096
 }

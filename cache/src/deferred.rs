@@ -57,9 +57,11 @@ impl Deferred {
             return;
         }
         for cell in self.cells.iter().filter(|cell| cell.load(SeqCst) != 0) {
-            let word = cell.swap(0, SeqCst) as usize;
-            let (first, length) = (word >> LENGTH_BITS, word & ((1 << LENGTH_BITS) - 1));
-            apply(first * UNIT..(first + length) * UNIT);
+            let word = cell.swap(0, SeqCst);
+            let first = (word >> LENGTH_BITS) as usize;
+            let length = (word & ((1 << LENGTH_BITS) - 1)) as usize;
+            // With 32 bits, a range may end at the top of the address space.
+            apply(first * UNIT..(first + length).saturating_mul(UNIT));
         }
         if self.everything.swap(false, SeqCst) {
             apply(0..usize::MAX);

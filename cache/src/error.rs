@@ -20,6 +20,7 @@ impl fmt::Display for SetupError {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("the cache would not hear of releases: ")?;
         match self {
+            Self::Hooks(cause) if !tapmalloc::IS_NATIVE => cause.fmt(out),
             Self::Hooks(cause) => write!(out, "{cause}; allow hooks, or register each time"),
             Self::Backstop(cause) => cause.fmt(out),
             Self::Events(cause) => cause.fmt(out),

@@ -31,7 +31,8 @@ impl<K> Table<K> {
     /// Fibonacci hashing, since buffers tend to lie a power of two apart.
     #[inline]
     fn place(&self, unit: usize) -> &AtomicPtr<Entry<K>> {
-        &self.0[unit.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (usize::BITS - PLACE_BITS)]
+        let hash = (unit as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        &self.0[(hash >> (u64::BITS - PLACE_BITS)) as usize]
     }
 
     #[inline]

@@ -60,7 +60,9 @@ impl<K> Index<K> {
             .take_while(|&orders| orders != 0)
             .map(u64::trailing_zeros)
             .flat_map(move |order| {
-                let from = range.start.saturating_sub(usize::MAX >> (63 - order));
+                let from = range
+                    .start
+                    .saturating_sub(usize::MAX >> (usize::BITS - 1 - order));
                 self.listed.range((order, from, 0)..(order, range.end, 0))
             })
             .map(|&(_, _, number)| &*self.entries[number])

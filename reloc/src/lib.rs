@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 #![no_std]
+#![cfg(native)]
 
 // Each layer uses only those before it:
 // error, elf, arch, sys → fork, object → symbol, relocation, pages → plt, loader → audit, hook, journal,

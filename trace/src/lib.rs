@@ -8,6 +8,7 @@
 //! Everything here works on byte slices, and never allocates or panics.
 
 #![no_std]
+#![cfg(native)]
 
 mod bytes;
 mod decode;

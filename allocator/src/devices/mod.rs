@@ -7,9 +7,11 @@
 
 pub(crate) mod names;
 pub(crate) mod table;
+mod vendor;
 
 use self::names::Names;
 use self::table::Table;
+pub use self::vendor::Vendor;
 
 /// What the copies of the crate in a process share.
 #[repr(C)]
@@ -22,17 +24,6 @@ pub(crate) static OWN: Devices = Devices {
     table: Table::new(),
     names: Names::new(),
 };
-
-/// Whose libraries to hook.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[repr(u32)]
-pub enum Vendor {
-    /// NVIDIA's driver, `libcuda`, and its runtime, `libcudart`.
-    Cuda = 1,
-    /// AMD's `libamdhip64`.
-    Hip = 2,
-}
 
 /// What came of hooking a vendor's libraries.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,32 +1,9 @@
 //! What the hooks tell other code, and what other code tells them.
 
 use core::ffi::{CStr, c_char};
-use core::fmt;
 
+use super::mode::Mode;
 use crate::event::{Event, Kind};
-
-/// How other code's calls are caught.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[repr(u32)]
-pub enum Mode {
-    /// They are not. The heap still reports its own pages.
-    None = 0,
-    /// GOT slots, data relocations and libc's symbol table lead to the hooks.
-    Reloc = 1,
-    /// libc's entry points do too, which catches its internal calls.
-    Patch = 2,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(match self {
-            Self::None => "none",
-            Self::Reloc => "reloc",
-            Self::Patch => "patch",
-        })
-    }
-}
 
 /// What is in, and why no more is.
 #[derive(Clone, Copy)]

@@ -10,6 +10,7 @@
 #![allow(unsafe_code)]
 
 mod hooks;
+mod mode;
 mod owner;
 pub(crate) mod profiler;
 mod profiler_table;
@@ -17,8 +18,8 @@ mod table;
 
 use core::ops::Range;
 
-pub use self::hooks::Mode;
 pub(crate) use self::hooks::{Known, Status};
+pub use self::mode::Mode;
 pub use self::owner::OWN;
 pub(crate) use self::owner::{get, is_owner};
 pub(crate) use self::table::Callback;

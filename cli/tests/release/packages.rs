@@ -9,7 +9,11 @@ use tapmalloc_harness::{Run, cargo, root, target};
 use crate::manual::examples;
 use crate::support::{LIBRARIES, PATIENCE, VERSION, assert_has, file, folder, members, read};
 
-const UNPACKAGED: [&str; 2] = ["tapmalloc-benches", "tapmalloc-loom-tests"];
+const UNPACKAGED: [&str; 3] = [
+    "tapmalloc-benches",
+    "tapmalloc-loom-tests",
+    "tapmalloc-portable-tests",
+];
 
 fn packaged() -> impl Iterator<Item = &'static serde_json::Value> {
     let members = members().iter();

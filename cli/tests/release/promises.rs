@@ -3,7 +3,7 @@
 use std::fs;
 
 use tapmalloc::internal::SETTINGS;
-use tapmalloc_harness::{Run, root, shared_library};
+use tapmalloc_harness::{Run, cargo, root, shared_library, target};
 
 use crate::support::{COMMAND, LIBRARIES, assert_promised, folder, member, read};
 
@@ -104,7 +104,7 @@ fn variables() {
 
 #[test]
 fn rust_api() {
-    let mut lines = crate::rust_api::items();
+    let mut lines = crate::rust_api::items(cargo(), target(), &LIBRARIES);
     for package in LIBRARIES {
         let features = member(package).unwrap()["features"].as_object().unwrap();
         lines.extend((features.keys()).map(|feature| format!("{package}: feature {feature}")));

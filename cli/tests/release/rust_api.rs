@@ -3,9 +3,11 @@
 //! It reads rustdoc's HTML, since its JSON needs a nightly toolchain. So what is `#[doc(hidden)]`
 //! is no promise.
 
-use tapmalloc_harness::{cargo, target};
+use std::path::Path;
 
-use crate::support::{LIBRARIES, read};
+use tapmalloc_harness::Run;
+
+use crate::support::read;
 
 /// Traits that the compiler implements, and that differ between its versions or matter to nobody.
 const UNPROMISED: [&str; 5] = [
@@ -17,14 +19,16 @@ const UNPROMISED: [&str; 5] = [
 ];
 
 /// A line for each declaration, field, variant, method and implementation, led by the item's path.
-pub fn items() -> Vec<String> {
-    let packages = LIBRARIES.map(|name| format!("--package={name}"));
-    let doc = cargo().args(["doc", "--no-deps", "--all-features"]);
-    doc.args(packages).succeeds();
+pub fn items(cargo: Run, target: &Path, libraries: &[&str]) -> Vec<String> {
+    let packages = libraries.iter().map(|name| format!("--package={name}"));
+    let doc = cargo.args(["doc", "--no-deps", "--all-features"]);
+    doc.args(packages)
+        .env("CARGO_TARGET_DIR", target)
+        .succeeds();
 
     let mut lines = Vec::new();
-    for library in LIBRARIES.map(|name| name.replace('-', "_")) {
-        let folder = target().join("doc").join(&library);
+    for library in libraries.iter().map(|name| name.replace('-', "_")) {
+        let folder = target.join("doc").join(&library);
         let index = read(folder.join("all.html"));
         let lists = between(&index, "<ul class=\"all-items\">", "</ul>");
         for link in lists.flat_map(|list| between(list, "<a href=\"", "</a>")) {

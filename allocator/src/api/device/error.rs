@@ -26,6 +26,8 @@ pub enum Error {
     HooksOff,
     /// The system kept a page from being written.
     HooksRefused,
+    /// The target is not [native](crate::IS_NATIVE).
+    Unsupported,
 }
 
 impl fmt::Display for Error {
@@ -45,6 +47,9 @@ impl fmt::Display for Error {
             }
             Self::HooksOff => "hooks are off; unset TAPMALLOC_MMAP_HOOK_MODE",
             Self::HooksRefused => "the system refused the hooks; tell of allocations yourself",
+            Self::Unsupported => {
+                "tapmalloc has no device memory on this target; check tapmalloc::IS_NATIVE"
+            }
         })
     }
 }

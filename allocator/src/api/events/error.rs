@@ -18,6 +18,8 @@ pub enum Error {
     TooManySubscribers,
     /// There is no memory for the handler or the queue.
     OutOfMemory,
+    /// The target is not [native](crate::IS_NATIVE).
+    Unsupported,
 }
 
 impl fmt::Display for Error {
@@ -40,6 +42,9 @@ impl fmt::Display for Error {
             Self::OutOfMemory => {
                 out.write_str("there is no memory for the subscription; ask for a smaller one")
             }
+            Self::Unsupported => {
+                out.write_str("tapmalloc has no events on this target; check tapmalloc::IS_NATIVE")
+            }
         }
     }
 }
@@ -47,6 +52,7 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// `kinds` must be some of `allowed`.
+#[cfg(native)]
 pub(in crate::api) fn check(kinds: Kind, allowed: Kind) -> Result<(), Error> {
     match (kinds.without(Kind::KNOWN), kinds.without(allowed)) {
         _ if kinds == Kind::NONE => Err(Error::NoKinds),

@@ -4,27 +4,18 @@
 
 #![allow(unsafe_code)]
 
+mod allocations;
+
 use core::cell::Cell;
 use core::ffi::c_void;
 use core::ptr;
 use core::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
+pub use self::allocations::Allocations;
 use super::events::{self, Event, Kind, Subscriber, Subscription};
 use crate::heap;
 use crate::os::tls::thread_area;
 use crate::sync::Turn;
-
-/// What a thread asked of the heap during [`count_allocations`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Allocations {
-    /// Blocks allocated. A `realloc` is an allocation and a free.
-    pub blocks: u64,
-    /// The sum of the sizes asked for.
-    pub bytes: u64,
-    /// Blocks freed, whenever they were allocated.
-    pub frees: u64,
-}
 
 // Null, or the counts of the thread's innermost scope.
 thread_area!(mod innermost: Cell<*const Cell<Allocations>>);
@@ -130,10 +121,6 @@ unsafe extern "C" fn count(event: *mut Event, number: *mut c_void) {
 fn add(more: Allocations) {
     // SAFETY: a scope takes its counts out of `innermost` before they go.
     if let Some(counts) = unsafe { innermost::with(Cell::get).as_ref() } {
-        counts.update(|counts| Allocations {
-            blocks: counts.blocks + more.blocks,
-            bytes: counts.bytes + more.bytes,
-            frees: counts.frees + more.frees,
-        });
+        counts.update(|counts| counts.plus(more));
     }
 }

@@ -9,9 +9,11 @@
 //! one thread. The kernel does not report `MADV_GUARD_INSTALL`, `shmdt`, `SHM_REMAP`,
 //! `remap_file_pages`, or pages that a file loses.
 
-use core::ffi::{c_int, c_void};
-use core::fmt;
+mod error;
 
+use core::ffi::c_void;
+
+pub use self::error::Error;
 use crate::event::pages;
 use crate::monitor::{self, Failure};
 
@@ -42,21 +44,6 @@ pub fn barrier() {
     monitor::barrier();
 }
 
-/// Why pages are not watched.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Error {
-    /// The kernel refused `userfaultfd`, with this `errno`: `EOPNOTSUPP` if it has no write
-    /// protection.
-    Refused(c_int),
-    /// The backstop's thread could not be started, with this `errno`: `EDEADLK` in a handler.
-    NoThread(c_int),
-    /// Another `userfaultfd` watches some of the pages.
-    Busy,
-    /// The kernel cannot watch these pages, with this `errno`.
-    Unwatchable(c_int),
-}
-
 impl Error {
     fn of(failure: Failure) -> Self {
         match failure {
@@ -67,35 +54,3 @@ impl Error {
         }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refused(libc::EOPNOTSUPP) => out.write_str(
-                "this kernel's userfaultfd has no write protection; on aarch64 it needs Linux 6.10",
-            ),
-            Self::Refused(errno) => write!(
-                out,
-                "the kernel refused userfaultfd (errno {errno}); it needs Linux 5.11, a free \
-                 descriptor, and a seccomp policy that allows it"
-            ),
-            Self::NoThread(libc::EDEADLK) => out.write_str(
-                "a handler may not start the backstop's thread; make the first watch outside one",
-            ),
-            Self::NoThread(errno) => write!(
-                out,
-                "the backstop's thread did not start (errno {errno}); raise the limit on threads"
-            ),
-            Self::Busy => {
-                out.write_str("another userfaultfd watches these pages; do not cache them")
-            }
-            Self::Unwatchable(errno) => write!(
-                out,
-                "the kernel cannot watch these pages (errno {errno}), which may be unmapped or a \
-                 file's; do not cache them"
-            ),
-        }
-    }
-}
-
-impl core::error::Error for Error {}
