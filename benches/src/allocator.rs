@@ -14,6 +14,8 @@ use crate::peers;
 use crate::results::Entry;
 
 pub const OURS: &str = "tapmalloc";
+/// The fastest peers, which the targets for time speak of.
+pub const RIVALS: [&str; 2] = ["mimalloc", "snmalloc"];
 /// Ends the name of an allocator's second entry.
 pub const CONTROL: &str = "-again";
 const KNOWN: &[&str] = &[

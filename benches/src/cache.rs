@@ -110,16 +110,26 @@ impl Cache {
 
     /// Compiles one C or C++ file under `benches/`.
     pub fn program(&self, file: &str) -> Result<PathBuf> {
+        self.compile(file, &[])
+    }
+
+    /// The same, into a shared library.
+    pub fn library(&self, file: &str) -> Result<PathBuf> {
+        self.compile(file, &["-shared", "-fPIC"])
+    }
+
+    fn compile(&self, file: &str, flags: &[&str]) -> Result<PathBuf> {
+        let flags = [FLAGS, flags].concat();
         let path = source(file);
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let mut headers = fs::read(source("bench.h"))?;
         if file.starts_with("services/") {
             headers.extend(fs::read(source("services/timetable.h"))?);
         }
-        let inputs = (fs::read(&path)?, headers, FLAGS);
+        let inputs = (fs::read(&path)?, headers, &flags);
         self.product(&name, inputs, |folder| {
             let mut compiler = Command::new(if file.ends_with(".c") { "cc" } else { "c++" });
-            compiler.args(FLAGS).arg(&path).stderr(Stdio::inherit());
+            compiler.args(&flags).arg(&path).stderr(Stdio::inherit());
             output(compiler.arg("-o").arg(folder.join(&*name))).map(drop)
         })
     }

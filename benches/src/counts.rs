@@ -5,12 +5,12 @@
 //! allocator. Callgrind writes a total at each mark.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::allocator::{Allocator, OURS};
 use crate::cache::Cache;
+use crate::callgrind;
 use crate::launch::{Kind, Launch};
 use crate::names::check_names;
 use crate::race::Heat;
@@ -69,7 +69,7 @@ pub fn run(cache: &Cache, heat: &Heat) -> Series {
 fn count(cache: &Cache, launch: &Launch) -> Result<Sample> {
     let scratch = cache.scratch()?;
     let dump = scratch.path().join("totals");
-    let operations = callgrind(cache, launch, &["--dump-after=mark"], &dump)?;
+    let operations = callgrind::run(cache, launch, &["--dump-after=mark"], &dump)?;
 
     let mut sample = Sample::new();
     for (index, line) in operations.lines().enumerate() {
@@ -77,8 +77,8 @@ fn count(cache: &Cache, launch: &Launch) -> Result<Sample> {
             bail!("`{line}` does not describe an operation");
         };
         let at_mark = |mark: usize| {
-            let totals = totals(&dump.with_extension((3 * index + mark).to_string()))?;
-            totals
+            let dump = fs::read_to_string(dump.with_extension((3 * index + mark).to_string()));
+            callgrind::totals(&dump.context("callgrind missed a count")?)?
                 .get("Ir")
                 .copied()
                 .context("callgrind counted no instructions")
@@ -88,26 +88,4 @@ fn count(cache: &Cache, launch: &Launch) -> Result<Sample> {
         sample.insert(name.into(), each + stubs.parse::<f64>()?);
     }
     Ok(sample)
-}
-
-/// Runs `launch` under callgrind, which writes to `dump`, and returns its output.
-pub fn callgrind(cache: &Cache, launch: &Launch, options: &[&str], dump: &Path) -> Result<String> {
-    let destination = format!("--callgrind-out-file={}", dump.display());
-    let mut launch = launch.clone();
-    launch.under_valgrind(&[&["--tool=callgrind", &destination], options].concat());
-    Ok(String::from_utf8(launch.run(cache)?.output)?)
-}
-
-/// The totals in one of callgrind's files, by its names for the events.
-pub fn totals(dump: &Path) -> Result<Sample> {
-    let text = fs::read_to_string(dump).context("callgrind missed a count")?;
-    let words = |label| {
-        let line = text.lines().find_map(|line| line.strip_prefix(label));
-        line.map(str::split_whitespace)
-            .context("callgrind wrote no totals")
-    };
-    let pairs = words("events:")?.zip(words("totals:")?);
-    pairs
-        .map(|(event, total)| Ok((event.into(), total.parse()?)))
-        .collect()
 }

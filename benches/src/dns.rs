@@ -11,6 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 const CONNECTIONS: u64 = 4;
@@ -91,10 +92,7 @@ impl Client {
     /// Sends the queries, stops the server and returns its replies.
     pub fn converse(&self, server: &mut Child) -> Result<Vec<u8>> {
         // The launcher's time limit ends this wait, if nothing else does.
-        while !self
-            .control("RPING")
-            .is_ok_and(|reply| reply.contains("PONG"))
-        {
+        while !self.ping().is_ok_and(|reply| reply.contains("PONG")) {
             ensure!(server.try_wait()?.is_none(), "the server did not start");
             thread::sleep(Duration::from_millis(1));
         }
@@ -106,14 +104,14 @@ impl Client {
                 replies.map(|replies| replies.map_err(|_| anyhow!("a client panicked"))?);
             replies.collect::<Result<Vec<_>>>()
         })?;
-        // It may exit before it replies. The launcher says if it failed to.
-        let _ = self.control("QUIT");
+        // Its own QUIT command sleeps for a second.
+        kill_process(Pid::from_child(server), Signal::TERM)?;
         Ok(replies.concat())
     }
 
-    fn control(&self, command: &str) -> Result<String> {
+    fn ping(&self) -> Result<String> {
         let mut stream = UnixStream::connect(self.sockets.path().join("pdns.controlsocket"))?;
-        stream.write_all(format!("{command}\n").as_bytes())?;
+        stream.write_all(b"RPING\n")?;
         stream.shutdown(Shutdown::Write)?;
         Ok(std::io::read_to_string(stream)?)
     }

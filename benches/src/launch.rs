@@ -49,15 +49,29 @@ impl Launch {
     pub fn under_valgrind(&mut self, options: &[&str]) {
         let mut prefix = [&["valgrind", "--quiet"], options].concat();
         let variables = std::mem::take(&mut self.variables);
+        let mut libraries = Vec::new();
         for variable in &variables {
             match variable.strip_prefix("LD_PRELOAD=") {
-                Some(library) => prefix.extend(["ld.so", "--preload", library]),
+                Some(library) => libraries.push(library),
                 None => self.variables.push(variable.clone()),
             }
         }
+        let libraries = libraries.join(":");
+        if !libraries.is_empty() {
+            prefix.extend(["ld.so", "--preload", &libraries]);
+        }
         self.command
             .splice(..0, prefix.into_iter().map(OsString::from));
-        self.limit_seconds = 300;
+        self.limit_seconds = 900;
+    }
+
+    /// Changes when the work that our client gives the program does.
+    pub fn load(&self) -> &'static str {
+        match self.kind {
+            Kind::Redis => include_str!("redis.rs"),
+            Kind::Dns => include_str!("dns.rs"),
+            Kind::Workload | Kind::Measure => "",
+        }
     }
 
     /// The launcher's command, which leaves its files in `folder`.

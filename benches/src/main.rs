@@ -1,12 +1,13 @@
 //! Races tapmalloc against other allocators. `benches/README.md` has the method.
 //!
-//! `cache` and `peers` build things; `allocator` and `workload` say what races;
-//! `launch` runs one program once; `race`, `measures`, `service`, `counts` and
-//! `simulation` take the samples that `results` holds; `report` turns those into tables
-//! and a chart.
+//! `cache`, `peers` and `real` build and find things; `allocator` and `workload` say what
+//! races; `launch` runs one program once; `race` with its `schedule`, `measures`, `service`,
+//! `counts` and `simulation` take the samples that `results` holds; `report` turns those
+//! into tables and a chart.
 
 mod allocator;
 mod cache;
+mod callgrind;
 mod counts;
 mod dns;
 mod estimate;
@@ -19,6 +20,7 @@ mod real;
 mod redis;
 mod report;
 mod results;
+mod schedule;
 mod service;
 mod simulation;
 mod workload;
@@ -30,7 +32,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use allocator::{Allocator, Field};
+use allocator::{Allocator, Field, OURS, RIVALS};
 use cache::Cache;
 use race::Heat;
 use results::{Results, Series};
@@ -57,7 +59,7 @@ enum Action {
         #[arg(long, value_name = "NAME")]
         control: Option<String>,
         #[command(flatten)]
-        rounds: Rounds,
+        budget: schedule::Budget,
         #[command(flatten)]
         common: Common,
     },
@@ -107,20 +109,19 @@ enum Action {
         #[command(flatten)]
         common: Common,
     },
-    /// Instructions, cache misses and system calls of synthetic workloads, by callgrind
+    /// The allocator's own instructions, cache misses, page faults and system calls
     Simulate {
-        /// Synthetic workloads
+        /// Workloads, or the groups synthetic, tuning and held-out
         #[arg(
             short,
             long,
             value_delimiter = ',',
             value_name = "NAMES",
-            default_value = "synthetic"
+            default_value = "tuning"
         )]
         workloads: Vec<String>,
-        /// The share of each workload's usual work
-        #[arg(long, default_value_t = 0.1, value_name = "FACTOR")]
-        work: f64,
+        #[command(flatten)]
+        settings: simulation::Settings,
         #[command(flatten)]
         common: Common,
     },
@@ -165,14 +166,24 @@ impl Common {
         heats: &[Heat],
         run: impl Fn(&Heat) -> Series,
     ) -> Result<()> {
+        self.fill(cache, allocators, |results| {
+            heats.iter().try_for_each(|heat| results.add(run(heat)))
+        })
+    }
+
+    /// The same, where `run` takes the heats in an order of its own.
+    fn fill(
+        self,
+        cache: &Cache,
+        allocators: &[Allocator],
+        run: impl FnOnce(&mut Results) -> Result<()>,
+    ) -> Result<()> {
         if self.build_only {
             return Ok(());
         }
         let path = self.output.unwrap_or_else(|| cache.results());
         let mut results = Results::new(path, allocators.iter().map(Allocator::entry).collect())?;
-        for heat in heats {
-            results.add(run(heat))?;
-        }
+        run(&mut results)?;
         publish(&results)
     }
 }
@@ -193,7 +204,7 @@ fn run(options: Options) -> Result<()> {
         Action::Race {
             workloads,
             control,
-            rounds: Rounds { rounds },
+            budget,
             mut common,
         } => {
             let workloads = workload::choose(&workloads)?;
@@ -201,8 +212,8 @@ fn run(options: Options) -> Result<()> {
             let mut allocators = common.field.gather(cache, false)?;
             allocator::add_control(&mut allocators, control.as_deref())?;
             let heats = race::prepare(cache, &workloads, &allocators)?;
-            common.hold(cache, &allocators, &heats, |heat| {
-                race::run(cache, heat, rounds)
+            common.fill(cache, &allocators, |results| {
+                schedule::race(cache, &heats, &budget, results)
             })
         }
         Action::Measure {
@@ -250,14 +261,15 @@ fn run(options: Options) -> Result<()> {
         }
         Action::Simulate {
             workloads,
-            work,
-            common,
+            settings,
+            mut common,
         } => {
             let workloads = workload::choose(&workloads)?;
+            common.field.default_to(RIVALS.into_iter().chain([OURS]));
             let allocators = common.field.gather(cache, true)?;
-            let heats = simulation::prepare(cache, &workloads, &allocators, work)?;
-            common.hold(cache, &allocators, &heats, |heat| {
-                simulation::run(cache, heat)
+            let heats = simulation::prepare(cache, &workloads, &allocators, &settings)?;
+            common.fill(cache, &allocators, |results| {
+                simulation::run(cache, &heats, &allocators, &settings, results)
             })
         }
         Action::Micro { arguments } => {

@@ -77,7 +77,9 @@ pub fn prepare(
 /// A tiny program's runs are cheap and noisy; a burst's are long and alike.
 pub fn run(cache: &Cache, heat: &Heat, rounds: u32) -> Series {
     let rounds = match heat.name {
-        "tiny-size" | "tiny-start" => rounds * 40,
+        "tiny-size" => rounds * 20,
+        "tiny-start" => rounds * 120,
+        "latency" => rounds * 2 + 1,
         "burst" => rounds.div_ceil(5),
         _ => rounds,
     };

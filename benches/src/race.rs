@@ -1,11 +1,13 @@
 //! Runs one program on every allocator, round after round, in a new order each time.
 
-use anyhow::Result;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
 
 use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::launch::Launch;
-use crate::results::Series;
+use crate::results::{PROCESSOR, ROUND, Series};
 use crate::workload::Workload;
 
 /// One program, ready to run on each allocator.
@@ -48,41 +50,69 @@ pub fn prepare(
     workloads.iter().map(heat).collect()
 }
 
-/// An allocator that crashes, hangs or changes the output is out of this heat.
-pub fn run(cache: &Cache, heat: &Heat, rounds: u32) -> Series {
-    let mut series = heat.series();
-    // An untimed run reads the files in, has a virtual machine's host back the memory
-    // again, and gives the output that all others must match.
-    let first = &heat.launches[0];
-    let mut expected = first.run(cache).ok().map(|outcome| outcome.output);
+/// A heat under way. An allocator that crashes, hangs or changes the output is out of it.
+pub struct Running<'a> {
+    heat: &'a Heat,
+    expected: Option<Vec<u8>>,
+    pub series: Series,
+    pub rounds: u32,
+    pub spent: Duration,
+}
 
-    let mut order: Vec<&Launch> = heat.launches.iter().collect();
-    for _ in 0..rounds {
-        fastrand::shuffle(&mut order);
-        order.retain(|launch| {
-            let sample = launch.run(cache).and_then(|outcome| {
-                let expected = expected.get_or_insert_with(|| outcome.output.clone());
-                anyhow::ensure!(
-                    outcome.output == *expected,
-                    "its output differs from the first run's"
-                );
-                Ok(outcome.sample)
-            });
-            series.record(&launch.allocator, sample)
-        });
+impl<'a> Running<'a> {
+    /// An untimed run reads the files in, has a virtual machine's host back the memory
+    /// again, and gives the output that all others must match.
+    pub fn start(cache: &Cache, heat: &'a Heat) -> Self {
+        let first = heat.launches[0].run(cache);
+        Self {
+            heat,
+            expected: first.ok().map(|outcome| outcome.output),
+            series: heat.series(),
+            rounds: 0,
+            spent: Duration::ZERO,
+        }
     }
 
-    let progress = heat.launches.iter().map(|launch| {
-        let name = &launch.allocator;
-        match series.estimate(name, "seconds") {
-            Some(seconds) => format!("{name} {:.3}", seconds.value),
-            None => format!("{name} FAILED"),
+    /// Runs the entries that `takes_part` picks by name, once each.
+    pub fn round(&mut self, cache: &Cache, takes_part: impl Fn(&str) -> bool) {
+        let began = Instant::now();
+        let is_in = |name| takes_part(name) && !self.series.failures.contains_key(name);
+        let launches = self.heat.launches.iter();
+        let mut order: Vec<_> = launches.filter(|one| is_in(&one.allocator)).collect();
+        fastrand::shuffle(&mut order);
+        for launch in order {
+            let sample = launch.run(cache).and_then(|mut outcome| {
+                let expected = self.expected.get_or_insert_with(|| outcome.output.clone());
+                let is_same = outcome.output == *expected;
+                ensure!(is_same, "its output differs from the first run's");
+                outcome.sample.insert(ROUND.into(), self.rounds.into());
+                Ok(outcome.sample)
+            });
+            self.series.record(&launch.allocator, sample);
         }
-    });
-    eprintln!(
-        "{:18} {}",
-        heat.name,
-        progress.collect::<Vec<_>>().join("  ")
-    );
-    series
+        self.rounds += 1;
+        self.spent += began.elapsed();
+    }
+
+    pub fn show_progress(&self) {
+        let progress = self.heat.launches.iter().map(|launch| {
+            let name = &launch.allocator;
+            match self.series.mean(name, PROCESSOR) {
+                Some(seconds) => format!("{name} {seconds:.3}"),
+                None => format!("{name} FAILED"),
+            }
+        });
+        let progress: Vec<_> = progress.collect();
+        eprintln!("{:18} {}", self.heat.name, progress.join("  "));
+    }
+}
+
+/// Runs every entry `rounds` times.
+pub fn run(cache: &Cache, heat: &Heat, rounds: u32) -> Series {
+    let mut running = Running::start(cache, heat);
+    for _ in 0..rounds {
+        running.round(cache, |_| true);
+    }
+    running.show_progress();
+    running.series
 }

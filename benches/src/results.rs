@@ -7,11 +7,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::allocator::OURS;
 use crate::estimate::Estimate;
 use crate::workload::GROUPS;
 
 /// The figures of one run of one program, by name.
 pub type Sample = BTreeMap<String, f64>;
+
+/// User and system time together, which the kernel measures exactly.
+pub const PROCESSOR: &str = "processor_seconds";
+pub const WALL: &str = "seconds";
+/// Pairs a run with those of other allocators. Without it, runs pair up in their order.
+pub const ROUND: &str = "round";
 
 #[derive(Serialize, Deserialize)]
 pub struct Results {
@@ -20,6 +27,8 @@ pub struct Results {
     pub machine: String,
     /// Ratios are to the first.
     pub entries: Vec<Entry>,
+    /// How far to either side a race wanted its intervals to reach, as a share.
+    pub precision: Option<f64>,
     pub series: Vec<Series>,
 }
 
@@ -30,7 +39,7 @@ pub struct Entry {
 }
 
 /// One program's samples and failures, by allocator.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Series {
     pub name: String,
     pub group: String,
@@ -50,6 +59,7 @@ impl Results {
             path,
             machine: machine(),
             entries,
+            precision: None,
             series: Vec::new(),
         };
         results.save()?;
@@ -70,7 +80,7 @@ impl Results {
         self.save()
     }
 
-    fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         write(&self.path, &serde_json::to_string(self)?)
     }
 
@@ -123,18 +133,55 @@ impl Series {
         succeeded
     }
 
-    /// The median of one figure.
-    pub fn estimate(&self, allocator: &str, figure: &str) -> Option<Estimate> {
+    /// One figure of each run.
+    pub fn values(&self, allocator: &str, figure: &str) -> Option<Vec<f64>> {
         let samples = self.samples.get(allocator)?.iter();
-        let values: Option<Vec<f64>> = samples.map(|sample| sample.get(figure).copied()).collect();
-        Estimate::median(&values?, (&self.name, allocator))
+        samples.map(|sample| sample.get(figure).copied()).collect()
     }
 
+    pub fn mean(&self, allocator: &str, figure: &str) -> Option<f64> {
+        let values = self.values(allocator, figure)?;
+        Some(values.iter().sum::<f64>() / values.len() as f64)
+    }
+
+    /// The median of one figure.
+    pub fn estimate(&self, allocator: &str, figure: &str) -> Option<Estimate> {
+        Estimate::median(&self.values(allocator, figure)?, (&self.name, allocator))
+    }
+
+    /// Joins two allocators' figures in each round that both ran in, so that what the machine
+    /// did to both drops out.
+    fn paired(&self, both: [&str; 2], figure: &str, join: fn(f64, f64) -> f64) -> Option<Estimate> {
+        let by_round = |allocator| -> Option<BTreeMap<usize, f64>> {
+            let values = self.values(allocator, figure)?.into_iter();
+            Some(match self.values(allocator, ROUND) {
+                Some(rounds) => rounds.iter().map(|&at| at as usize).zip(values).collect(),
+                None => values.enumerate().collect(),
+            })
+        };
+        let (left, right) = (by_round(both[0])?, by_round(both[1])?);
+        let pair = |(round, &value)| Some(join(value, *right.get(round)?));
+        let joined: Vec<f64> = left.iter().filter_map(pair).collect();
+        Estimate::trimmed_mean(&joined, (&self.name, both))
+    }
+
+    pub fn difference(&self, allocator: &str, other: &str, figure: &str) -> Option<Estimate> {
+        self.paired([allocator, other], figure, |left, right| left - right)
+    }
+
+    /// Two entries that ran unequally often are compared through tapmalloc, so that
+    /// their ratios to a third rank them as their own rounds do.
     pub fn ratio(&self, allocator: &str, other: &str, figure: &str) -> Option<Estimate> {
-        Some(
-            self.estimate(allocator, figure)?
-                .over(&self.estimate(other, figure)?),
-        )
+        let direct = |both| {
+            let logarithm = self.paired(both, figure, |left, right| (left / right).ln());
+            Some(logarithm?.map(f64::exp))
+        };
+        let runs = |name| self.samples.get(name).map(Vec::len);
+        let has_ours = [allocator, other].contains(&OURS);
+        if has_ours || runs(OURS).is_none() || runs(allocator) == runs(other) {
+            return direct([allocator, other]);
+        }
+        Some(direct([OURS, other])?.over(&direct([OURS, allocator])?))
     }
 }
 
@@ -164,4 +211,27 @@ fn machine() -> String {
         }
     }
     parts.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairing_sees_three_percent_on_a_machine_that_drifts_twofold() {
+        let mut series = Series::new("drifting", "synthetic");
+        for round in 0..40 {
+            let pace = 1.0 + f64::from(round) / 40.0;
+            // The slow peer runs only while the machine is at its fastest.
+            let entries = [(OURS, 0.97), ("mimalloc", 1.0), ("glibc", 2.0)];
+            for (name, time) in &entries[..if round < 4 { 3 } else { 2 }] {
+                let figures = [(ROUND.into(), round.into()), (WALL.into(), time * pace)];
+                series.record(name, Ok(figures.into()));
+            }
+        }
+        let ratio = |one, other| series.ratio(one, other, WALL).unwrap().show(3);
+        assert_eq!(ratio(OURS, "mimalloc"), "0.970");
+        assert_eq!(ratio(OURS, "glibc"), "0.485");
+        assert_eq!(ratio("mimalloc", "glibc"), "0.500");
+    }
 }

@@ -1,69 +1,152 @@
-//! Whole synthetic workloads under callgrind's cache simulator. Its counts do not
-//! feel a noisy machine, so they settle differences that the clock cannot.
+//! What a noisy machine does not change: whole workloads under callgrind, and their page
+//! faults. These settle differences that the clock cannot.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
 
 use anyhow::{Result, ensure};
+use clap::Args;
 
 use crate::allocator::Allocator;
-use crate::cache::Cache;
-use crate::counts::{callgrind, totals};
+use crate::cache::{Cache, source};
+use crate::callgrind;
 use crate::launch::Launch;
 use crate::race::{self, Heat};
-use crate::results::{Sample, Series};
+use crate::results::{Results, Sample};
 use crate::workload::Workload;
 
 pub const GROUP: &str = "simulation";
 
+const OPTIONS: &[&str] = &["--collect-systime=yes", "--compress-strings=no"];
 /// Fixed, so that counts from different machines compare.
-const OPTIONS: &[&str] = &[
+const CACHES: &[&str] = &[
     "--cache-sim=yes",
     "--I1=32768,8,64",
     "--D1=32768,8,64",
     "--LL=2097152,16,64",
-    "--collect-systime=yes",
 ];
+
+#[derive(Args)]
+pub struct Settings {
+    /// The share of its usual work that a synthetic workload does
+    #[arg(long, default_value_t = 0.4, value_name = "FACTOR")]
+    work: f64,
+    /// Leave out the cache misses, which take most of the time
+    #[arg(long)]
+    no_misses: bool,
+    /// How many run at the same time
+    #[arg(short, long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: u8,
+}
 
 pub fn prepare(
     cache: &Cache,
     workloads: &[&Workload],
     allocators: &[Allocator],
-    factor: f64,
+    settings: &Settings,
 ) -> Result<Vec<Heat>> {
-    ensure!(factor > 0.0, "--work takes a factor above 0");
-    let is_synthetic = |workload: &&Workload| matches!(workload, Workload::Synthetic(_));
+    ensure!(settings.work > 0.0, "--work takes a factor above 0");
     ensure!(
-        workloads.iter().all(is_synthetic),
-        "only synthetic workloads can be cut short enough to simulate: choose among them"
+        !workloads.iter().any(|one| matches!(one, Workload::Rust(_))),
+        "the Rust workloads inline their allocator, so it cannot be told apart: choose others"
     );
+    still_clock(cache)?;
     let mut heats = race::prepare(cache, workloads, allocators)?;
-    for heat in &mut heats {
+    for (heat, workload) in heats.iter_mut().zip(workloads) {
         heat.group = GROUP;
-        for launch in &mut heat.launches {
-            launch.command.push(factor.to_string().into());
+        if let Workload::Synthetic(_) = workload {
+            for launch in &mut heat.launches {
+                launch.command.push(settings.work.to_string().into());
+            }
         }
     }
     Ok(heats)
 }
 
-pub fn run(cache: &Cache, heat: &Heat) -> Series {
-    eprintln!("simulating {}", heat.name);
-    let mut series = heat.series();
-    for launch in &heat.launches {
-        series.record(&launch.allocator, simulate(cache, launch));
-    }
-    series
+fn still_clock(cache: &Cache) -> Result<PathBuf> {
+    cache.library("tools/still-clock.c")
 }
 
-fn simulate(cache: &Cache, launch: &Launch) -> Result<Sample> {
-    let scratch = cache.scratch()?;
-    let dump = scratch.path().join("totals");
-    callgrind(cache, launch, OPTIONS, &dump)?;
-    let totals = totals(&dump)?;
-    // Callgrind leaves out the zeros at the end of a line.
+pub fn run(
+    cache: &Cache,
+    heats: &[Heat],
+    allocators: &[Allocator],
+    settings: &Settings,
+    results: &mut Results,
+) -> Result<()> {
+    results.series.extend(heats.iter().map(Heat::series));
+    let jobs = heats.iter().enumerate().flat_map(|(index, heat)| {
+        let entries = heat.launches.iter().zip(allocators);
+        entries.map(move |(launch, allocator)| (index, launch, allocator))
+    });
+    let (jobs, series) = (Mutex::new(jobs), Mutex::new(&mut results.series));
+    let next = || jobs.lock().expect("no job panics").next();
+    thread::scope(|scope| {
+        for _ in 0..settings.jobs {
+            scope.spawn(|| {
+                while let Some((index, launch, allocator)) = next() {
+                    let sample = simulate(cache, heats[index].name, launch, allocator, settings);
+                    series.lock().expect("no job panics")[index].record(&allocator.name, sample);
+                }
+            });
+        }
+    });
+    results.save()
+}
+
+/// The contents of the file that `word` names, or else the word.
+fn meaning(word: &OsStr) -> Vec<u8> {
+    let text = word.to_string_lossy();
+    let path = source("real").join(text.trim_start_matches("LD_PRELOAD="));
+    let contents = path.is_file().then(|| fs::read(path).ok());
+    contents.flatten().unwrap_or(text.as_bytes().into())
+}
+
+/// Callgrind's dump stays in the cache, so a run is repeated only if one of its files changed.
+fn simulate(
+    cache: &Cache,
+    workload: &str,
+    launch: &Launch,
+    allocator: &Allocator,
+    settings: &Settings,
+) -> Result<Sample> {
+    let options = [OPTIONS, if settings.no_misses { &[] } else { CACHES }].concat();
+    let mut simulated = launch.clone();
+    let preload = format!("LD_PRELOAD={}", still_clock(cache)?.display());
+    simulated.variables.push(preload);
+    let variables = simulated.variables.iter().map(OsStr::new);
+    let words = variables.chain(simulated.command.iter().map(AsRef::as_ref));
+    let ours = std::env::vars().filter(|(name, _)| name.contains("MALLOC"));
+    let inputs: (Vec<_>, Vec<_>) = (words.map(meaning).collect(), ours.collect());
+    let name = format!("{workload}-{}.callgrind", allocator.name);
+    let path = cache.product(&name, (inputs, &options, launch.load()), |folder| {
+        callgrind::run(cache, &simulated, &options, &folder.join(&name)).map(drop)
+    })?;
+    eprintln!("{}", path.display());
+
+    let dump = String::from_utf8_lossy(&fs::read(path)?).into_owned();
+    let totals = callgrind::totals(&dump)?;
     let sum = |events: &[&str]| events.iter().filter_map(|event| totals.get(*event)).sum();
-    Ok(Sample::from([
+    let mut sample = Sample::from([
         ("instructions".into(), sum(&["Ir"])),
-        ("first_level_misses".into(), sum(&["D1mr", "D1mw"])),
-        ("last_level_misses".into(), sum(&["DLmr", "DLmw"])),
         ("system_calls".into(), sum(&["sysCount"])),
-    ]))
+        ("faults".into(), launch.run(cache)?.sample["faults"]),
+    ]);
+    if !settings.no_misses {
+        sample.insert("first_level_misses".into(), sum(&["D1mr", "D1mw"]));
+        sample.insert("last_level_misses".into(), sum(&["DLmr", "DLmw"]));
+    }
+    let own = callgrind::instructions(&dump, |object, file| {
+        Path::new(object).file_name() == allocator.library.file_name()
+            && (!allocator.is_glibc() || file.contains("malloc/"))
+    })?;
+    ensure!(
+        own > 0.0,
+        "callgrind saw none of its code; glibc's needs libc6-dbg"
+    );
+    sample.insert("own_instructions".into(), own);
+    Ok(sample)
 }

@@ -65,6 +65,19 @@ const ALL: &[Workload] = &[
     Rust("rust-channels"),
 ];
 
+/// Those whose threads work at the same time, so that processor time does not tell all.
+pub const THREADED: &[&str] = &[
+    "batches",
+    "producer-consumer",
+    "server",
+    "mixed-threads",
+    "migration",
+    "false-sharing",
+    "lld",
+    "powerdns",
+    "rust-channels",
+];
+
 /// The workloads that `names` or their groups call for; all for no name.
 pub fn choose(names: &[String]) -> Result<Vec<&'static Workload>> {
     let mut known = GROUPS.to_vec();
@@ -73,6 +86,11 @@ pub fn choose(names: &[String]) -> Result<Vec<&'static Workload>> {
     let named = |name: &str| names.is_empty() || names.iter().any(|asked| asked == name);
     let chosen = |one: &&Workload| named(one.name()) || named(one.group());
     Ok(ALL.iter().filter(chosen).collect())
+}
+
+pub fn is_real(name: &str) -> bool {
+    ALL.iter()
+        .any(|one| matches!(one, Real(..)) && one.name() == name)
 }
 
 impl Workload {

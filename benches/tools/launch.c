@@ -3,7 +3,7 @@
  * Runs the program with those variables and a time limit, and writes what it cost
  * to REPORT. A child's peak RSS starts from that of the process that forked it, so
  * the parent must be as small as this one. The variables, LD_PRELOAD among them,
- * reach the program alone. */
+ * reach the program alone. SIGTERM is passed on, and then is a good end for it. */
 #include "../bench.h"
 
 #include <signal.h>
@@ -12,6 +12,13 @@
 #include <sys/wait.h>
 
 static double seconds(struct timeval time) { return time.tv_sec + time.tv_usec / 1e6; }
+
+static volatile sig_atomic_t program_id, was_stopped;
+
+static void pass_on(int cause) {
+    was_stopped = 1;
+    kill(program_id, cause);
+}
 
 int main(int argc, char **argv) {
     int program = 3;
@@ -31,12 +38,14 @@ int main(int argc, char **argv) {
         perror(argv[program]);
         _exit(127);
     }
+    program_id = child;
+    signal(SIGTERM, pass_on);
     int status;
     struct rusage usage;
     require(wait4(child, &status, 0, &usage) == child, "cannot wait for the program");
     uint64_t took = nanoseconds(CLOCK_MONOTONIC) - began;
 
-    if (WIFSIGNALED(status)) {
+    if (WIFSIGNALED(status) && !(was_stopped && WTERMSIG(status) == SIGTERM)) {
         int cause = WTERMSIG(status);
         fprintf(stderr, "%s\n", cause == SIGALRM ? "Ran out of time" : strsignal(cause));
         return 128 + cause;

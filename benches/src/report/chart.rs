@@ -5,7 +5,7 @@ use super::ratios::{large, mean};
 use super::svg::{colour, document, line, text};
 use crate::allocator::{CONTROL, OURS};
 use crate::estimate::Estimate;
-use crate::results::Results;
+use crate::results::{PROCESSOR, Results};
 
 const LABELS: f64 = 140.0;
 const PANEL: f64 = 370.0;
@@ -44,7 +44,7 @@ pub fn chart(results: &Results) -> Option<String> {
     }
 
     let panels = [
-        ("Time", "seconds", workloads.clone(), LABELS),
+        ("Processor time", PROCESSOR, workloads.clone(), LABELS),
         (
             "Peak RSS",
             "peak_kib",

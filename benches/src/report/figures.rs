@@ -1,7 +1,7 @@
 //! The tables of the measures, the soak and the counts, which give plain figures.
 
 use super::table::{Table, cell};
-use crate::results::Results;
+use crate::results::{PROCESSOR, Results, WALL};
 use crate::simulation;
 
 /// A label, a series and one of its figures.
@@ -28,7 +28,10 @@ const LAYOUTS: &[Layout] = &[
         title: "A tiny program's time, ms",
         scale: 1000.0,
         decimals: 3,
-        rows: &[("fork to exit", "tiny-start", "seconds")],
+        rows: &[
+            ("fork to exit", "tiny-start", WALL),
+            ("on a processor", "tiny-start", PROCESSOR),
+        ],
     },
     Layout {
         title: "RSS around a burst of 256 MiB, MiB",
@@ -51,6 +54,8 @@ const LAYOUTS: &[Layout] = &[
             ("99th percentile", "latency", "p99_ns"),
             ("99.99th percentile", "latency", "p9999_ns"),
             ("longest", "latency", "longest_ns"),
+            ("longest of as many empty calls", "latency", "nothing_ns"),
+            ("% left out as preempted", "latency", "left_out_percent"),
         ],
     },
     Layout {
@@ -118,7 +123,13 @@ pub fn tables(results: &Results) -> Vec<Table> {
 type Simulated = (&'static str, &'static str, f64, usize);
 
 const SIMULATED: &[Simulated] = &[
-    ("Instructions, millions", "instructions", 1e6, 1),
+    (
+        "The allocator's own instructions, millions",
+        "own_instructions",
+        1e6,
+        2,
+    ),
+    ("All instructions, millions", "instructions", 1e6, 1),
     (
         "Data misses in 32 KiB, thousands",
         "first_level_misses",
@@ -131,6 +142,7 @@ const SIMULATED: &[Simulated] = &[
         1e3,
         0,
     ),
+    ("Page faults, in a run without valgrind", "faults", 1.0, 0),
     ("System calls", "system_calls", 1.0, 0),
 ];
 
@@ -138,10 +150,10 @@ fn simulation(results: &Results, &(title, figure, unit, decimals): &Simulated) -
     let mut table = Table::new(title, ["workload"].into_iter().chain(results.names()));
     for series in results.group(simulation::GROUP) {
         let scaled = |name| Some(series.estimate(name, figure)?.map(|value| value / unit));
-        table.row(
-            &series.name,
-            results.names().map(|name| cell(scaled(name), decimals)),
-        );
+        if results.names().any(|name| scaled(name).is_some()) {
+            let cells = results.names().map(|name| cell(scaled(name), decimals));
+            table.row(&series.name, cells);
+        }
     }
     table
 }

@@ -28,7 +28,7 @@ pub fn markdown(results: &Results) -> String {
         .iter()
         .flat_map(|series| series.samples.values());
     if runs.any(|runs| runs.len() > 1) {
-        text += "Medians; from three rounds on, with 90% bootstrap intervals in brackets.\n";
+        text += "Ratios are paired by round. From three rounds on, brackets hold a 90% interval.\n";
     }
 
     let mut failures = Table::new("Failures", ["program", "allocator", "cause"]);

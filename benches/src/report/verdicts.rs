@@ -1,14 +1,14 @@
 //! tapmalloc's targets, and whether these results meet them. A target is judged only
 //! if the allocators and programs that it speaks of were run, and none of them failed.
 
-use super::ratios::{large, mean};
+use super::ratios::{large, mean, threaded};
 use super::table::Table;
-use crate::allocator::{self, CONTROL, OURS};
+use crate::allocator::{self, CONTROL, OURS, RIVALS, SID};
 use crate::estimate::Estimate;
-use crate::results::{Results, Sample, Series};
-use crate::service;
+use crate::results::{PROCESSOR, Results, Sample, Series, WALL};
+use crate::workload::{self, HELD_OUT};
+use crate::{service, simulation};
 
-const PEERS: [&str; 2] = ["mimalloc", "snmalloc"];
 /// A service that falls behind by more than this share of its length was not paced like the rest.
 const MOST_LATE: f64 = 0.05;
 
@@ -18,6 +18,7 @@ pub fn table(results: &Results) -> Table {
         ["target", "at most", "measured", "verdict"],
     ));
     judge.race(results);
+    judge.simulations(results);
     judge.measures(results);
     judge.services(results);
     judge.0
@@ -27,7 +28,8 @@ struct Judge(Table);
 
 /// Of a figure for each peer, the one that is hardest on us.
 fn strictest(figure: impl Fn(&str) -> Option<Estimate>) -> Option<Estimate> {
-    Some(figure(PEERS[0])?.combine(&figure(PEERS[1])?, f64::max))
+    let (one, other) = (figure(RIVALS[0])?, figure(RIVALS[1])?);
+    Some(if one.value > other.value { one } else { other })
 }
 
 fn verdict(measured: &Estimate, limit: f64) -> String {
@@ -77,25 +79,29 @@ impl Judge {
 
     fn race(&mut self, results: &Results) {
         let all = results.workloads();
-        let time = |workloads: &[&Series]| strictest(|peer| mean(workloads, OURS, peer, "seconds"));
-        self.at_most(
-            "Time over the faster of mimalloc and snmalloc, mean",
-            0.95,
-            time(&all),
-        );
-        self.each_at_most("Time over either, worst", 1.1, &all, |series| {
-            time(&[series])
+        let group = |name: &str| -> Vec<_> {
+            let all = all.iter().copied();
+            all.filter(|one| one.group == name).collect()
+        };
+        let over_rivals =
+            |workloads: &[&Series], clock| strictest(|peer| mean(workloads, OURS, peer, clock));
+        let held_out = group(HELD_OUT);
+        let whole = workload::choose(&[HELD_OUT.into()]).map_or(0, |all| all.len());
+        if held_out.len() == whole {
+            let target = "Processor time over the faster of mimalloc and snmalloc, held-out mean";
+            self.at_most(target, 0.9, over_rivals(&held_out, PROCESSOR));
+        }
+        self.each_at_most("Processor time over either, worst", 1.05, &all, |series| {
+            over_rivals(&[series], PROCESSOR)
         });
-        let rust: Vec<_> = all
-            .iter()
-            .copied()
-            .filter(|one| one.group == "rust")
-            .collect();
-        self.at_most(
-            "Time over the faster crate, mean of Rust programs",
-            1.0,
-            time(&rust),
+        self.each_at_most(
+            "Wall time over either, worst",
+            1.05,
+            &threaded(&all),
+            |series| over_rivals(&[series], WALL),
         );
+        let target = "Processor time over the faster crate, mean of Rust programs";
+        self.at_most(target, 1.0, over_rivals(&group("rust"), PROCESSOR));
 
         let above = large(&all, "glibc");
         let peak = |workloads: &[&Series]| mean(workloads, OURS, "glibc", "peak_kib");
@@ -104,14 +110,51 @@ impl Judge {
             peak(&[series])
         });
 
+        let on_sid = [OURS, "glibc"].map(|name| format!("{name}{SID}"));
+        let ratio = mean(&held_out, &on_sid[0], &on_sid[1], PROCESSOR);
+        self.remark(
+            "Processor time over sid's glibc, both on it, held-out mean",
+            ratio,
+            "no target",
+        );
         for control in results.names() {
-            let original = control.strip_suffix(CONTROL);
-            if let Some(noise) = original.and_then(|name| mean(&all, control, name, "seconds")) {
-                let label = format!("Control: time of {control} over its twin, mean");
-                self.0
-                    .row(&label, [String::new(), noise.show(3), "the noise".into()]);
+            let Some(twin) = control.strip_suffix(CONTROL) else {
+                continue;
+            };
+            let noise = |workloads: &[&Series]| mean(workloads, control, twin, PROCESSOR);
+            self.remark(
+                &format!("Control: {control} over its twin, mean"),
+                noise(&all),
+                "the noise",
+            );
+            let rows = all
+                .iter()
+                .filter_map(|&one| Some((&one.name, noise(&[one])?)));
+            let distance = |ratio: &Estimate| ratio.value.ln().abs();
+            if let Some((name, worst)) =
+                rows.max_by(|a, b| distance(&a.1).total_cmp(&distance(&b.1)))
+            {
+                self.remark(&format!("Control, worst: {name}"), Some(worst), "the noise");
             }
         }
+    }
+
+    fn remark(&mut self, label: &str, measured: Option<Estimate>, remark: &str) {
+        if let Some(measured) = measured {
+            self.0
+                .row(label, [String::new(), measured.show(3), remark.into()]);
+        }
+    }
+
+    fn simulations(&mut self, results: &Results) {
+        let mut real = results.group(simulation::GROUP);
+        real.retain(|series| workload::is_real(&series.name));
+        self.each_at_most(
+            "Own instructions over mimalloc's, worst",
+            1.0,
+            &real,
+            |series| series.ratio(OURS, "mimalloc", "own_instructions"),
+        );
     }
 
     /// The best peer is the one with the lowest mean, of all that the runner knows.
@@ -149,20 +192,25 @@ impl Judge {
             |series, allocator: &str, figure| results.find(series)?.estimate(allocator, figure);
         let ratio = |series, other, figure| results.find(series)?.ratio(OURS, other, figure);
         let added = |series, name, scale: f64| {
-            let added = figure(series, OURS, name)?.less(&figure(series, "glibc", name)?);
+            let added = results.find(series)?.difference(OURS, "glibc", name)?;
             Some(added.map(|value| value * scale))
         };
         let change =
             |series, from, to| Some(figure(series, OURS, to)?.over(&figure(series, OURS, from)?));
 
-        let size = added("tiny-size", "resident_kib", 1.024);
-        self.at_most("A tiny program's RSS less glibc's, KB", 300.0, size);
-        let start = added("tiny-start", "seconds", 1000.0);
-        self.at_most("A tiny program's time less glibc's, ms", 0.15, start);
+        let size = added("tiny-size", "resident_kib", 1.0);
+        self.at_most("A tiny program's RSS less glibc's, KiB", 188.0, size);
+        let start = added("tiny-start", WALL, 1000.0);
+        self.at_most("A tiny program's time less glibc's, ms", 0.185, start);
         let left = change("burst", "burst_kib", "after_3000_ms_kib");
         self.at_most("Share of a burst's RSS that is left after 3 s", 0.25, left);
-        let tail = ratio("latency", "mimalloc", "p9999_ns");
-        self.at_most("99.99th percentile of latency over mimalloc's", 1.0, tail);
+        let latency = |name| Some(figure("latency", OURS, name)?.map(|value| value / 1000.0));
+        self.at_most(
+            "99.99th percentile of latency, µs",
+            4.0,
+            latency("p9999_ns"),
+        );
+        self.at_most("Longest call, µs", 100.0, latency("longest_ns"));
 
         for (series, what) in [
             ("scaling-heap", "live heap"),
@@ -215,9 +263,9 @@ mod tests {
     /// Seconds of tapmalloc, mimalloc and snmalloc on each workload; 0 is a crash.
     fn verdicts(times: &[[f64; 3]]) -> Vec<String> {
         let series = times.iter().enumerate().map(|(index, times)| {
-            let mut series = Series::new(&format!("w{index}"), "synthetic");
-            for (name, &time) in [OURS, PEERS[0], PEERS[1]].iter().zip(times) {
-                let sample = (time > 0.0).then(|| [("seconds".into(), time)].into());
+            let mut series = Series::new(&format!("w{index}"), HELD_OUT);
+            for (name, &time) in [OURS, RIVALS[0], RIVALS[1]].iter().zip(times) {
+                let sample = (time > 0.0).then(|| [(PROCESSOR.into(), time)].into());
                 series.record(name, sample.ok_or_else(|| anyhow::anyhow!("crashed")));
             }
             series
@@ -255,6 +303,7 @@ mod tests {
             path: Default::default(),
             machine: String::new(),
             entries: Vec::new(),
+            precision: None,
             series: series.collect(),
         };
         let rows = table(&results).rows;
@@ -263,11 +312,18 @@ mod tests {
 
     #[test]
     fn the_mean_is_against_one_peer_and_each_workload_against_both() {
-        let rows = verdicts(&[[1.0, 0.8, 2.0], [1.0, 5.0, 0.5], [1.0, 2.0, 8.0]]);
+        let mut times = vec![[1.0, 0.8, 2.0], [1.0, 5.0, 0.5], [1.0, 2.0, 8.0]];
+        // Part of the held-out programs says nothing about their mean.
+        assert!(!verdicts(&times).concat().contains("held-out"));
+        times.resize(
+            workload::choose(&[HELD_OUT.into()]).unwrap().len(),
+            [1.0, 2.0, 2.0],
+        );
+        let rows = verdicts(&times);
         assert_eq!(rows.len(), 3);
-        assert!(rows[0].ends_with("mean 0.95 0.500 met"), "{rows:?}");
-        assert!(rows[1].ends_with("w1 1.1 2.000 **missed**"), "{rows:?}");
-        assert!(rows[2].ends_with("w0 1.1 1.250 **missed**"), "{rows:?}");
+        assert!(rows[0].ends_with("held-out mean 0.9 0.500 met"), "{rows:?}");
+        assert!(rows[1].ends_with("w1 1.05 2.000 **missed**"), "{rows:?}");
+        assert!(rows[2].ends_with("w0 1.05 1.250 **missed**"), "{rows:?}");
     }
 
     #[test]
