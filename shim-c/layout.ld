@@ -12,8 +12,10 @@ SECTIONS
     *(.text.*4heap7reclaim5purge* .text.*4heap6direct* .text.*4heap7inspect* .text.*4heap6tcache2gc*)
     *(.text.*4heap7reclaim5eager* .text.*4heap7reclaim5reuse* .text.*4heap7reclaim5decay3run*)
     *(.text.*4heap4init10background3run* .text.*4heap*12each_mapping* .text.*4heap2vm7density*)
-    *(.text.*4slab3run*lend_run* .text.*6thread5claim* .text.*4heap7central5state*9free_gaps*)
+    *(.text.*4slab3run*lend_run* .text.*6thread5claim*)
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
+    *(.text.tapmalloc_* .text.*4heap7reclaim5decay3pay* .text.*7central5state*11restore_run*)
+    *(.text.*7central10huge_pages* .text.*6tcache5flush6bypass*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
   .eh_frame : { KEEP(*(.eh_frame)) }
@@ -28,6 +30,7 @@ SECTIONS
     *(.text.*9tapmalloc6config* .text.*9tapmalloc5glibc9functions* .text.*tapmalloc_reloc4fork*)
     *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
     *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)
+    *(.text.*9tapmalloc2os6random* .text.*Option*7or_else*)
     *(.text.*tapmalloc_reloc8redirect* .text.*Iterator8find_map5check*)
   }
   .init : { KEEP(*(SORT_NONE(.init))) }
@@ -35,3 +38,14 @@ SECTIONS
   .plt : { *(.plt) }
 }
 INSERT AFTER .text;
+
+/* The large tables go last, so that the small variables that start-up writes share a few pages. */
+SECTIONS
+{
+  .bss.tables : {
+    *(.bss.*7central5table5FIRST* .bss.*8registry8REGISTRY* .bss.*7journal7ENTRIES* .bss.*7monitor5STATE*)
+    *(.bss.*5hooks5HOOKS* .bss.*6shield8MAPPINGS* .bss.*8segments5HINTS* .bss.*5fence7SCRATCH*)
+    *(.bss.*8page_map4ROOT*)
+  }
+}
+INSERT AFTER .bss;

@@ -19,6 +19,35 @@ impl ChunkPool {
         unsafe { self.merge(chunk, all, |_| {}) };
     }
 
+    /// Takes all of `chunks` back. Those that lie in a row, upwards or downwards, are freed as one.
+    ///
+    /// # Safety
+    /// As for [`free`](Self::free), for each.
+    #[inline]
+    pub(crate) unsafe fn free_all(&mut self, mut chunks: impl Iterator<Item = Chunk>) {
+        let Some(mut row) = chunks.next() else {
+            return;
+        };
+        // SAFETY: each chunk is in use and given up, and only intact neighbours are joined.
+        unsafe {
+            for chunk in chunks {
+                let (low, high) = match row.address() < chunk.address() {
+                    true => (row, chunk),
+                    false => (chunk, row),
+                };
+                let is_intact = || low.is_sealed() && high.is_sealed() && high.flags() == 0;
+                if low.span().end == high.address() && !low.has(FREE) && is_intact() {
+                    low.set_size(low.size() + high.size());
+                    high.set_role(ROLE_FREE);
+                    row = low;
+                } else {
+                    self.free(core::mem::replace(&mut row, chunk));
+                }
+            }
+            self.free(row);
+        }
+    }
+
     /// Lists `chunk` as one with its free neighbours. `swallow` gets each header that this ends.
     ///
     /// # Safety
@@ -93,6 +122,17 @@ impl ChunkPool {
             self.note_use(kept - old, dirty.clip(gained));
         }
         true
+    }
+
+    /// The most bytes that [`resize`](Self::resize) could make `chunk` hold.
+    ///
+    /// # Safety
+    /// `chunk` is in use and came from this pool.
+    pub(crate) unsafe fn most_in_place(&self, chunk: Chunk) -> usize {
+        // SAFETY: a header follows every chunk in use.
+        let next = unsafe { chunk.offset(chunk.size()) };
+        let reserved = if self.top == Some(next) { MINIMUM } else { 0 };
+        chunk.usable() + usize::from(next.has(FREE)) * next.size().saturating_sub(reserved)
     }
 
     /// The next chunk in use after `chunk`, if nothing but a clean free chunk lies between them.

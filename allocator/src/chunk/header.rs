@@ -129,6 +129,11 @@ impl Chunk {
         self.header().units.get() as usize * HEADER
     }
 
+    #[inline]
+    pub(crate) fn span(self) -> Span {
+        Span::new(self.address(), self.address() + self.size())
+    }
+
     /// How many bytes of the block may be used.
     #[inline]
     pub(crate) fn usable(self) -> usize {

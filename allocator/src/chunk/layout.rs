@@ -50,6 +50,13 @@ impl ChunkLayout {
         }
     }
 
+    /// How much to skip at the head of `chunk` to start `skipped` bytes in, or just after. That is
+    /// enough for a chunk, and a multiple of [`HEADER`].
+    #[inline]
+    pub(super) fn lead_past(self, chunk: Chunk, skipped: usize) -> usize {
+        skipped + ((chunk.address() + skipped + self.offset).wrapping_neg() & (self.align - 1))
+    }
+
     /// How much to skip at the head of `chunk`: nothing, or enough to be a chunk itself.
     #[inline]
     pub(super) fn lead(self, chunk: Chunk) -> usize {

@@ -12,6 +12,7 @@
 mod check;
 mod coalesce;
 mod fence;
+mod fit;
 mod free_lists;
 mod header;
 mod layout;
@@ -23,6 +24,7 @@ mod span;
 mod tests;
 
 pub(crate) use self::fence::SEGMENT_OVERHEAD;
+pub(crate) use self::fit::Fit;
 pub(crate) use self::header::{Chunk, HEADER, ROLE_FREE, set_seal_key};
 pub(crate) use self::layout::ChunkLayout;
 pub(crate) use self::pool::{Allocation, ChunkPool};

@@ -3,6 +3,7 @@
 use core::ptr::NonNull;
 
 use super::fence::Fence;
+use super::fit::Fit;
 use super::free_lists::FreeLists;
 use super::header::{Chunk, FREE, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
 use super::layout::ChunkLayout;
@@ -127,42 +128,36 @@ impl ChunkPool {
     /// Takes a chunk with `layout` and gives it `role`. `None` if the pool must grow first.
     #[inline]
     pub(crate) fn allocate(&mut self, layout: ChunkLayout, role: u8) -> Option<Allocation> {
-        self.allocate_resident(layout, role).or_else(|| {
-            let found = search(&self.clean_lists, layout).or_else(|| self.top_for(layout))?;
-            // SAFETY: the chunk is a free one of this pool, and was found to fit.
-            Some(unsafe { self.take(found, layout, role) })
-        })
+        Some(self.find(layout)?.take(role))
     }
 
-    /// As [`allocate`](Self::allocate), but only from memory that is likely to be resident.
+    /// Where a chunk with `layout` would go, unless the pool must grow first.
+    #[inline]
+    pub(crate) fn find(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
+        let clean = || search(&self.clean_lists, layout).or_else(|| self.top_for(layout));
+        let found = self.resident_for(layout).or_else(clean)?;
+        // SAFETY: the chunk is a free one of this pool, and was found to fit.
+        Some(unsafe { Fit::new(self, found, layout) })
+    }
+
+    /// As [`find`](Self::find), but only in memory that is likely to be resident.
     #[inline(always)]
-    pub(crate) fn allocate_resident(
-        &mut self,
-        layout: ChunkLayout,
-        role: u8,
-    ) -> Option<Allocation> {
-        // SAFETY: the top and the listed chunks are free, and the one that is taken fits.
-        unsafe {
-            let is_dirty = |top: &Chunk| top.dirty().length() >= layout.size() / 2;
-            let found = search(&self.dirty_lists, layout)
-                .or_else(|| self.top_for(layout).filter(is_dirty))?;
-            Some(self.take(found, layout, role))
-        }
+    pub(crate) fn find_resident(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
+        let found = self.resident_for(layout)?;
+        // SAFETY: the chunk is a free one of this pool, and was found to fit.
+        Some(unsafe { Fit::new(self, found, layout) })
+    }
+
+    #[inline(always)]
+    fn resident_for(&self, layout: ChunkLayout) -> Option<Chunk> {
+        // SAFETY: the top is free.
+        let is_dirty = |top: &Chunk| unsafe { top.dirty() }.length() >= layout.size() / 2;
+        search(&self.dirty_lists, layout).or_else(|| self.top_for(layout).filter(is_dirty))
     }
 
     #[inline]
     fn top_for(&self, layout: ChunkLayout) -> Option<Chunk> {
         (self.top).filter(|&top| layout.lead(top) + layout.size() + MINIMUM <= top.size())
-    }
-
-    /// # Safety
-    /// `from` is a free chunk of this pool that fits `layout`.
-    #[inline]
-    unsafe fn take(&mut self, from: Chunk, layout: ChunkLayout, role: u8) -> Allocation {
-        // SAFETY: the chunk is free, and holds the lead and the size.
-        let allocation = unsafe { self.carve(from, layout.lead(from), layout.size(), role) };
-        self.note_use(allocation.chunk.size(), allocation.dirty);
-        allocation
     }
 
     /// Cuts `size` bytes out of `from`, after its first `lead`.

@@ -24,24 +24,6 @@ impl ChunkPool {
         core::mem::replace(&mut self.totals.unused, dirty).min(dirty)
     }
 
-    /// Counts the top chunk as dirty up to `end`, since its pages have been faulted in. Returns how
-    /// many dirty bytes that adds.
-    pub(crate) fn mark_top_dirty(&mut self, end: usize) -> usize {
-        let before = self.totals.dirty;
-        if let Some(top) = self.top {
-            // SAFETY: the top is free, and stays what it was, with a wider span within its body.
-            unsafe {
-                let (size, dirty) = self.unlist(top);
-                self.list(
-                    top,
-                    size,
-                    dirty.hull(Span::new(0, end).clip(top.body(size))),
-                );
-            }
-        }
-        self.totals.dirty - before
-    }
-
     /// Takes out the dirty memory that is least likely to be wanted soon: the top chunk, then the
     /// largest. A chunk gets `role` meanwhile. It passes over chunks of less than `least` bytes; if
     /// that is 0, it gives `None` exactly when no dirty bytes are counted.

@@ -17,6 +17,7 @@ impl ChunkPool {
     }
 
     /// The top chunk's addresses.
+    #[cfg(test)]
     pub(crate) fn top_span(&self) -> Span {
         let start = self.top.map_or(0, Chunk::address);
         Span::new(start, self.main_end)

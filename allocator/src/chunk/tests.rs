@@ -18,7 +18,13 @@ enum Operation {
     /// Bytes, the power of two to align to, and whether to zero.
     Allocate(usize, u32, bool, Place),
     Tile(u32, Place),
+    /// The bytes in each of at most so many chunks.
+    Row(usize, usize),
+    /// So many pages past where a chunk of these bytes would end.
+    Prefault(usize, usize),
     Free(usize),
+    /// From which chunk on, how many, and whether downwards.
+    FreeAll(usize, usize, bool),
     Resize(usize, usize),
     Grow(usize, Place),
     CutTop(usize),
@@ -29,7 +35,7 @@ enum Operation {
 }
 
 fn bytes() -> impl Strategy<Value = usize> {
-    prop_oneof![3 => 0..100_usize, 3 => 0..2000_usize, 2 => 0..20_000_usize, 1 => 0..100_000_usize]
+    prop_oneof![3 => 0..100_usize, 3 => 0..2000_usize, 2 => 0..20_000_usize, 1 => 0..300_000_usize]
 }
 
 fn operation() -> impl Strategy<Value = Operation> {
@@ -37,12 +43,18 @@ fn operation() -> impl Strategy<Value = Operation> {
     let place = || prop_oneof![Just(Place::Main), Just(Place::Apart)];
     let power = prop_oneof![3 => Just(4), 1 => 0..15_u32];
     let which = any::<usize>;
+    let in_batches = prop_oneof![
+        (which(), 0..12_usize, any::<bool>()).prop_map(|(a, b, c)| FreeAll(a, b, c)),
+        (bytes(), 0..12_usize).prop_map(|(bytes, most)| Row(bytes, most)),
+        (bytes(), 0..64_usize).prop_map(|(bytes, pages)| Prefault(bytes, pages)),
+    ];
     prop_oneof![
         10 => (bytes(), power, any::<bool>(), place()).prop_map(|(a, b, c, d)| Allocate(a, b, c, d)),
         2 => (12..=16_u32, place()).prop_map(|(power, place)| Tile(power, place)),
         11 => which().prop_map(Free),
+        3 => in_batches,
         4 => (which(), bytes()).prop_map(|(which, bytes)| Resize(which, bytes)),
-        1 => (1..20_usize, place()).prop_map(|(pages, place)| Grow(pages, place)),
+        1 => (1..100_usize, place()).prop_map(|(pages, place)| Grow(pages, place)),
         1 => bytes().prop_map(CutTop),
         1 => Just(CutEmptySegment),
         2 => Just(Lend),
@@ -57,6 +69,9 @@ fn apply(model: &mut Model, operation: Operation) {
         }
         Operation::Tile(power, place) => model.tile(1 << power, place),
         Operation::Free(which) => model.free_any(which),
+        Operation::FreeAll(which, count, downwards) => model.free_all(which, count, downwards),
+        Operation::Row(bytes, most) => model.row(bytes, most),
+        Operation::Prefault(bytes, pages) => model.prefault(bytes, pages * PAGE),
         Operation::Resize(which, bytes) => model.resize(which, bytes),
         Operation::Grow(pages, place) => model.grow(pages * PAGE, place),
         Operation::CutTop(keep) => model.cut_top(keep),
@@ -164,4 +179,18 @@ fn a_new_segment_is_found_behind_many_chunks_that_do_not_fit() {
     assert!(model.pool.allocate(layout, 0).is_none());
     model.grow(layout.worst_case() + SEGMENT_OVERHEAD, Place::Apart);
     assert!(model.pool.allocate(layout, 0).is_some());
+}
+
+#[test]
+fn a_small_chunk_comes_from_the_dirty_part_of_a_large_hole() {
+    let mut model = Model::new();
+    let [purged, dirty, _] =
+        [1 << 20, 64 << 10, 0].map(|bytes| model.allocate(bytes, HEADER, false, Place::Main));
+    model.free(purged);
+    while model.lend() {
+        model.restore(0, 0);
+    }
+    model.free(dirty);
+    assert_eq!(model.allocate(20_000, HEADER, false, Place::Main), dirty);
+    model.check();
 }

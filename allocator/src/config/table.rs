@@ -77,7 +77,7 @@ settings! {
         glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(libc::M_MMAP_MAX))
     }
     TrimThreshold {
-        "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "4 MiB for the process, and more as it is reused",
+        "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "8 MiB for the process, and more as it is reused",
         "An arena keeps this much free memory resident, and gives back any more at once.",
         glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(libc::M_TRIM_THRESHOLD))
     }

@@ -156,6 +156,7 @@ impl Direct {
     }
 
     /// The mapping, unless the header is damaged.
+    #[inline(always)]
     fn checked_range(self) -> Option<PageRange> {
         // SAFETY: a `Direct` has a header. It is read as words, which any bytes are valid for.
         let [_, start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 4]>().read() };
@@ -169,6 +170,12 @@ impl Direct {
 
     pub(crate) fn usable(self) -> usize {
         self.range().end() - self.0.addr().get()
+    }
+
+    /// As [`usable`](Self::usable), unless the header is damaged.
+    #[inline(always)]
+    pub(crate) fn checked_usable(self) -> Option<usize> {
+        Some(self.checked_range()?.end() - self.0.addr().get())
     }
 
     /// See [`huge_pages::offer_to_map`].

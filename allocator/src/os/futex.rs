@@ -70,6 +70,29 @@ pub(crate) fn is_readable(address: usize) -> bool {
     })
 }
 
+/// Whether the word at `address` can be read, and is not 0. The kernel compares it, for a requeue of
+/// no waiters at all, so the program's own use of that word as a futex is not disturbed.
+pub(crate) fn is_not_zero(address: usize) -> bool {
+    let (operation, word) = (
+        libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG,
+        address & !3,
+    );
+    let nowhere = 0_u32;
+    // SAFETY: the kernel checks the address, and only reads it.
+    errno::preserve(|| unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word,
+            operation,
+            0,
+            0_usize,
+            &raw const nowhere,
+            0,
+        ) != 0
+            && errno::get() == libc::EAGAIN
+    })
+}
+
 fn futex(word: &AtomicU32, operation: c_int, value: u32) {
     let operation = operation | libc::FUTEX_PRIVATE_FLAG;
     let forever = ptr::null::<libc::timespec>();

@@ -13,7 +13,7 @@ mod turn;
 pub(crate) use core::hint::spin_loop;
 pub(crate) use core::sync::atomic;
 
-pub(crate) use self::lock::Lock;
+pub(crate) use self::lock::{Guard, Lock};
 pub(crate) use self::slot::Slot;
 pub(crate) use self::turn::Turn;
 pub(crate) use crate::os::fence::heavy_fence;

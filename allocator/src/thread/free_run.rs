@@ -1,7 +1,7 @@
 //! Noticing that a thread is freeing all that it has, perhaps to go to sleep.
 //!
 //! The last blocks of such a run would stay in its cache, and pin a slab or more for each class. So
-//! the end of a long run bypasses the cache. A thread that turns out to go on working pays for that
+//! the end of a long run all but bypasses the cache. A thread that turns out to go on working pays for that
 //! with slower frees, and needs a run four times as long the next time. So does the next thread
 //! of its arena if it exits, which empties the cache anyway.
 
@@ -91,14 +91,13 @@ impl FreeRun {
         is_ending
     }
 
-    /// Whether a block of `size` bypasses the cache.
     #[inline]
-    pub(crate) fn bypasses(&self, size: usize) -> bool {
-        let left = self.bypass.get();
-        if left > 0 {
-            self.bypass.set(left.saturating_sub(size));
-            self.note_flushed(size);
-        }
-        left > 0
+    pub(crate) fn is_bypassing(&self) -> bool {
+        self.bypass.get() > 0
+    }
+
+    #[inline]
+    pub(crate) fn note_bypassed(&self, bytes: usize) {
+        self.bypass.set(self.bypass.get().saturating_sub(bytes));
     }
 }

@@ -12,6 +12,9 @@ use crate::slab::SizeClass;
 const SWING_VISITS: u8 = 4;
 /// A medium class is accumulating once its allocations lead its frees by more than a bin holds.
 const ACCUMULATING: usize = 64;
+/// A medium bin fetches no more blocks at once, and about no more bytes.
+const MOST_IN_MEDIUM_BATCH: usize = 16;
+const MEDIUM_BATCH_BYTES: usize = 64 << 10;
 
 /// Which way blocks last moved between a bin and the arena.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,14 +109,29 @@ impl Sizing {
         self.last_transfer.get() == Transfer::Flush && self.idle_visits.get() < SWING_VISITS
     }
 
-    /// Notes that a medium bin is empty, after `frees` into it since it last was. True if the
+    /// Notes that a medium bin is empty, having got `pushes` blocks since it last was. True if the
     /// program is accumulating such blocks, and not turning them over.
     #[inline]
-    pub(crate) fn note_medium_miss(&self, frees: usize) -> bool {
+    pub(crate) fn note_medium_miss(&self, pushes: usize) -> bool {
         self.note_transfer(Transfer::Refill);
-        let lead = (usize::from(self.lead.get()) + 1).saturating_sub(frees * 4);
+        let fetched = usize::from(self.batch.take());
+        let frees = pushes.saturating_sub(fetched);
+        let lead = (usize::from(self.lead.get()) + 1 + fetched).saturating_sub(frees * 4);
         self.lead.set(lead.min(2 * ACCUMULATING) as u8);
         lead > ACCUMULATING
+    }
+
+    /// How many blocks of the medium `class` to fetch: more, the further allocations lead.
+    #[inline]
+    pub(crate) fn medium_batch(&self, class: SizeClass) -> usize {
+        let most = (MEDIUM_BATCH_BYTES >> class.size().max(1).ilog2()).min(MOST_IN_MEDIUM_BATCH);
+        (usize::from(self.lead.get()) / 2).min(most)
+    }
+
+    /// Notes that a medium bin was filled with `count` new blocks.
+    #[inline]
+    pub(crate) fn note_fetched(&self, count: usize) {
+        self.batch.set(count as u16);
     }
 
     /// Notes a slow-path visit at which no block had to move.

@@ -13,7 +13,7 @@ pub(crate) mod unmodelled;
 pub(crate) use loom::cell::UnsafeCell;
 pub(crate) use loom::sync::atomic;
 
-pub(crate) use self::lock::Lock;
+pub(crate) use self::lock::{Guard, Lock};
 pub(crate) use self::slot::Slot;
 
 /// Loom has no fence that acts on other threads, so both sides get a full one.

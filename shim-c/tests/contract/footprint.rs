@@ -28,3 +28,11 @@ cases!(|name| passes(footprint(name).env("TAPMALLOC_BACKGROUND", "1")) =>
     the_background_thread_survives_many_signals_of_glibcs,
     the_background_thread_does_not_outlive_the_others,
 );
+
+cases!(|name| passes(case("growth.c", name).on(Allocator::Tapmalloc)) =>
+    written_blocks_of_any_size_are_prefaulted, memory_that_was_purged_is_prefaulted_again,
+    barely_used_blocks_after_written_ones_cost_little,
+    barely_used_blocks_among_small_ones_cost_no_more_than_those, zeroed_blocks_are_not_prefaulted,
+    a_guard_page_in_a_live_block_is_not_read, a_block_that_grows_by_small_steps_is_seldom_resized,
+    one_free_in_a_run_purges_little, decay_purges_in_instalments_while_frees_come_often,
+);

@@ -163,6 +163,54 @@ impl Model {
         assert!((size..size + MINIMUM).contains(&chunk.size()));
     }
 
+    pub(super) fn row(&mut self, bytes: usize, most: usize) {
+        let Some(fit) = self.pool.find(ChunkLayout::block(bytes, 1).unwrap()) else {
+            return;
+        };
+        let mut row = Vec::new();
+        let first = fit.take_row(most, ROLE, |chunk| row.push(chunk));
+        assert!(row.len() < most.max(1));
+        row.push(first.chunk);
+        first.into_block(true);
+        self.expect(block(row[row.len() - 1]), 0, "a zeroed block");
+        for chunk in row {
+            assert_snug(chunk, bytes);
+            self.enter(chunk);
+        }
+    }
+
+    /// Marks memory dirty where a chunk of `bytes` would go, which then runs into no clean tail.
+    pub(super) fn prefault(&mut self, bytes: usize, ahead: usize) {
+        let layout = ChunkLayout::block(bytes, 1).unwrap();
+        let before = self.pool.totals().fresh;
+        if let Some(fit) = self.pool.find(layout)
+            && let Some(tail) = fit.clean_tail()
+        {
+            let end = fit.end() + ahead;
+            let pages = fit.mark_dirty(end);
+            assert_eq!(
+                self.pool.totals().fresh - before,
+                end.min(tail.end) - tail.start
+            );
+            if let Some(pages) = pages {
+                self.expect(Span::new(pages.address(), pages.end()), 0, "a clean tail");
+            }
+        }
+    }
+
+    pub(super) fn free_all(&mut self, which: usize, count: usize, downwards: bool) {
+        let from = self.pick(which).map_or(0, Chunk::address);
+        let mut chunks: Vec<_> = (self.live.range(from..).take(count))
+            .map(|it| it.1.0)
+            .collect();
+        if downwards {
+            chunks.reverse();
+        }
+        chunks.iter().for_each(|&chunk| _ = self.leave(chunk));
+        // SAFETY: the chunks were live.
+        unsafe { self.pool.free_all(chunks.into_iter()) };
+    }
+
     fn pick(&self, which: usize) -> Option<Chunk> {
         let index = which.checked_rem(self.live.len())?;
         self.live.values().nth(index).map(|entry| entry.0)
@@ -194,7 +242,14 @@ impl Model {
         let (before, room) = (block(chunk), self.room_from(chunk.address()));
         let fill = self.leave(chunk);
         // SAFETY: the chunk is live.
-        if unsafe { self.pool.resize(chunk, bytes) } {
+        let (most, is_resized) = unsafe {
+            (
+                self.pool.most_in_place(chunk),
+                self.pool.resize(chunk, bytes),
+            )
+        };
+        assert_eq!(is_resized, bytes <= most);
+        if is_resized {
             assert_snug(chunk, bytes);
         } else {
             assert_eq!(block(chunk), before);

@@ -32,12 +32,27 @@ impl Request {
         if self.align <= HEADER {
             return SizeClass::of(self.size);
         }
-        let size = self.size.max(1).checked_add(self.align - 1)? & !(self.align - 1);
-        // A block of much less than its alignment leaves room for others in a chunk's place.
-        match self.align >= ALIGNED_FROM && self.size >= self.align / 2 {
-            true => SizeClass::aligned(size),
-            false => SizeClass::small(size),
+        match self.is_worth_a_slab() {
+            true => SizeClass::aligned(self.rounded_size()?),
+            false => SizeClass::small(self.rounded_size()?),
         }
+    }
+
+    /// Its class, if that is an aligned one.
+    #[inline(always)]
+    pub(crate) fn aligned_class(self) -> Option<SizeClass> {
+        SizeClass::aligned(self.rounded_size().filter(|_| self.is_worth_a_slab())?)
+    }
+
+    /// A block of much less than its alignment leaves room for others in a chunk's place.
+    #[inline(always)]
+    fn is_worth_a_slab(self) -> bool {
+        self.align >= ALIGNED_FROM && self.size >= self.align / 2
+    }
+
+    #[inline(always)]
+    fn rounded_size(self) -> Option<usize> {
+        Some(self.size.max(1).checked_add(self.align - 1)? & !(self.align - 1))
     }
 }
 

@@ -24,6 +24,12 @@ pub(crate) fn is_plain(role: u8) -> bool {
     role == PLAIN || role == HUGE_PAGES
 }
 
+/// True if the program has the block. No role lies between those of such blocks but by damage.
+#[inline(always)]
+pub(crate) fn is_live(role: u8) -> bool {
+    role <= HUGE_PAGES
+}
+
 #[inline(always)]
 pub(crate) fn live(class: SizeClass) -> u8 {
     class.index() as u8

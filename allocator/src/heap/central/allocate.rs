@@ -7,7 +7,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::arena::Arena;
-use super::prefault::{HUGE_PAGE, UNIT};
+use super::prefault::{HUGE_PAGE, TOO_LARGE, UNIT};
 use super::state::ArenaState;
 use super::{retention, table};
 use crate::chunk::{Allocation, ChunkLayout, SEGMENT_OVERHEAD};
@@ -16,6 +16,7 @@ use crate::heap::vm::{page_map, pages};
 use crate::os::memory::PageRange;
 use crate::os::random;
 use crate::slab::Block;
+use crate::sync::Guard;
 
 /// An arena grows by half its size, within these bounds.
 const LEAST_STEP: usize = 1 << 20;
@@ -25,9 +26,9 @@ const GREATEST_STEP: usize = 64 << 20;
 const GAPS_SERVE: usize = 128 << 10;
 /// How many other arenas are asked for resident memory, and the bytes that each keeps.
 const NEIGHBOURS: usize = 8;
-pub(crate) const NEIGHBOUR_KEEPS: usize = 512 << 10;
+const NEIGHBOUR_KEEPS: usize = 512 << 10;
 
-/// Calls `take` under the lock until it yields, growing the arena for `layout` in between. `None`
+/// Calls `take` under the lock until it yields, prefaulting or growing for `layout` in between. `None`
 /// when the arena cannot grow. Growth sends events, so handlers may allocate between two calls.
 #[inline(always)]
 pub(crate) fn with_growth<T>(
@@ -41,10 +42,7 @@ pub(crate) fn with_growth<T>(
             arena.state.lock()
         });
         let Some(taken) = take(&mut state) else {
-            if layout().worst_case() > GAPS_SERVE || !state.free_gaps() {
-                drop(state);
-                grow(arena, layout()).or_else(|| arena.state.lock().free_gaps().then_some(()))?;
-            }
+            make_room(arena, state, layout())?;
             continue;
         };
         arena.note_allocation(&state);
@@ -52,38 +50,64 @@ pub(crate) fn with_growth<T>(
     }
 }
 
+/// Does what an allocation of `layout` waits for. `None` when the arena cannot grow.
+#[cold]
+fn make_room(arena: &Arena, mut state: Guard<'_, ArenaState>, layout: ChunkLayout) -> Option<()> {
+    if let Some(plan) = state.prefault.take_plan() {
+        arena.gauges.ahead.store(plan.bytes(), Relaxed);
+        drop(state);
+        plan.run();
+    } else if layout.worst_case() > GAPS_SERVE || !state.free_gaps() {
+        drop(state);
+        grow(arena, layout).or_else(|| arena.state.lock().free_gaps().then_some(()))?;
+    }
+    Some(())
+}
+
 /// Takes a chunk. Resident memory comes first, even another arena's. Before all that, `instead` is
-/// asked, under the lock of `arena`.
+/// asked, under the lock of `arena`. A chunk that `is_sparse` is never prefaulted.
 #[inline(always)]
 pub(crate) fn chunk(
     arena: &Arena,
     layout: ChunkLayout,
     role: u8,
+    is_sparse: bool,
     mut instead: impl FnMut(&mut ArenaState) -> Option<Allocation>,
 ) -> Option<Allocation> {
     let resident = |state: &mut ArenaState| {
-        Some(instead(state).or_else(|| state.chunks.allocate_resident(layout, role)))
+        Some(instead(state).or_else(|| state.resident_chunk(layout, role, layout.size())))
     };
-    with_growth(arena, || layout, resident)?.or_else(|| fresh_chunk(arena, layout, role))
+    with_growth(arena, || layout, resident)?.or_else(|| fresh_chunk(arena, layout, role, is_sparse))
 }
 
 #[inline(never)]
-fn fresh_chunk(arena: &Arena, layout: ChunkLayout, role: u8) -> Option<Allocation> {
-    let fresh = |state: &mut ArenaState| {
-        state
-            .prefault
-            .note_blocks(layout.worst_case(), layout.size());
-        state.chunks.allocate(layout, role)
+fn fresh_chunk(
+    arena: &Arena,
+    layout: ChunkLayout,
+    role: u8,
+    is_sparse: bool,
+) -> Option<Allocation> {
+    let size = if is_sparse {
+        TOO_LARGE
+    } else {
+        layout.worst_case()
     };
+    let fresh = |state: &mut ArenaState| state.fresh_chunk(layout, role, size);
     borrow_chunk(arena, layout, role).or_else(|| with_growth(arena, || layout, fresh))
 }
 
 /// Takes a resident chunk from another arena than `own`.
 pub(crate) fn borrow_chunk(own: &Arena, layout: ChunkLayout, role: u8) -> Option<Allocation> {
-    let wanted = NEIGHBOUR_KEEPS + layout.worst_case() / 2;
-    let has_plenty = |other: &Arena| other.gauges.dirty.load(Relaxed) >= wanted;
-    let take = |state: &mut ArenaState| state.chunks.allocate_resident(layout, role);
+    let wanted = layout.worst_case() / 2;
+    let has_plenty = |other: &Arena| other.gauges.dirty.load(Relaxed) >= keeps(other) + wanted;
+    let take = |state: &mut ArenaState| Some(state.chunks.find_resident(layout)?.take(role));
     borrow(own, has_plenty, take)
+}
+
+/// The spare bytes that `arena` does not lend to its neighbours.
+#[inline]
+pub(crate) fn keeps(arena: &Arena) -> usize {
+    NEIGHBOUR_KEEPS + arena.gauges.ahead.load(Relaxed)
 }
 
 /// Tries `take` on each neighbour of `own` that `has_plenty` and is not locked.

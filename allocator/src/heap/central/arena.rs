@@ -25,6 +25,10 @@ pub(crate) struct Gauges {
     pub(crate) spare: AtomicUsize,
     pub(crate) occupied: AtomicUsize,
     pub(crate) dirty: AtomicUsize,
+    /// How many of the dirty bytes were lately faulted in ahead, at most. Decay clears it.
+    pub(crate) ahead: AtomicUsize,
+    /// The bytes of chunks and of sparse slabs that decay has yet to purge in this round.
+    pub(crate) owed: [AtomicUsize; 2],
     /// Goes up with each allocation under the lock.
     pub(crate) allocations: AtomicUsize,
     /// `allocations` when a thread of another arena last looked.

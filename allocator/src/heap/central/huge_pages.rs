@@ -1,14 +1,14 @@
 //! Offering huge pages to large blocks, which then take one fault for each 2 MiB that is touched.
 //!
 //! A block that is touched here and there would pay 2 MiB a place, so an offer needs evidence: the
-//! program has just freed or resized a large block that it had written all over. That earns *credit*
+//! program has written its last large block all over, or one that it has just freed. That earns *credit*
 //! for the next blocks, which bounds what a wrong guess can cost. Zeroed blocks get no offer, since they
 //! are how programs ask for sparse tables. An offer ends with its block.
 
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use super::prefault::HUGE_PAGE;
+use super::prefault::{HUGE_PAGE, TOO_LARGE};
 use crate::chunk::{Chunk, Span};
 use crate::heap::base::role;
 use crate::heap::vm::{density, pages};
@@ -16,7 +16,7 @@ use crate::os::memory::PageRange;
 use crate::os::process::coarse_milliseconds;
 
 /// Smaller blocks hold too few whole huge pages.
-pub(crate) const LEAST: usize = 4 << 20;
+pub(crate) const LEAST: usize = TOO_LARGE;
 /// Credit is at most this, or twice the block that earned it, and lasts this many milliseconds.
 const MOST_CREDIT: usize = 64 << 20;
 const CREDIT_LASTS: u64 = 1500;
@@ -25,6 +25,9 @@ const MOST_OFFERS: usize = 256;
 
 static CREDIT: AtomicUsize = AtomicUsize::new(0);
 static EARNED_AT: AtomicU64 = AtomicU64::new(0);
+/// The last block that asked for credit. It is only ever read through the kernel.
+static LAST_START: AtomicUsize = AtomicUsize::new(0);
+static LAST_LENGTH: AtomicUsize = AtomicUsize::new(0);
 static OFFERS: AtomicUsize = AtomicUsize::new(0);
 
 /// Learns from the pages of a block that is about to be freed or resized.
@@ -35,10 +38,15 @@ pub(crate) unsafe fn learn_from(range: PageRange, may_be_protected: bool) {
     if range.length >= LEAST / 2 && pages::are_huge_pages_allowed() {
         // SAFETY: the range is the caller's, and readable unless it may be protected.
         let is_dense = unsafe { density::is_dense(range, may_be_protected) };
-        let most = usize::from(is_dense) * MOST_CREDIT.max(2 * range.length);
-        CREDIT.store((credit() + 4 * range.length).min(most), Relaxed);
-        EARNED_AT.store(coarse_milliseconds(), Relaxed);
+        learn(range.length, is_dense);
     }
+}
+
+fn learn(length: usize, is_dense: bool) {
+    let most = usize::from(is_dense) * MOST_CREDIT.max(2 * length);
+    CREDIT.store((credit() + 4 * length).min(most), Relaxed);
+    EARNED_AT.store(coarse_milliseconds(), Relaxed);
+    LAST_LENGTH.store(0, Relaxed);
 }
 
 fn credit() -> usize {
@@ -46,8 +54,18 @@ fn credit() -> usize {
     usize::from(is_fresh) * CREDIT.load(Relaxed)
 }
 
-/// Takes credit for `bytes` of untouched memory, if there is as much.
-fn spend(bytes: usize) -> bool {
+/// Takes credit for `bytes` of untouched memory in `block`, if there is as much. If there is not, the
+/// block before it may have been written since, as in a program that only grows.
+fn spend(block: Span, bytes: usize) -> bool {
+    let start = LAST_START.swap(block.start, Relaxed);
+    let length = LAST_LENGTH.load(Relaxed);
+    if credit() < bytes && length > 0 && pages::are_huge_pages_allowed() {
+        let last = Span::new(start, start.saturating_add(length));
+        if density::seem_written(&[last], false) {
+            learn(length, true);
+        }
+    }
+    LAST_LENGTH.store(block.length(), Relaxed);
     let left = |credit: usize| credit.checked_sub(bytes);
     credit() >= bytes && CREDIT.fetch_update(Relaxed, Relaxed, left).is_ok()
 }
@@ -55,7 +73,8 @@ fn spend(bytes: usize) -> bool {
 /// Offers them to a direct map that has `untouched` bytes. It must stay one mapping, for `mremap`.
 /// `had_offer` says whether it had one before it grew. Returns whether it has one now.
 pub(crate) fn offer_to_map(range: PageRange, untouched: usize, had_offer: bool) -> bool {
-    let is_wanted = range.length >= LEAST && spend(untouched);
+    let is_wanted =
+        range.length >= LEAST && spend(Span::new(range.address(), range.end()), untouched);
     if is_wanted != had_offer {
         pages::set_huge_pages(range, is_wanted);
     }
@@ -80,7 +99,7 @@ pub(crate) unsafe fn offer_to_chunk(chunk: Chunk, touched: Span) {
     let untouched = inner(chunk).length() - touched.clip(inner(chunk)).length();
     if let Some(range) = chunk
         .pages_in(inner(chunk))
-        .filter(|_| untouched >= HUGE_PAGE && spend(untouched))
+        .filter(|_| untouched >= HUGE_PAGE && spend(chunk.span(), untouched))
     {
         debug_assert!(chunk.role() == role::PLAIN);
         OFFERS.fetch_add(1, Relaxed);

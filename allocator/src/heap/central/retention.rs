@@ -15,7 +15,7 @@ use crate::config::Key;
 use crate::os::process::coarse_milliseconds;
 use crate::slab::SlabPool;
 
-const BASE_ALLOWANCE: usize = 4 << 20;
+const BASE_ALLOWANCE: usize = 8 << 20;
 /// An arena reports its excess in steps of this, so that most frees write to no shared line.
 const STEP: usize = 64 << 10;
 /// Pages that are faulted in within this many milliseconds of a purge should have been kept.
@@ -25,9 +25,14 @@ const FORGOTTEN_AFTER: u64 = 4000;
 /// The heap is *holding* memory if this much could go back by decay.
 const HOLDING_FROM: usize = 2 << 20;
 
+/// A purge that had to leave the excess over the allowance is tried again once that has risen by this.
+const RETRY_AFTER: usize = 512 << 10;
+
 /// The sum of what the arenas have reported.
 static EXCESS: AtomicUsize = AtomicUsize::new(0);
 static EARNED: AtomicUsize = AtomicUsize::new(0);
+/// No eager purge is due under this excess, since the last one found it all in small holes.
+static RETRY_AT: AtomicUsize = AtomicUsize::new(0);
 /// The bytes purged lately and not yet faulted in again, and when the last of them were.
 static PURGED: AtomicUsize = AtomicUsize::new(0);
 static PURGED_AT: AtomicU64 = AtomicU64::new(0);
@@ -93,9 +98,7 @@ impl Retention {
         }
         self.reported = excess;
         let total = EXCESS.fetch_add(rise, Relaxed) + rise;
-        if total > allowance() {
-            raise(&IS_OVER);
-        }
+        check_excess();
         if total >= HOLDING_FROM {
             raise(&IS_HOLDING);
         }
@@ -111,12 +114,25 @@ impl Retention {
     }
 }
 
+/// Notes if an eager purge is due.
+pub(crate) fn check_excess() {
+    if EXCESS.load(Relaxed) > allowance().max(RETRY_AT.load(Relaxed)) {
+        raise(&IS_OVER);
+    }
+}
+
 /// Sets `flag`, without taking its cache line if it is set already.
 #[inline]
 fn raise(flag: &AtomicBool) {
     if !flag.load(Relaxed) {
         flag.store(true, Relaxed);
     }
+}
+
+/// Notes the `excess` that an eager purge has left. Without this, each `free` would try it again.
+pub(crate) fn note_left(excess: usize) {
+    let is_stuck = excess > allowance() && Key::TrimThreshold.get().is_none();
+    RETRY_AT.store(usize::from(is_stuck) * (excess + RETRY_AFTER), Relaxed);
 }
 
 /// Notes that `bytes` went back to the kernel as soon as they were freed.
@@ -129,8 +145,8 @@ pub(crate) fn note_purged(bytes: usize) {
     );
 }
 
-/// Notes that `bytes` of fresh pages were handed out. `in_use` gives what the process has in use.
-pub(crate) fn note_growth(bytes: usize, in_use: impl FnOnce() -> usize) {
+/// Notes that `bytes` of fresh pages were handed out. `in_use` is what the process has in use.
+pub(crate) fn note_growth(bytes: usize, in_use: usize) {
     let regretted = PURGED.load(Relaxed).min(bytes);
     if regretted > 0 {
         let is_soon = coarse_milliseconds() < PURGED_AT.load(Relaxed) + REGRET_WITHIN;
@@ -139,7 +155,7 @@ pub(crate) fn note_growth(bytes: usize, in_use: impl FnOnce() -> usize) {
             Relaxed,
         );
         if is_soon {
-            earn(regretted + regretted / 4, in_use());
+            earn(regretted + regretted / 4, in_use);
         }
     }
 }
@@ -154,6 +170,7 @@ pub(crate) fn earn(bytes: usize, in_use: usize) {
 /// Forgets what was earned, since the program has asked to be small.
 pub(crate) fn start_over() {
     EARNED.store(0, Relaxed);
+    RETRY_AT.store(0, Relaxed);
     PURGED.store(0, Relaxed);
 }
 
@@ -168,5 +185,6 @@ pub(crate) fn begin_decay(elapsed: u64) {
         0
     };
     EARNED.store(left, Relaxed);
+    RETRY_AT.store(0, Relaxed);
     IS_HOLDING.store(false, Relaxed);
 }

@@ -5,10 +5,10 @@
 use core::mem::{self, MaybeUninit};
 
 use super::loans::Loans;
-use super::prefault::Prefault;
+use super::prefault::{DENSE_BLOCK, Prefault, TOO_LARGE};
 use super::retention::{self, Retention};
 use super::transfer::TransferCache;
-use crate::chunk::{Chunk, ChunkLayout, ChunkPool, Span};
+use crate::chunk::{Allocation, Chunk, ChunkLayout, ChunkPool, Span};
 use crate::heap::base::tag::slab_owner;
 use crate::heap::base::{Mode, Tag, canary, role};
 use crate::heap::vm::page_map;
@@ -75,6 +75,35 @@ impl ArenaState {
             .saturating_sub(unused + self.internal)
     }
 
+    /// Takes a chunk for blocks of `size`, if that takes no long stretch of fresh pages.
+    #[inline(always)]
+    pub(crate) fn resident_chunk(
+        &mut self,
+        layout: ChunkLayout,
+        role: u8,
+        size: usize,
+    ) -> Option<Allocation> {
+        let fit = self.chunks.find_resident(layout)?;
+        let allocation = fit.clean_tail().is_none().then(|| fit.take(role))?;
+        self.prefault.note_taken(&allocation, size);
+        Some(allocation)
+    }
+
+    /// Takes a chunk for blocks of `size`. `None` if the arena must first grow or prefault.
+    #[inline(never)]
+    pub(super) fn fresh_chunk(
+        &mut self,
+        layout: ChunkLayout,
+        role: u8,
+        size: usize,
+    ) -> Option<Allocation> {
+        let occupied = self.occupied();
+        let fit = self.chunks.find(layout)?;
+        let allocation = self.prefault.plan(fit, size, occupied)?.take(role);
+        self.prefault.note_taken(&allocation, size);
+        Some(allocation)
+    }
+
     /// Finds a class whose slabs have blocks that serve `class`. That is the class itself, with a new
     /// slab if need be, unless a few survivors pin many slabs. A new slab takes fresh pages only if
     /// `may_fault`.
@@ -122,11 +151,15 @@ impl ArenaState {
     #[inline(never)]
     fn add_slab(&mut self, class: SizeClass, may_fault: bool) -> Option<SizeClass> {
         let (geometry, tile) = (class.geometry(), class.geometry().tile());
-        let allocation = if may_fault {
-            self.prefault.note_blocks(class.size(), tile.size());
-            self.chunks.allocate(tile, role::SLAB)
+        // The slack in a slab of large blocks is whole pages, which nothing touches.
+        let size = if class.size() <= DENSE_BLOCK {
+            class.size()
         } else {
-            self.chunks.allocate_resident(tile, role::SLAB)
+            TOO_LARGE
+        };
+        let allocation = match may_fault {
+            true => self.fresh_chunk(tile, role::SLAB, size),
+            false => self.resident_chunk(tile, role::SLAB, size),
         };
         let chunk = allocation?.chunk();
         let slab = page_map::describe(chunk.address())?;
@@ -159,14 +192,15 @@ impl ArenaState {
         }
         let mut remote = 0;
         for index in 0..blocks.len() {
-            if page_map::tag(blocks[index].addr().get()) == tag {
-                // SAFETY: the tag says that the block is this arena's; the caller gave it up.
-                unsafe { chunks.free(Chunk::of_block(blocks[index])) };
-            } else {
+            if page_map::tag(blocks[index].addr().get()) != tag {
                 blocks.swap(remote.min(index), index);
                 remote += 1;
             }
         }
+        // SAFETY: the tags say that these blocks are this arena's; the caller gave them up.
+        unsafe {
+            chunks.free_all((blocks.iter().skip(remote)).map(|&block| Chunk::of_block(block)))
+        };
         remote
     }
 

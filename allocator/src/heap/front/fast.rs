@@ -11,7 +11,7 @@ use crate::chunk::HEADER;
 use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
 use crate::heap::tcache::refill;
 use crate::heap::vm::page_map;
-use crate::slab::class::STEP;
+use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{TagLookup, with_gate};
 
@@ -54,6 +54,14 @@ pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
 pub(crate) fn allocate_aligned(size: usize, align: usize) -> Option<Block> {
     // A size that wraps to 0 finds the bin that is always empty.
     try_allocate(size.wrapping_add(align - 1) & !(align - 1))
+        .or_else(|| allocate_page_aligned(size, align))
+}
+
+/// Serves the aligned classes from the thread's cache.
+#[inline(never)]
+extern "C" fn allocate_page_aligned(size: usize, align: usize) -> Option<Block> {
+    let class = Request::new(size, align, false).aligned_class();
+    (class.and_then(|class| with_gate(|gate| gate.open()?.bin(class).pop())))
         .or_else(|| slow::allocate(size, align, false))
 }
 
@@ -83,11 +91,14 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
     // SAFETY: the block is given up, to the bin for its class. Null has no tag, and so no class.
     unsafe {
         if let Some(cache) = lookup.open() {
-            if let Some(class) = tag.small_class() {
+            if tag.is_chunks() {
+                if let Some((chunk, class)) = lookup::medium(pointer, tag) {
+                    return keep_medium(&cache, class, chunk);
+                }
+            } else if let Some(class) = tag.small_class() {
                 return keep(Block::new_unchecked(pointer), cache.remote_bin(class));
-            }
-            if let Some((chunk, class)) = lookup::medium(pointer, tag) {
-                return keep_medium(&cache, class, chunk);
+            } else if let Some(class) = tag.class() {
+                return keep(Block::new_unchecked(pointer), cache.bin(class));
             }
         }
         if let Some(block) = Block::new(pointer) {
@@ -168,6 +179,61 @@ pub(crate) unsafe fn reallocate(
                     copy_and_keep(new, block, 0, &bin)
                 };
             }
+        }
+        reallocate_other(block, size, align, freed_by)
+    })
+}
+
+/// Serves a block that is in no slab and can stay as it is.
+///
+/// # Safety
+/// As for [`reallocate`].
+#[inline(never)]
+unsafe extern "C" fn reallocate_other(
+    block: Block,
+    size: usize,
+    align: usize,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    // SAFETY: the block is live, and the tag is its own.
+    with_gate(|gate| unsafe {
+        if gate.open().is_some() && size > SMALL_LIMIT && align <= HEADER {
+            let tag = page_map::tag(block.addr().get());
+            match lookup::usable_outside_slabs(block, tag) {
+                Some(usable) if resize::large_stays(usable, size) => return Some(block),
+                Some(usable) if usable.min(size) < resize::LONG_COPY => {
+                    return move_medium(block, size, align, freed_by);
+                }
+                _ => {}
+            }
+        }
+        slow::reallocate(block, size, align, freed_by)
+    })
+}
+
+/// Serves a medium block that a short copy takes to a cached one.
+///
+/// # Safety
+/// As for [`reallocate`].
+#[inline(never)]
+unsafe extern "C" fn move_medium(
+    block: Block,
+    size: usize,
+    align: usize,
+    freed_by: FreedBy,
+) -> Option<Block> {
+    // SAFETY: the block is live, and is given up to its bin once it has been copied.
+    with_gate(|gate| unsafe {
+        // The pop and the push are on two bins, as a thread that claims the cache allows.
+        if let Some(cache) = gate.open()
+            && let Some((chunk, old)) =
+                lookup::medium(block.as_ptr(), page_map::tag(block.addr().get()))
+            && let Some(class) = SizeClass::medium(size).filter(|&class| class != old)
+            && let Some(new) = refill::pop_medium(cache, class)
+        {
+            new.copy_from_nonoverlapping(block, chunk.usable().min(size));
+            keep_medium(cache, old, chunk);
+            return Some(new);
         }
         slow::reallocate(block, size, align, freed_by)
     })

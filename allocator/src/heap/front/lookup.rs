@@ -82,6 +82,22 @@ pub(super) unsafe fn medium(pointer: *mut u8, tag: Tag) -> Option<(Chunk, SizeCl
     chunk.is_sealed().then_some((chunk, class))
 }
 
+/// The bytes that can be written, if `block` is a live chunk or direct map, with a sound header.
+///
+/// # Safety
+/// As for [`medium`].
+#[inline(always)]
+pub(super) unsafe fn usable_outside_slabs(block: Block, tag: Tag) -> Option<usize> {
+    if !tag.is_chunks() {
+        // SAFETY: this is the block's tag, and its pages stay mapped.
+        return unsafe { Direct::find(block, tag) }?.checked_usable();
+    }
+    block.addr().get().is_multiple_of(HEADER).then_some(())?;
+    // SAFETY: the block is aligned and in an arena, whose segments start with a header.
+    let chunk = unsafe { Chunk::of_block(block) };
+    (role::is_live(chunk.role()) && chunk.is_sealed()).then(|| chunk.usable())
+}
+
 /// True if `address` is in an arena, or is that of a direct map's block. Any address will do.
 pub(crate) fn owns(address: usize) -> bool {
     let tag = page_map::tag(address);

@@ -4,7 +4,7 @@ use super::lookup::Located;
 use super::{foreign, route};
 use crate::chunk::{Chunk, ChunkLayout, HEADER, Span};
 use crate::fault::Fault;
-use crate::heap::base::{FreedBy, Request, role};
+use crate::heap::base::{FreedBy, Mode, Request, role};
 use crate::heap::central::{allocate, huge_pages, table};
 use crate::heap::tcache::visit;
 use crate::heap::{direct, reclaim};
@@ -12,6 +12,23 @@ use crate::os::memory::page_size;
 use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
 use crate::thread::Cache;
+
+/// A block of this size is worth a visit to its arena, to grow where it is. If it has to move, it
+/// goes to a plain chunk, since a cached block has no room after it.
+pub(super) const LONG_COPY: usize = 8 << 10;
+
+/// True if a block of `usable` bytes that is in no slab serves `size` as it is: too little is left
+/// over to be worth taking back. That must be more than the room that a growing block is given, or
+/// its next step would take the room back.
+#[inline(always)]
+pub(super) fn large_stays(usable: usize, size: usize) -> bool {
+    size <= usable && usable - size <= size / 4 + 64
+}
+
+/// Whether a block of `usable` bytes is to have no class once it has `size`. Checking needs the class.
+fn outgrows_classes(usable: usize, size: usize) -> bool {
+    usable >= LONG_COPY && size > usable && !Mode::CHECK.is_on()
+}
 
 /// True if a small block of `class` serves `request` as it is.
 #[inline(always)]
@@ -58,8 +75,7 @@ pub(super) unsafe fn without_copy(
             _ if freed_by == FreedBy::Size && request.class().is_some_and(SizeClass::is_small) => {
                 None
             }
-            // Too little is left over to be worth taking back.
-            _ if size <= usable && usable - size <= size / 8 + 64 => Some(block),
+            _ if large_stays(usable, size) => Some(block),
             Located::Chunk(chunk, _) => {
                 visit(|cache| resize_chunk(cache, chunk, request)).map(|()| block)
             }
@@ -78,7 +94,7 @@ pub(super) unsafe fn without_copy(
 /// # Safety
 /// The caller has the block of `chunk`, and needs only the bytes that `request` asks for.
 unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) -> Option<()> {
-    let class = request.class();
+    let class = (request.class()).filter(|_| !outgrows_classes(chunk.usable(), request.size));
     let is_cached = |class| cache.is_some_and(|cache| cache.bin(class).length() > 0);
     // A short copy into a cached block is quicker than a visit to the arena.
     if request.size > ChunkLayout::LIMIT || class.is_some_and(|it| !it.is_medium() || is_cached(it))
@@ -89,16 +105,20 @@ unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) ->
     let (size, role) = class.map_or((request.size, role::PLAIN), of_class);
     let (arena, usable) = (table::owner(chunk.block()), chunk.usable());
     // Room to spare keeps the next small steps from coming here.
-    let ample = (class.is_none() && size > usable).then(|| size.max(usable + usable / 16));
+    let ample = usize::from(class.is_none() && size > usable) * (usable + usable / 8);
     let attempt = || {
         // SAFETY: the chunk is this arena's, and once resized is large enough for its role.
         arena.free_with(|state| unsafe {
-            let mut resize = |size| state.chunks.resize(chunk, size);
-            if !ample.is_some_and(&mut resize) && !resize(size) {
+            let fresh = state.chunks.totals().fresh;
+            let size = ample.min(state.chunks.most_in_place(chunk)).max(size);
+            if !state.chunks.resize(chunk, size) {
                 return Err(state.chunks.is_last(chunk));
             }
             chunk.set_role(role);
-            state.prefault.note_blocks(size, size);
+            let fresh = state.chunks.totals().fresh - fresh;
+            state
+                .prefault
+                .note_large(chunk.span(), chunk.size().saturating_sub(fresh));
             arena.note_allocation(state);
             Ok(())
         })
@@ -164,7 +184,12 @@ pub(super) unsafe fn reallocate(
             return Some(block);
         }
         let usable = located.usable();
-        let Some(new) = successor(usable, Request { size, ..request }) else {
+        let is_plain = outgrows_classes(usable, size)
+            && SizeClass::medium(size).is_some()
+            && request.align <= HEADER;
+        let ample = Request::new(size.max(usable + usable / 8), HEADER, false);
+        let plain = is_plain.then(|| route::plain_chunk(cache, ample)).flatten();
+        let Some(new) = plain.or_else(|| successor(usable, Request { size, ..request })) else {
             return can_stay(usable, request, freed_by).then_some(block);
         };
         new.copy_from_nonoverlapping(block, usable.min(request.size));

@@ -43,6 +43,16 @@ pub(super) fn allocate(request: Request) -> Option<Block> {
     )
 }
 
+/// Allocates a block that has no class, whatever its size. The thread is in a visit to `cache`.
+pub(super) fn plain_chunk(cache: Option<&Cache>, request: Request) -> Option<Block> {
+    from_arena(
+        cache,
+        cache.map_or(table::first(), binding::arena_of),
+        None,
+        request,
+    )
+}
+
 /// What a call returns when there is no memory.
 #[cold]
 pub(super) fn fail() -> Option<Block> {
@@ -124,7 +134,7 @@ fn large(arena: &Arena, request: Request) -> Option<Block> {
             return Some(block);
         }
     }
-    allocate::chunk(arena, layout?, role::PLAIN, |_| None).map(finish)
+    allocate::chunk(arena, layout?, role::PLAIN, request.zeroed, |_| None).map(finish)
 }
 
 /// Clears a large block without making resident what its last user never wrote.
@@ -151,7 +161,7 @@ fn resident_chunk(arena: &Arena, layout: ChunkLayout) -> Option<Allocation> {
     if Key::MmapThreshold.get().is_some() {
         return None;
     }
-    let own = (arena.state.lock().chunks).allocate_resident(layout, role::PLAIN);
+    let own = (arena.state.lock().chunks.find_resident(layout)).map(|fit| fit.take(role::PLAIN));
     own.or_else(|| allocate::borrow_chunk(arena, layout, role::PLAIN))
 }
 
@@ -249,7 +259,9 @@ unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
         let (class, is_remote) = flush::class_of_refusal(cache, bin, block);
         // With credit withheld, the bin has room, and is here only so that the clock is read.
         let is_spent = !bin.has_credit_withheld() || cache.medium_room.get() < 0;
-        if is_spent && !cache.run.bypasses(class.size()) {
+        if cache.run.is_bypassing() {
+            flush::bypass(cache, bin, class);
+        } else if is_spent {
             flush::make_room(cache, bin, class, is_remote);
             gc::empty_if_run_ends(cache);
             bin.renew_credit();

@@ -14,10 +14,12 @@ use crate::heap::vm::pages::{Caller, may_release};
 const WORTH_MAKING_WAY: usize = 512 << 10;
 /// Smaller chunks are left to decay. In a run of frees they soon merge, and each would cost a call.
 const LEAST_CHUNK: usize = 128 << 10;
+/// A purge goes this far under the allowance: enough to be worth a call, and quick to give back.
+const SLICE: usize = 2 << 20;
 /// How often one call tries. Other threads may be freeing all the while, and then go on themselves.
 const ROUNDS: usize = 3;
 
-/// Brings the excess of the process down to half of its allowance. See [`retention`].
+/// Brings the excess of the process a little under its allowance. See [`retention`].
 #[cold]
 pub(super) fn purge_excess() {
     for _ in 0..ROUNDS {
@@ -30,16 +32,21 @@ pub(super) fn purge_excess() {
             (total, reused, arenas) = (total + excess, reused + fallen, arenas + 1);
         }
         retention::earn(reused, table::occupied() + reused);
-        if total <= retention::allowance() {
-            continue;
-        }
-        let mut left = total.saturating_sub(retention::allowance() / 2);
-        // Those with the most go first, which takes the fewest calls.
-        for least in [total / arenas.max(1), 0] {
-            for arena in table::all() {
-                left -= purge_arena(arena, least, left).min(left);
+        if total > retention::allowance() {
+            let wanted = total - retention::allowance().saturating_sub(SLICE);
+            let mut purged = 0;
+            // Those with the most go first, which takes the fewest calls.
+            for least in [total / arenas.max(1), 0] {
+                for arena in table::all() {
+                    purged += purge_arena(arena, least, wanted.saturating_sub(purged));
+                }
             }
+            total = total.saturating_sub(purged);
         }
+        retention::note_left(total);
+        // Settling has raised the flag again, for the excess that has now been dealt with.
+        IS_OVER.store(false, Relaxed);
+        retention::check_excess();
     }
 }
 
@@ -62,7 +69,7 @@ fn purge_arena(arena: &Arena, least: usize, bytes: usize) -> usize {
     };
     // Going a little under its share keeps the next free from coming here again.
     let bytes = if excess <= bytes {
-        excess + share / 4
+        excess + (share / 4).min(SLICE)
     } else {
         bytes
     };
@@ -80,7 +87,8 @@ pub(crate) fn make_way(mut bytes: usize) {
     let kept = Key::TrimThreshold.get().unwrap_or(WORTH_MAKING_WAY);
     for arena in table::all().filter(|it| it.gauges.dirty.load(Relaxed) > 2 * WORTH_MAKING_WAY) {
         let dirty = arena.state.lock().chunks.totals().dirty;
-        let excess = dirty.saturating_sub(kept).min(bytes);
+        let ahead = arena.gauges.ahead.load(Relaxed);
+        let excess = dirty.saturating_sub(kept.max(ahead)).min(bytes);
         if excess >= WORTH_MAKING_WAY && may_release(Caller::Allocating) {
             bytes = bytes.saturating_sub(purge::some(arena, excess, 0));
         }

@@ -2,7 +2,7 @@
 
 use crate::chunk::{Chunk, Span, Surplus};
 use crate::heap::base::{Mode, Tag, role};
-use crate::heap::central::prefault::UNIT;
+use crate::heap::central::prefault::{HUGE_PAGE, UNIT};
 use crate::heap::central::{Arena, allocate, retention};
 use crate::heap::vm::{page_map, pages};
 use crate::os::memory::{PageRange, page_size};
@@ -87,9 +87,8 @@ pub(super) fn sparse_slabs(arena: &Arena, bytes: usize) -> usize {
 fn dirty_chunks(arena: &Arena, bytes: usize, least: usize) -> usize {
     let mut guard = arena.state.lock();
     let state = &mut *guard;
-    let (prefaulted, is_advised) = state.prefault.begin_purge(&mut state.chunks);
+    let is_advised = state.prefault.take_advice();
     let (at_first, main) = (*state.chunks.totals(), state.chunks.segments().next());
-    let bytes = bytes.saturating_add(prefaulted);
     drop(guard);
     if let Some(main) = main.filter(|_| is_advised) {
         pages::set_huge_pages(main, false);
@@ -116,7 +115,12 @@ fn dirty_chunks(arena: &Arena, bytes: usize, least: usize) -> usize {
         arena.update_gauges(&state);
         drop(state);
         // The front of a chunk is handed out first, so that is the part to keep.
-        let cut = dirty.end.saturating_sub(bytes - purged) & !(page_size() - 1);
+        let unit = if bytes - purged >= HUGE_PAGE {
+            HUGE_PAGE
+        } else {
+            page_size()
+        };
+        let cut = dirty.end.saturating_sub(bytes - purged) & !(unit - 1);
         let kept = dirty.clip(Span::new(dirty.start, cut));
         let body = Span::new(body.start.max(kept.end), body.end);
         // SAFETY: the chunk is ours until it is restored, with all but `kept` zero.

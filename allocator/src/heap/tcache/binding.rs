@@ -38,9 +38,10 @@ pub(crate) fn avoid_contention(cache: &Cache) {
 }
 
 /// The thread's arena is taking fresh pages. If another has many to spare and is not using them,
-/// as when its thread has exited or is asleep, the thread moves there. True if it did.
-pub(crate) fn follow_spare_memory(cache: &Cache, own: &Arena) -> bool {
-    let least = WORTH_A_MOVE.max(own.gauges.spare.load(Relaxed) * 2);
+/// as when its thread has exited or is asleep, the thread moves there.
+pub(crate) fn follow_spare_memory(cache: &Cache, own: &Arena) {
+    let spare = own.gauges.spare.load(Relaxed);
+    let least = WORTH_A_MOVE.max(spare.saturating_sub(own.gauges.ahead.load(Relaxed)) * 2);
     let is_idle = |other: &Arena| {
         let (gauges, now) = (&other.gauges, coarse_milliseconds());
         let allocations = gauges.allocations.load(Relaxed);
@@ -52,11 +53,11 @@ pub(crate) fn follow_spare_memory(cache: &Cache, own: &Arena) -> bool {
         let mostly_spare = gauges.spare.load(Relaxed) >= gauges.occupied.load(Relaxed) / 2;
         mostly_spare || now >= gauges.busy_at.load(Relaxed) + IDLE_AFTER
     };
-    let mut rich = table::all().filter(|other| other.gauges.spare.load(Relaxed) >= least);
-    let Some(idle) = rich.find(|other| !ptr::eq(*other, own) && is_idle(other)) else {
-        return false;
-    };
-    idle.enter();
-    move_to(cache, idle);
-    true
+    let mut rich = table::all().filter(|other| {
+        other.gauges.spare.load(Relaxed) >= least + other.gauges.ahead.load(Relaxed)
+    });
+    if let Some(idle) = rich.find(|other| !ptr::eq(*other, own) && is_idle(other)) {
+        idle.enter();
+        move_to(cache, idle);
+    }
 }

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::binding::arena_of;
 use super::storage;
 use crate::fault::Fault;
-use crate::heap::central::{Arena, free};
+use crate::heap::central::{Arena, free, table};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Cache, CacheBin, Sizing};
 
@@ -13,6 +13,8 @@ use crate::thread::{Cache, CacheBin, Sizing};
 const MEDIUM_BYTES: usize = 1 << 20;
 /// A `free` sends no more blocks than this back to their slabs, which bounds how long it takes.
 const MOST_AT_ONCE: usize = 128;
+/// What a bin holds while its thread bypasses the cache, if the process has one arena.
+const BYPASS_BYTES: usize = 1 << 10;
 
 /// The class of `bin`, which has refused `block`, and whether it is a remote bin.
 #[inline]
@@ -52,6 +54,21 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, class: SizeClass, is_remo
     }
     if is_growing {
         storage::resize(cache, bin, Sizing::next_capacity(class, capacity));
+    }
+}
+
+/// Empties `bin` near the end of a run of frees, and leaves it room for very few blocks, or none.
+#[inline(never)]
+pub(crate) fn bypass(cache: &Cache, bin: &CacheBin, class: SizeClass) {
+    // Each block that stays may pin a slab, so all arenas share one small allowance.
+    let capacity = BYPASS_BYTES / (class.size() * table::all().count()).max(1);
+    cache.run.note_bypassed(bin.length().max(1) * class.size());
+    all_but(0, cache, bin, None);
+    if capacity == 0 {
+        cache.run.note_flushed(class.size());
+    }
+    if bin.capacity() != capacity {
+        storage::resize(cache, bin, capacity);
     }
 }
 

@@ -41,7 +41,7 @@ pub(crate) fn from_slabs(cache: &Cache, arena: &Arena, class: SizeClass) -> Opti
     // Another arena's blocks cost a little more to free, so it must have plenty.
     let has_plenty = |other: &Arena| {
         let (spare, occupied) = (&other.gauges.spare, &other.gauges.occupied);
-        spare.load(Relaxed) >= allocate::NEIGHBOUR_KEEPS + occupied.load(Relaxed) / 8
+        spare.load(Relaxed) >= allocate::keeps(other) + occupied.load(Relaxed) / 8
     };
     let borrow = || allocate::borrow(arena, has_plenty, resident);
     allocate::with_growth(arena, tile, |state| Some(resident(state)))?
@@ -102,31 +102,82 @@ pub(crate) fn medium(
     class: SizeClass,
     request: Request,
 ) -> Option<Block> {
-    let (mut size, mut role) = (class.size(), role::live(class));
+    let (mut size, mut role, mut batch) = (class.size(), role::live(class), 1);
     if let Some((cache, bin)) = cache.map(|cache| (cache, cache.bin(class))) {
-        if bin.sizing.take_wants_storage() {
+        let is_accumulating = bin.sizing.note_medium_miss(bin.spent_credit());
+        // Checking stamps each new block.
+        if !Mode::CHECK.is_on() {
+            batch = bin.sizing.medium_batch(class);
+            // Such blocks will not come back through the bin, so rounding them up would only waste.
+            if is_accumulating && request.size + 16 <= size {
+                (size, role) = (request.size, role::PLAIN);
+            }
+        }
+        if bin.sizing.take_wants_storage() && bin.capacity() < Sizing::usual_capacity(class) {
             storage::resize(cache, bin, Sizing::usual_capacity(class));
         }
-        let is_accumulating = bin.sizing.note_medium_miss(bin.spent_credit());
         bin.renew_credit();
-        // Such blocks will not come back through the bin, so rounding them up would only waste.
-        if is_accumulating && request.size + 16 <= size && !Mode::CHECK.is_on() {
-            (size, role) = (request.size, role::PLAIN);
-        }
     }
-    let mut was_transferred = false;
-    let transferred = |state: &mut ArenaState| {
-        let block = fill_medium(state, cache?, class)?;
-        was_transferred = true;
+    let mut was_cached = false;
+    let through_bin = |state: &mut ArenaState| {
+        let cache = cache?;
+        let block =
+            fill_medium(state, cache, class).or_else(|| fill_row(state, cache, class, batch))?;
+        was_cached = true;
         // SAFETY: a medium block is that of a chunk, and this one was free until now.
         Some(unsafe { Allocation::used(Chunk::of_block(block)) })
     };
-    let allocation = allocate::chunk(arena, ChunkLayout::block(size, 1)?, role, transferred)?;
-    if Mode::CHECK.is_on() && !was_transferred {
+    let allocation = allocate::chunk(
+        arena,
+        ChunkLayout::block(size, 1)?,
+        role,
+        false,
+        through_bin,
+    )?;
+    if Mode::CHECK.is_on() && !was_cached {
         // SAFETY: the block was just allocated.
         unsafe { canary::stamp_free(allocation.chunk().block(), allocation.chunk().usable()) };
     }
     Some(allocation.into_block(request.zeroed))
+}
+
+/// Cuts up to `batch` blocks of the medium `class` out of memory that has been used before, keeps all
+/// but one in the bin, and returns that. An arena that is growing gives none this way.
+#[inline(always)]
+fn fill_row(
+    state: &mut ArenaState,
+    cache: &Cache,
+    class: SizeClass,
+    batch: usize,
+) -> Option<Block> {
+    if batch < 2 {
+        return None;
+    }
+    let (bin, room) = (cache.bin(class), &cache.medium_room);
+    let fit = state
+        .chunks
+        .find_resident(ChunkLayout::block(class.size(), 1)?)?;
+    if fit.clean_tail().is_some() || state.prefault.is_ahead(fit.end()) {
+        return None;
+    }
+    if bin.capacity() < batch {
+        bin.sizing.want_storage();
+    }
+    let most = batch.min(1 + bin.capacity() - bin.length());
+    // SAFETY: each chunk is a new one of the class, and the bin has room for all but the first.
+    unsafe {
+        let first = fit.take_row(most, role::cached(class), |chunk| {
+            bin.fill(1, |slots| {
+                slots
+                    .iter_mut()
+                    .for_each(|slot| _ = slot.write(chunk.block()))
+            });
+            room.set(room.get().wrapping_sub(class.size() as isize));
+        });
+        bin.sizing.note_fetched(bin.length());
+        first.chunk().set_role(role::live(class));
+        Some(first.chunk().block())
+    }
 }
 
 /// Fills the bin of the medium `class` from the transfer cache, and takes a block.

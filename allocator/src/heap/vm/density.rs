@@ -5,6 +5,7 @@
 
 use core::slice;
 
+use crate::chunk::Span;
 use crate::os::futex;
 use crate::os::memory::{PageRange, page_size};
 
@@ -27,10 +28,9 @@ unsafe fn is_written(page: PageRange) -> bool {
 /// The caller owns `range`, and may read it unless it `may_be_protected`.
 pub(crate) unsafe fn is_dense(range: PageRange, may_be_protected: bool) -> bool {
     let count = range.length / page_size();
-    // Steps of the golden ratio fall in with no stride that a program might use. The ends are left
-    // out, where programs put headers and guard pages.
+    // The ends are left out, where programs put headers and guard pages.
     let sample = |step: usize| {
-        let index = (step * 40_503 % 65_536 * count) >> 16;
+        let index = golden(step, count);
         range
             .split_at(index * page_size())
             .1
@@ -45,6 +45,37 @@ pub(crate) unsafe fn is_dense(range: PageRange, may_be_protected: bool) -> bool 
         .filter(is_unwritten)
         .nth(1)
         .is_none()
+}
+
+/// Whether live blocks seem to be mostly written, going by a few words. The kernel reads those, so it
+/// does no harm if the program is writing them, or has protected or freed them. It takes less
+/// to say so if the blocks before them `were_written`.
+pub(crate) fn seem_written(blocks: &[Span], were_written: bool) -> bool {
+    const WORDS: usize = 16;
+    // Half of the words in ordinary data are zeros.
+    let least = if were_written { 4 } else { 6 };
+    let total: usize = blocks.iter().map(|block| block.length()).sum();
+    let address = |step: usize| {
+        let mut offset = golden(step, total);
+        blocks.iter().find_map(|block| {
+            let within = (offset < block.length()).then(|| block.start + offset);
+            offset = offset.wrapping_sub(block.length());
+            within
+        })
+    };
+    let mut written = 0;
+    for step in 1..=WORDS {
+        written += usize::from(address(step).is_some_and(futex::is_not_zero));
+        if written >= least || written + WORDS - step < least {
+            break;
+        }
+    }
+    written >= least
+}
+
+/// A number below `count`. Steps of the golden ratio fall in with no stride that a program might use.
+fn golden(step: usize, count: usize) -> usize {
+    (((step * 2_654_435_769 % (1 << 32)) as u128 * count as u128) >> 32) as usize
 }
 
 /// Zeroes the pages of `range` that have been written, and leaves the others untouched.

@@ -53,6 +53,12 @@ static void large_blocks_are_offered_huge_pages(void) {
     check_offers(true);
 }
 
+static void a_written_block_that_is_still_live_earns_an_offer(void) {
+    require_huge_pages();
+    CHECK(!is_offered(filled(16 * MIB, 1) + 8 * MIB));
+    CHECK(is_offered(served(malloc(16 * MIB)) + 8 * MIB));
+}
+
 static void huge_pages_can_be_turned_off(void) {
     require_huge_pages();
     check_offers(false);
@@ -141,6 +147,7 @@ static void barely_used_large_blocks_stay_small(void) {
 }
 
 MAIN(CASE(large_blocks_are_offered_huge_pages), CASE(huge_pages_can_be_turned_off),
+     CASE(a_written_block_that_is_still_live_earns_an_offer),
      CASE(a_purge_withdraws_the_offer), CASE(barely_used_large_blocks_stay_small),
      CASE(sparse_blocks_get_no_offer_without_evidence),
      CASE(a_wrong_guess_costs_no_more_than_the_credit), CASE(a_block_with_guard_pages_can_be_freed),
