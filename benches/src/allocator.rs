@@ -73,6 +73,8 @@ pub struct Allocator {
     /// The version or the file, for the report.
     pub origin: String,
     pub library: PathBuf,
+    /// The usual build, if `library` is one that runs under valgrind alone.
+    pub outside_valgrind: Option<PathBuf>,
     /// See [`Launch::loader`].
     loader: Vec<OsString>,
     /// Its feature in the Rust programs. Without one, they use it through `System`.
@@ -99,19 +101,39 @@ impl Field {
         let known = names.iter().map(|name| find(cache, name, for_valgrind));
         let extra = self.libraries.iter();
         let extra = extra.map(|entry| parse(cache, entry, for_valgrind));
-        let mut all: Vec<Allocator> = Vec::new();
-        for allocator in known.chain(extra) {
-            let allocator = allocator?;
-            let name = &allocator.name;
-            let repeated = all.iter().any(|other| other.name == *name);
-            ensure!(!repeated, "two entries are called {name}: rename one");
-            allocator
-                .prove(cache, for_valgrind)
-                .with_context(|| format!("{name} ({}) does not serve malloc", allocator.origin))?;
-            all.push(allocator);
-        }
-        Ok(all)
+        admit(cache, known.chain(extra), for_valgrind)
     }
+
+    /// The same, from among a bundle's allocators.
+    pub fn choose(&self, cache: &Cache, mut bundled: Vec<Allocator>) -> Result<Vec<Allocator>> {
+        ensure!(
+            self.libraries.is_empty(),
+            "give --library when you make the bundle"
+        );
+        let names: Vec<_> = bundled.iter().map(|one| one.name.as_str()).collect();
+        check_names("allocator", &self.allocators, &names)?;
+        bundled.retain(|one| self.allocators.is_empty() || self.allocators.contains(&one.name));
+        admit(cache, bundled.into_iter().map(Ok), false)
+    }
+}
+
+fn admit(
+    cache: &Cache,
+    allocators: impl Iterator<Item = Result<Allocator>>,
+    for_valgrind: bool,
+) -> Result<Vec<Allocator>> {
+    let mut all: Vec<Allocator> = Vec::new();
+    for allocator in allocators {
+        let allocator = allocator?;
+        let name = &allocator.name;
+        let repeated = all.iter().any(|other| other.name == *name);
+        ensure!(!repeated, "two entries are called {name}: rename one");
+        allocator
+            .prove(cache, for_valgrind)
+            .with_context(|| format!("{name} ({}) does not serve malloc", allocator.origin))?;
+        all.push(allocator);
+    }
+    Ok(all)
 }
 
 fn parse(cache: &Cache, entry: &str, for_valgrind: bool) -> Result<Allocator> {
@@ -163,11 +185,15 @@ fn find(cache: &Cache, name: &str, for_valgrind: bool) -> Result<Allocator> {
             Err(error) => bail!("cannot use the library {path}: {error}"),
         },
     };
+    let is_narrowed = for_valgrind && name == "snmalloc";
     let features = ["mimalloc", "snmalloc", OURS];
     Ok(Allocator {
         name: name.into(),
         origin,
         library,
+        outside_valgrind: is_narrowed
+            .then(|| peers::snmalloc(cache, false))
+            .transpose()?,
         loader: Vec::new(),
         rust_feature: features.into_iter().find(|feature| *feature == name),
         settings: Vec::new(),
@@ -205,6 +231,18 @@ pub fn add_control(allocators: &mut Vec<Allocator>, name: Option<&str>) -> Resul
 }
 
 impl Allocator {
+    pub fn preloaded(entry: Entry, library: PathBuf, settings: Vec<String>) -> Self {
+        Self {
+            name: entry.name,
+            origin: entry.origin,
+            library,
+            outside_valgrind: None,
+            loader: Vec::new(),
+            rust_feature: None,
+            settings,
+        }
+    }
+
     /// The `NAME=VALUE` pairs that put one of our programs on this allocator.
     pub fn variables(&self) -> Vec<String> {
         if self.is_glibc() {

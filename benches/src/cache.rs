@@ -29,6 +29,8 @@ const FLAGS: &[&str] = &[
 pub struct Cache {
     folder: PathBuf,
     scratch: TempDir,
+    /// The folder is a bundle: its programs are built, and the checkout is elsewhere.
+    pub is_bundle: bool,
 }
 
 /// A file under `benches/`.
@@ -65,6 +67,12 @@ pub fn cargo() -> Command {
     command
 }
 
+fn key(inputs: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    inputs.hash(&mut hasher);
+    format!("{:08x}", hasher.finish() as u32)
+}
+
 impl Cache {
     pub fn open(folder: Option<PathBuf>) -> Result<Self> {
         let folder = folder.unwrap_or_else(|| source("../target/race"));
@@ -72,7 +80,20 @@ impl Cache {
             .with_context(|| format!("cannot make {}: choose another --cache", folder.display()))?;
         let folder = folder.canonicalize()?;
         let scratch = TempDir::with_prefix_in("scratch-", &folder)?;
-        Ok(Self { folder, scratch })
+        Ok(Self {
+            folder,
+            scratch,
+            is_bundle: false,
+        })
+    }
+
+    pub fn open_bundle(folder: &Path) -> Result<Self> {
+        let found = folder.canonicalize();
+        Ok(Self {
+            folder: found.with_context(|| format!("there is no bundle {}", folder.display()))?,
+            scratch: TempDir::new()?,
+            is_bundle: true,
+        })
     }
 
     /// A new folder, which goes when it is dropped.
@@ -82,6 +103,9 @@ impl Cache {
 
     /// A new name for a file of results.
     pub fn results(&self) -> PathBuf {
+        if self.is_bundle {
+            return "scaling.json".into();
+        }
         let now = SystemTime::now().duration_since(UNIX_EPOCH);
         let name = format!("{}.json", now.unwrap_or_default().as_millis());
         self.folder.join("results").join(name)
@@ -95,10 +119,7 @@ impl Cache {
         inputs: impl Hash,
         build: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let mut hasher = DefaultHasher::new();
-        inputs.hash(&mut hasher);
-        let key = hasher.finish() as u32;
-        let path = self.folder.join(format!("{key:08x}-{name}"));
+        let path = self.folder.join(format!("{}-{name}", key(inputs)));
         if !path.exists() {
             eprintln!("building {name}");
             let folder = self.scratch()?;
@@ -122,9 +143,15 @@ impl Cache {
         let flags = [FLAGS, flags].concat();
         let path = source(file);
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        if self.is_bundle {
+            return Ok(self.folder.join(&*name));
+        }
         let mut headers = fs::read(source("bench.h"))?;
         if file.starts_with("services/") {
             headers.extend(fs::read(source("services/timetable.h"))?);
+        }
+        if file == "measures/threads.c" {
+            headers.extend(fs::read(source("tools/sharing.h"))?);
         }
         let inputs = (fs::read(&path)?, headers, &flags);
         self.product(&name, inputs, |folder| {
@@ -137,7 +164,8 @@ impl Cache {
     /// Builds part of this workspace for release, and returns a private copy of the
     /// file `name`, so that a build during the race does not change what is racing.
     pub fn workspace_file(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {
-        let copy = self.scratch.path().join(name);
+        let folder = self.scratch.path().join(key(arguments));
+        let copy = folder.join(name);
         if copy.exists() {
             return Ok(copy);
         }
@@ -155,6 +183,7 @@ impl Cache {
             .filter_map(|file| file.as_str().map(PathBuf::from))
             .find(|file| file.ends_with(name))
             .with_context(|| format!("cargo built no {name}"))?;
+        fs::create_dir_all(folder)?;
         fs::copy(built, &copy)?;
         Ok(copy)
     }

@@ -19,7 +19,8 @@ pub enum Kind {
     Redis,
     /// Another such server.
     Dns,
-    /// Prints figures of its own, as lines of a name and a number.
+    /// Prints figures of its own, as lines of a name and a number. Lines that
+    /// start with `#` are its output.
     Measure,
 }
 
@@ -85,7 +86,11 @@ impl Launch {
             .arg("--")
             .args(&self.loader)
             .args(&self.command)
-            .current_dir(source("real"))
+            .current_dir(if cache.is_bundle {
+                folder.into()
+            } else {
+                source("real")
+            })
             // Cargo's search path would slow every start.
             .env_remove("LD_LIBRARY_PATH")
             .stdin(Stdio::null())
@@ -142,7 +147,12 @@ impl Launch {
         let mut sample = figures(&fs::read_to_string(file("report"))?)?;
         let mut output = fs::read(file("stdout"))?;
         if self.kind == Kind::Measure {
-            sample.extend(figures(&String::from_utf8(std::mem::take(&mut output))?)?);
+            let text = String::from_utf8(output)?;
+            let (notes, rest): (String, String) = text
+                .split_inclusive('\n')
+                .partition(|line| line.starts_with('#'));
+            sample.extend(figures(&rest)?);
+            output = notes.into();
         }
         Ok(Outcome { sample, output })
     }

@@ -2,7 +2,7 @@
 //!
 //! `cache`, `peers` and `real` build and find things; `allocator` and `workload` say what
 //! races; `launch` runs one program once; `race` with its `schedule`, `measures`, `service`,
-//! `counts` and `simulation` take the samples that `results` holds; `report` turns those
+//! `counts`, `simulation` and `threads` take the samples that `results` holds; `report` turns those
 //! into tables and a chart.
 
 mod allocator;
@@ -23,6 +23,7 @@ mod results;
 mod schedule;
 mod service;
 mod simulation;
+mod threads;
 mod workload;
 
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ use allocator::{Allocator, Field, OURS, RIVALS};
 use cache::Cache;
 use race::Heat;
 use results::{Results, Series};
+use threads::{Patterns, bundle, contention, curve};
 
 /// Races tapmalloc against other allocators. Tables go to stdout, progress to stderr.
 #[derive(Parser)]
@@ -125,6 +127,28 @@ enum Action {
         #[command(flatten)]
         common: Common,
     },
+    /// Locks, waits and writes to shared cache lines, with 2 to 256 threads
+    Contention {
+        #[command(flatten)]
+        patterns: Patterns,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// The scaling curve: calls a second, from one thread to one for each core
+    Scale {
+        #[command(flatten)]
+        patterns: Patterns,
+        #[command(flatten)]
+        rounds: Rounds,
+        /// Measure nothing, and make a folder that draws the curve on another machine
+        #[arg(long, value_name = "FOLDER", conflicts_with_all = ["workloads", "threads", "rounds", "output", "bundled"])]
+        bundle: Option<PathBuf>,
+        /// For a bundle's own script
+        #[arg(long, hide = true)]
+        bundled: Option<PathBuf>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Criterion micro-benchmarks of tapmalloc, glibc and mimalloc through GlobalAlloc
     Micro {
         /// For Criterion: a filter such as pair/64, and flags such as --quick
@@ -199,7 +223,13 @@ fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let cache = &Cache::open(options.cache)?;
+    let cache = &match &options.action {
+        Action::Scale {
+            bundled: Some(folder),
+            ..
+        } => Cache::open_bundle(folder)?,
+        _ => Cache::open(options.cache)?,
+    };
     match options.action {
         Action::Race {
             workloads,
@@ -270,6 +300,36 @@ fn run(options: Options) -> Result<()> {
             let heats = simulation::prepare(cache, &workloads, &allocators, &settings)?;
             common.fill(cache, &allocators, |results| {
                 simulation::run(cache, &heats, &allocators, &settings, results)
+            })
+        }
+        Action::Contention {
+            patterns,
+            mut common,
+        } => {
+            common.field.default_to(RIVALS.into_iter().chain([OURS]));
+            let allocators = common.field.gather(cache, true)?;
+            let heats = contention::prepare(cache, &patterns, &allocators)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                contention::run(cache, heat)
+            })
+        }
+        Action::Scale {
+            patterns,
+            rounds: Rounds { rounds },
+            bundle,
+            bundled,
+            common,
+        } => {
+            let allocators = match bundled {
+                Some(folder) => common.field.choose(cache, bundle::unpack(&folder)?)?,
+                None => common.field.gather(cache, false)?,
+            };
+            if let Some(folder) = bundle {
+                return bundle::pack(cache, &allocators, &folder);
+            }
+            let heats = curve::prepare(cache, &patterns, &allocators)?;
+            common.hold(cache, &allocators, &heats, |heat| {
+                race::run(cache, heat, rounds)
             })
         }
         Action::Micro { arguments } => {

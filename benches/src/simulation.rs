@@ -66,7 +66,8 @@ pub fn prepare(
     Ok(heats)
 }
 
-fn still_clock(cache: &Cache) -> Result<PathBuf> {
+/// A library to preload under valgrind.
+pub fn still_clock(cache: &Cache) -> Result<PathBuf> {
     cache.library("tools/still-clock.c")
 }
 
@@ -130,10 +131,15 @@ fn simulate(
     let dump = String::from_utf8_lossy(&fs::read(path)?).into_owned();
     let totals = callgrind::totals(&dump)?;
     let sum = |events: &[&str]| events.iter().filter_map(|event| totals.get(*event)).sum();
+    let mut real_run = launch.clone();
+    if let Some(library) = &allocator.outside_valgrind {
+        // The last value of a variable holds.
+        (real_run.variables).push(format!("LD_PRELOAD={}", library.display()));
+    }
     let mut sample = Sample::from([
         ("instructions".into(), sum(&["Ir"])),
         ("system_calls".into(), sum(&["sysCount"])),
-        ("faults".into(), launch.run(cache)?.sample["faults"]),
+        ("faults".into(), real_run.run(cache)?.sample["faults"]),
     ]);
     if !settings.no_misses {
         sample.insert("first_level_misses".into(), sum(&["D1mr", "D1mw"]));

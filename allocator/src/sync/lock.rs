@@ -76,6 +76,8 @@ impl<T> Lock<T> {
 
     #[inline]
     fn guard(&self, taken: bool) -> Guard<'_, T> {
+        #[cfg(count_locks)]
+        crate::sync::counts::taken(taken);
         Guard {
             lock: self,
             taken,
@@ -96,6 +98,8 @@ impl<T> Lock<T> {
         if elision::holds_all_locks() {
             return false;
         }
+        #[cfg(count_locks)]
+        crate::sync::counts::waited();
         for _ in 0..SPINS {
             spin_loop();
             if self.word.load(Relaxed) == FREE && self.try_take() {
@@ -103,6 +107,8 @@ impl<T> Lock<T> {
             }
         }
         while self.word.swap(CONTENDED, Acquire) != FREE {
+            #[cfg(count_locks)]
+            crate::sync::counts::slept();
             futex::wait(&self.word, CONTENDED);
         }
         true

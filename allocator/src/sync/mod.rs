@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(count_locks)]
+mod counts;
 pub(crate) mod elision;
 mod lock;
 mod slot;

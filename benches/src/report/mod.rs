@@ -6,15 +6,17 @@ mod ratios;
 mod services;
 mod svg;
 mod table;
+mod threads;
 mod timeline;
 mod verdicts;
 
 use self::table::Table;
 use crate::results::Results;
 
-/// The chart of a race or of services; other results have none.
+/// The chart of a race, of services or of scaling; other results have none.
 pub fn chart(results: &Results) -> Option<String> {
-    chart::chart(results).or_else(|| timeline::chart(results))
+    let charts = [chart::chart, timeline::chart, threads::chart];
+    charts.iter().find_map(|chart| chart(results))
 }
 
 pub fn markdown(results: &Results) -> String {
@@ -43,6 +45,7 @@ pub fn markdown(results: &Results) -> String {
     let mut tables = ratios::tables(results);
     tables.extend(figures::tables(results));
     tables.extend(services::tables(results));
+    tables.extend(threads::tables(results));
     tables.extend([verdicts::table(results), failures]);
     text + &tables.iter().map(Table::markdown).collect::<String>()
 }

@@ -33,3 +33,11 @@ pub fn document(width: f64, height: f64, body: &str) -> String {
          {body}</svg>\n"
     )
 }
+
+/// Round numbers from 0 to `most`, at most `count` apart from 0.
+pub fn ticks(most: f64, count: f64) -> impl Iterator<Item = f64> {
+    let power = 10_f64.powf((most / count).log10().floor()).max(1.0);
+    let mut gaps = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power);
+    let gap = gaps.find(|gap| gap * count >= most).unwrap_or(10.0 * power);
+    (0..=(most / gap) as u32).map(move |tick| f64::from(tick) * gap)
+}

@@ -1,6 +1,6 @@
 //! The services as an SVG chart: a panel for each, with every allocator's RSS over time.
 
-use super::svg::{colour, document, line, text};
+use super::svg::{colour, document, line, text, ticks};
 use crate::allocator::{BACKGROUND, OURS};
 use crate::results::{Results, Series};
 use crate::service::{GROUP, READINGS, reading_name};
@@ -40,14 +40,6 @@ fn stroke(points: &[(f64, f64)], name: &str, names: &[&str]) -> String {
          stroke-dasharray='{dashes}'/>\n",
         points.join(" ")
     )
-}
-
-/// Round numbers from 0 to `most`, at most `count` apart from 0.
-fn ticks(most: f64, count: f64) -> impl Iterator<Item = f64> {
-    let power = 10_f64.powf((most / count).log10().floor()).max(1.0);
-    let mut gaps = [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power);
-    let gap = gaps.find(|gap| gap * count >= most).unwrap_or(10.0 * power);
-    (0..=(most / gap) as u32).map(move |tick| f64::from(tick) * gap)
 }
 
 fn panel(top: f64, series: &Series, names: &[&str]) -> String {

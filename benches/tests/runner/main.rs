@@ -3,6 +3,7 @@
 mod budget;
 mod race;
 mod service;
+mod threads;
 mod workspace;
 
 use std::path::{Path, PathBuf};

@@ -80,6 +80,30 @@ fn saved_samples_give_the_same_report() {
 }
 
 #[test]
+fn a_race_stops_when_it_is_sure_or_out_of_time() {
+    let rounds = |limit| {
+        let command = format!("race -aglibc -wcontainers {limit}");
+        let (_, series) = series(&scratch("stops.json"), &command);
+        series[0]["samples"]["glibc-again"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!(rounds("--precision=100"), 10);
+    // No machine gets this narrow, so only the time can end it.
+    assert!(rounds("--precision=0.01 --seconds=1") >= 3);
+}
+
+#[test]
+fn a_simulation_tells_the_allocator_from_the_program() {
+    let command = "simulate -aglibc -wshort-lived --work=0.01 --no-misses";
+    let (ran, series) = series(&scratch("simulation.json"), command);
+    let count = |figure: &str| series[0]["samples"]["glibc"][0][figure].as_f64().unwrap();
+    let share = count("own_instructions") / count("instructions");
+    assert!((0.4..0.9).contains(&share), "{}", ran.stdout);
+}
+
+#[test]
 fn the_peak_is_the_programs_own() {
     let (_, series) = series(&scratch("tiny.json"), "measure -aglibc -wtiny -r1");
     for sample in series[0]["samples"]["glibc"].as_array().unwrap() {
