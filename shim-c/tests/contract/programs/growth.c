@@ -7,10 +7,22 @@
 /* libc declares its functions `leaf`, so the compiler assumes that they never come back here. */
 static volatile size_t prefaulted, purged;
 
+/* A purge takes as long as it has resident pages to free. */
+static size_t resident_in(char *start, size_t size) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = 0;
+    unsigned char is_resident = 0;
+    for (size_t offset = 0; offset < size; offset += page) {
+        CHECK(mincore(start + offset, page, &is_resident) == 0);
+        bytes += (is_resident & 1) * page;
+    }
+    return bytes;
+}
+
 /* Prefaulting is done by hand, since older kernels lack the call. */
 int madvise(void *address, size_t size, int advice) {
     enum { POPULATE_WRITE = 23 };
-    purged += advice == MADV_DONTNEED ? size : 0;
+    if (advice == MADV_DONTNEED)
+        purged += resident_in(address, size);
     if (advice != POPULATE_WRITE)
         return (int)syscall(SYS_madvise, address, size, advice);
     prefaulted += size;
@@ -89,17 +101,22 @@ static void a_block_that_grows_by_small_steps_is_seldom_resized(void) {
     CHECK_THAT(resizes, <, 400);
 }
 
+/* A thread that was kept waiting rightly gets a large instalment, so these have several tries. */
 static void one_free_in_a_run_purges_little(void) {
-    for (void **block = chain(20 * KIB, 256 * MIB), **next; block != NULL; block = next) {
-        size_t before = purged;
-        next = *block;
-        free(block);
-        CHECK_THAT(purged - before, <, 12 * MIB);
+    for (size_t try = 0, most = SIZE_MAX; most >= 12 * MIB; try++) {
+        CHECK_THAT(try, <, 5);
+        malloc_trim(0);
+        most = purged = 0;
+        for (void **block = chain(20 * KIB, 256 * MIB), **next; block != NULL; block = next) {
+            size_t before = purged;
+            next = *block;
+            free(block);
+            most = purged - before > most ? purged - before : most;
+        }
+        CHECK_THAT(purged, >, 200 * MIB);
     }
-    CHECK_THAT(purged, >, 200 * MIB);
 }
 
-/* A thread that was kept waiting rightly gets a large instalment, so this has several tries. */
 static void decay_purges_in_instalments_while_frees_come_often(void) {
     chain(MIB / 2, 128 * MIB);
     for (int try = 0;; try++) {
