@@ -9,11 +9,10 @@ use clap::Args;
 
 use crate::cache::{Cache, output};
 use crate::launch::{Kind, Launch};
-use crate::names::check_names;
+use crate::names::{OURS, check_names};
 use crate::peers;
 use crate::results::Entry;
 
-pub const OURS: &str = "tapmalloc";
 /// The fastest peers, which the targets for time speak of.
 pub const RIVALS: [&str; 2] = ["mimalloc", "snmalloc"];
 /// Ends the name of an allocator's second entry.

@@ -8,11 +8,11 @@ use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::allocator::{Allocator, OURS};
+use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::callgrind;
 use crate::launch::{Kind, Launch};
-use crate::names::check_names;
+use crate::names::{OURS, check_names};
 use crate::race::Heat;
 use crate::results::{Sample, Series};
 

@@ -33,8 +33,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand, value_parser};
 
-use allocator::{Allocator, Field, OURS, RIVALS};
+use allocator::{Allocator, Field, RIVALS};
 use cache::Cache;
+use names::OURS;
 use race::Heat;
 use results::{Results, Series};
 use threads::{Patterns, bundle, contention, curve};

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::allocator::OURS;
 use crate::estimate::Estimate;
-use crate::workload::GROUPS;
+use crate::names::{GROUPS, OURS};
 
 /// The figures of one run of one program, by name.
 pub type Sample = BTreeMap<String, f64>;

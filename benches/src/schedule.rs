@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clap::{Args, value_parser};
 
-use crate::allocator::{OURS, RIVALS, SID};
+use crate::allocator::{RIVALS, SID};
 use crate::cache::Cache;
+use crate::names::{HELD_OUT, OURS};
 use crate::race::{Heat, Running};
 use crate::results::{PROCESSOR, Results, Series, WALL};
-use crate::workload::{HELD_OUT, THREADED};
+use crate::workload::THREADED;
 
 /// Everyone runs in these, whatever the time.
 const FIRST_ROUNDS: u32 = 3;

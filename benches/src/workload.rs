@@ -5,14 +5,8 @@ use anyhow::Result;
 use crate::allocator::Allocator;
 use crate::cache::Cache;
 use crate::launch::{Kind, Launch};
-use crate::names::check_names;
+use crate::names::{GROUPS, HELD_OUT, TUNING, check_names};
 use crate::real;
-
-/// The real programs that tapmalloc is tuned on.
-pub const TUNING: &str = "tuning";
-/// The real programs that are run only to report. They stand for those that users have.
-pub const HELD_OUT: &str = "held-out";
-pub const GROUPS: [&str; 4] = ["synthetic", TUNING, HELD_OUT, "rust"];
 
 pub enum Workload {
     /// A file in `synthetic/`.

@@ -1,5 +1,6 @@
-//! A place that has been found for a chunk. It can be taken, or first be made ready.
+//! Finding a place for a chunk. The place can be taken, or first be made ready.
 
+use super::free_lists::FreeLists;
 use super::header::{Chunk, HEADER, MINIMUM};
 use super::layout::ChunkLayout;
 use super::pool::{Allocation, ChunkPool};
@@ -8,6 +9,49 @@ use crate::os::memory::PageRange;
 
 /// A shorter stretch of clean memory is not worth stepping over, or faulting in ahead.
 const LONG: usize = 128 << 10;
+
+impl ChunkPool {
+    /// Takes a chunk with `layout` and gives it `role`. `None` if the pool must grow first.
+    #[inline]
+    pub(crate) fn allocate(&mut self, layout: ChunkLayout, role: u8) -> Option<Allocation> {
+        Some(self.find(layout)?.take(role))
+    }
+
+    /// Where a chunk with `layout` would go, unless the pool must grow first.
+    #[inline]
+    pub(crate) fn find(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
+        let clean = || search(&self.clean_lists, layout).or_else(|| self.top_for(layout));
+        let found = self.resident_for(layout).or_else(clean)?;
+        // SAFETY: the chunk is a free one of this pool, and was found to fit.
+        Some(unsafe { Fit::new(self, found, layout) })
+    }
+
+    /// As [`find`](Self::find), but only in memory that is likely to be resident.
+    #[inline(always)]
+    pub(crate) fn find_resident(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
+        let found = self.resident_for(layout)?;
+        // SAFETY: the chunk is a free one of this pool, and was found to fit.
+        Some(unsafe { Fit::new(self, found, layout) })
+    }
+
+    #[inline(always)]
+    fn resident_for(&self, layout: ChunkLayout) -> Option<Chunk> {
+        // SAFETY: the top is free.
+        let is_dirty = |top: &Chunk| unsafe { top.dirty() }.length() >= layout.size() / 2;
+        search(&self.dirty_lists, layout).or_else(|| self.top_for(layout).filter(is_dirty))
+    }
+
+    #[inline]
+    fn top_for(&self, layout: ChunkLayout) -> Option<Chunk> {
+        (self.top).filter(|&top| layout.lead(top) + layout.size() + MINIMUM <= top.size())
+    }
+}
+
+#[inline]
+fn search(lists: &FreeLists, layout: ChunkLayout) -> Option<Chunk> {
+    let fits = |chunk: Chunk| layout.lead(chunk) + layout.size() <= chunk.size();
+    lists.find(layout.size(), layout.worst_case() - layout.size(), fits)
+}
 
 /// `size` bytes of the free chunk `from`, after its first `lead`.
 pub(crate) struct Fit<'a> {
@@ -23,7 +67,7 @@ impl<'a> Fit<'a> {
     /// # Safety
     /// `from` is a free chunk of `pool` that fits `layout`.
     #[inline(always)]
-    pub(super) unsafe fn new(pool: &'a mut ChunkPool, from: Chunk, layout: ChunkLayout) -> Self {
+    unsafe fn new(pool: &'a mut ChunkPool, from: Chunk, layout: ChunkLayout) -> Self {
         // SAFETY: the chunk is free.
         let (dirty, size) = (unsafe { from.dirty() }, layout.size());
         let mut lead = layout.lead(from);

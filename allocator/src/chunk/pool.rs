@@ -3,10 +3,8 @@
 use core::ptr::NonNull;
 
 use super::fence::Fence;
-use super::fit::Fit;
 use super::free_lists::FreeLists;
 use super::header::{Chunk, FREE, MINIMUM, PREVIOUS_FREE, ROLE_FREE};
-use super::layout::ChunkLayout;
 use super::span::Span;
 use crate::fault::Fault;
 
@@ -123,41 +121,6 @@ impl ChunkPool {
     #[inline]
     pub(crate) fn occupied(&self) -> usize {
         self.totals.mapped - self.totals.free
-    }
-
-    /// Takes a chunk with `layout` and gives it `role`. `None` if the pool must grow first.
-    #[inline]
-    pub(crate) fn allocate(&mut self, layout: ChunkLayout, role: u8) -> Option<Allocation> {
-        Some(self.find(layout)?.take(role))
-    }
-
-    /// Where a chunk with `layout` would go, unless the pool must grow first.
-    #[inline]
-    pub(crate) fn find(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
-        let clean = || search(&self.clean_lists, layout).or_else(|| self.top_for(layout));
-        let found = self.resident_for(layout).or_else(clean)?;
-        // SAFETY: the chunk is a free one of this pool, and was found to fit.
-        Some(unsafe { Fit::new(self, found, layout) })
-    }
-
-    /// As [`find`](Self::find), but only in memory that is likely to be resident.
-    #[inline(always)]
-    pub(crate) fn find_resident(&mut self, layout: ChunkLayout) -> Option<Fit<'_>> {
-        let found = self.resident_for(layout)?;
-        // SAFETY: the chunk is a free one of this pool, and was found to fit.
-        Some(unsafe { Fit::new(self, found, layout) })
-    }
-
-    #[inline(always)]
-    fn resident_for(&self, layout: ChunkLayout) -> Option<Chunk> {
-        // SAFETY: the top is free.
-        let is_dirty = |top: &Chunk| unsafe { top.dirty() }.length() >= layout.size() / 2;
-        search(&self.dirty_lists, layout).or_else(|| self.top_for(layout).filter(is_dirty))
-    }
-
-    #[inline]
-    fn top_for(&self, layout: ChunkLayout) -> Option<Chunk> {
-        (self.top).filter(|&top| layout.lead(top) + layout.size() + MINIMUM <= top.size())
     }
 
     /// Cuts `size` bytes out of `from`, after its first `lead`.
@@ -278,12 +241,6 @@ impl ChunkPool {
             &mut self.dirty_lists
         }
     }
-}
-
-#[inline]
-fn search(lists: &FreeLists, layout: ChunkLayout) -> Option<Chunk> {
-    let fits = |chunk: Chunk| layout.lead(chunk) + layout.size() <= chunk.size();
-    lists.find(layout.size(), layout.worst_case() - layout.size(), fits)
 }
 
 /// What a free chunk adds to [`Totals::dirty`].

@@ -3,8 +3,9 @@
 
 use super::ratios::{large, mean};
 use super::svg::{colour, document, line, text};
-use crate::allocator::{CONTROL, OURS};
+use crate::allocator::CONTROL;
 use crate::estimate::Estimate;
+use crate::names::OURS;
 use crate::results::{PROCESSOR, Results};
 
 const LABELS: f64 = 140.0;

@@ -1,8 +1,8 @@
 //! The race's tables.
 
 use super::table::{Table, cell};
-use crate::allocator::OURS;
 use crate::estimate::Estimate;
+use crate::names::OURS;
 use crate::results::{PROCESSOR, Results, Series, WALL};
 use crate::schedule::{self, LEAST_ROUNDS};
 use crate::workload::THREADED;

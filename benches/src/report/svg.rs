@@ -1,6 +1,6 @@
 //! What the charts share.
 
-use crate::allocator::OURS;
+use crate::names::OURS;
 
 /// Told apart with any kind of colour vision.
 const COLOURS: [&str; 6] = [

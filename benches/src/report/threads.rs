@@ -2,7 +2,7 @@
 
 use super::svg::{colour, document, line, text, ticks};
 use super::table::Table;
-use crate::allocator::OURS;
+use crate::names::OURS;
 use crate::results::{Results, Series};
 use crate::threads::{contention, curve, parts};
 

@@ -1,7 +1,8 @@
 //! The services as an SVG chart: a panel for each, with every allocator's RSS over time.
 
 use super::svg::{colour, document, line, text, ticks};
-use crate::allocator::{BACKGROUND, OURS};
+use crate::allocator::BACKGROUND;
+use crate::names::OURS;
 use crate::results::{Results, Series};
 use crate::service::{GROUP, READINGS, reading_name};
 

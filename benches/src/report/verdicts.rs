@@ -3,10 +3,11 @@
 
 use super::ratios::{large, mean, threaded};
 use super::table::Table;
-use crate::allocator::{self, CONTROL, OURS, RIVALS, SID};
+use crate::allocator::{self, CONTROL, RIVALS, SID};
 use crate::estimate::Estimate;
+use crate::names::{HELD_OUT, OURS};
 use crate::results::{PROCESSOR, Results, Sample, Series, WALL};
-use crate::workload::{self, HELD_OUT};
+use crate::workload::{self};
 use crate::{service, simulation};
 
 /// A service that falls behind by more than this share of its length was not paced like the rest.

@@ -11,9 +11,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::{Patterns, parts};
-use crate::allocator::{Allocator, OURS};
+use crate::allocator::Allocator;
 use crate::cache::{Cache, output, source};
 use crate::launch::Launch;
+use crate::names::OURS;
 use crate::race::Heat;
 use crate::results::{Sample, Series};
 use crate::simulation::still_clock;

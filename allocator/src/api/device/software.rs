@@ -10,7 +10,7 @@ use core::mem::ManuallyDrop;
 use core::ptr;
 
 use super::{Error, MemoryType};
-use crate::hooks::orig;
+use crate::api::hooks::orig;
 use crate::os::errno;
 use crate::os::memory::page_size;
 

@@ -5,7 +5,7 @@ use core::fmt;
 
 use super::probes::{Needs, PROBES, Probe};
 use super::witness::Witness;
-use crate::events::{Error, Kind};
+use crate::api::events::{Error, Kind};
 use crate::hub;
 use crate::hub::{Mode, Status};
 use crate::os::errno;

@@ -21,8 +21,8 @@ use core::ffi::CStr;
 use core::fmt;
 
 pub use self::health::{Health, Route, check};
+use crate::api::events::Error;
 use crate::event::Kind;
-use crate::events::Error;
 use crate::hub;
 pub use crate::hub::Mode;
 

@@ -11,8 +11,8 @@ use tapmalloc_reloc::find_object;
 
 use super::orig;
 use super::witness::{ANY, Witness};
-use crate::Tapmalloc;
-use crate::events::Kind;
+use crate::api::events::Kind;
+use crate::global::Tapmalloc;
 use crate::hub::{self, Mode};
 use crate::os::memory::page_size;
 use crate::os::{bypass, c_heap};
@@ -102,7 +102,7 @@ fn heap(witness: &Witness) -> Option<bool> {
     let block = unsafe { Tapmalloc.alloc(layout) };
     // SAFETY: the block is ours.
     let free = || unsafe { Tapmalloc.dealloc(block, layout) };
-    gives_back(witness, block.addr(), free, || _ = crate::trim())
+    gives_back(witness, block.addr(), free, || _ = crate::global::trim())
 }
 
 fn free(witness: &Witness) -> Option<bool> {

@@ -7,7 +7,7 @@ use core::ffi::c_void;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::events::{Error, Event, Flags, Kind, Subscriber};
+use crate::api::events::{Error, Event, Flags, Kind, Subscriber};
 use crate::os::tls::thread_area;
 
 /// Stands for an address that the probe cannot know: any `munmap` but the heap's will do.
