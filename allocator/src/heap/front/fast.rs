@@ -151,37 +151,41 @@ pub(crate) unsafe fn reallocate(
     align: usize,
     freed_by: FreedBy,
 ) -> Option<Block> {
-    // SAFETY: the old block is given up to its own bin, and both hold the bytes that are copied.
-    with_gate(|gate| unsafe {
-        if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
-            && let Some(bin) = lookup.own_bin()
-            && let Some(class) = Tag::of_lookup(lookup).small_class()
-            && align <= HEADER
-            && !bin.has_on_top(block)
-        {
-            if resize::small_stays(class, Request::new(size, align, false), freed_by) {
-                return Some(block);
-            }
-            let ample = resize::small_successor(class, size, freed_by);
-            if let Some(new) = gate.bin_for_size(ample).and_then(|bin| bin.pop()) {
-                // A block that stays in its class has stayed, so the pop and the push are on two bins:
-                // a thread that claims the cache allows for one on each.
-                debug_assert!(SizeClass::small(ample) != Some(class));
-                // The copy comes first: once the block is in a bin, another thread may take it.
-                let bytes = class.small_size().min(size);
-                if !(1..=SHORT_COPY).contains(&bytes) {
-                    return copy_and_keep(new, block, bytes, &bin);
+    // Left to itself, the compiler inlines the closure in just one caller, which need not be `realloc`.
+    with_gate(
+        #[inline(always)]
+        // SAFETY: the old block is given up to its own bin, and both hold the bytes that are copied.
+        |gate| unsafe {
+            if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
+                && let Some(bin) = lookup.own_bin()
+                && let Some(class) = Tag::of_lookup(lookup).small_class()
+                && align <= HEADER
+                && !bin.has_on_top(block)
+            {
+                if resize::small_stays(class, Request::new(size, align, false), freed_by) {
+                    return Some(block);
                 }
-                copy_short(new, block, bytes);
-                return if bin.push(block) {
-                    Some(new)
-                } else {
-                    copy_and_keep(new, block, 0, &bin)
-                };
+                let ample = resize::small_successor(class, size, freed_by);
+                if let Some(new) = gate.bin_for_size(ample).and_then(|bin| bin.pop()) {
+                    // A block that stays in its class has stayed, so the pop and the push are on two bins:
+                    // a thread that claims the cache allows for one on each.
+                    debug_assert!(SizeClass::small(ample) != Some(class));
+                    // The copy comes first: once the block is in a bin, another thread may take it.
+                    let bytes = class.small_size().min(size);
+                    if !(1..=SHORT_COPY).contains(&bytes) {
+                        return copy_and_keep(new, block, bytes, &bin);
+                    }
+                    copy_short(new, block, bytes);
+                    return if bin.push(block) {
+                        Some(new)
+                    } else {
+                        copy_and_keep(new, block, 0, &bin)
+                    };
+                }
             }
-        }
-        reallocate_other(block, size, align, freed_by)
-    })
+            reallocate_other(block, size, align, freed_by)
+        },
+    )
 }
 
 /// Serves a block that is in no slab and can stay as it is.
