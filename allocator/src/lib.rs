@@ -37,6 +37,8 @@ mod config;
 #[cfg(native)]
 mod devices;
 #[cfg(native)]
+mod displaced;
+#[cfg(native)]
 mod event;
 #[cfg(native)]
 mod glibc;
@@ -83,14 +85,16 @@ pub use heap::inspect::{Stats, check, stats};
 #[doc(hidden)]
 pub mod internal {
     pub use libc;
-    pub use tapmalloc_reloc::find_object;
+    pub use tapmalloc_reloc as reloc;
 
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+    pub use crate::displaced::Displaced;
     pub use crate::hub::profiler::Mark;
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
     pub use crate::os::c_heap;
+    pub use crate::os::line::report;
     pub use crate::os::object::reopen;
 
     /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.
@@ -98,7 +102,7 @@ pub mod internal {
 }
 
 #[cfg(all(native, feature = "override"))]
-export_malloc!();
+export_malloc!(with_neighbours: || ());
 
 #[cfg(native)]
 pub use api::count::{Allocations, count_allocations};

@@ -54,7 +54,7 @@ type Path = [u8; libc::PATH_MAX as usize];
 /// walk would take the loader's two locks in the wrong order.
 fn path_of_object(index: usize) -> Option<Path> {
     let (mut indices, mut path): (_, Path) = (0.., [0; _]);
-    tapmalloc::internal::find_object(|object| {
+    tapmalloc::internal::reloc::find_object(|object| {
         (indices.next() == Some(index)).then(|| {
             let bytes = object.path().to_bytes();
             path.iter_mut()

@@ -9,17 +9,19 @@
 extern crate std;
 
 mod cpp_runtime;
+mod neighbours;
 mod operators;
 #[cfg(target_arch = "x86_64")]
 mod properties;
 mod public;
 #[cfg(panic = "abort")]
 mod runtime;
+mod wrapped;
 
 #[link(name = "c")]
 unsafe extern "C" {}
 
-tapmalloc::export_malloc!();
+tapmalloc::export_malloc!(with_neighbours: neighbours::meet);
 
 /// How a copy of the crate in the program finds this library's events. The number is the version
 /// of what it points to.

@@ -5,6 +5,7 @@
 //! library `build.rs` has the linker add the true name, and the list of exports, in which the odd
 //! name is a pattern, then matches the true one alone.
 //!
+//! They go straight to the heap, unless the program wraps `malloc`: see `neighbours/wrapper.rs`.
 //! A program may replace the base forms, so the others reach those through the dynamic linker.
 //! When memory runs out, the call is passed to the C++ library's own definition, which runs the
 //! new-handler and throws. Each such call is the last thing its function does, so the compiler
@@ -15,7 +16,7 @@ use core::mem;
 
 use tapmalloc::internal::c;
 
-use crate::cpp_runtime;
+use crate::{cpp_runtime, wrapped};
 
 type Block = *mut c_void;
 /// Any form of `new`: the size, then an alignment and a `nothrow` tag as the form has them.
@@ -116,10 +117,12 @@ fn unless_replaced(align: usize, size: usize) -> Block {
         _ZnwmSt11align_val_t as Block,
         _ZnamSt11align_val_t as Block,
     ];
-    if forms.into_iter().all(cpp_runtime::is_ours) {
-        c::memalign(align, size)
-    } else {
+    if !forms.into_iter().all(cpp_runtime::is_ours) {
         core::ptr::null_mut()
+    } else if wrapped::is_routed() {
+        wrapped::allocate(align, size)
+    } else {
+        c::memalign(align, size)
     }
 }
 
@@ -129,7 +132,7 @@ fn unless_replaced(align: usize, size: usize) -> Block {
 /// `name` is a form of `new`, whose second argument is `second` if it has one. A third can only
 /// be the `nothrow` tag, which is never read.
 #[inline(always)]
-unsafe fn or_next(block: Block, name: &CStr, size: usize, second: usize) -> Block {
+pub(crate) unsafe fn or_next(block: Block, name: &CStr, size: usize, second: usize) -> Block {
     if !block.is_null() {
         return block;
     }

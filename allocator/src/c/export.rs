@@ -1,10 +1,11 @@
 //! The list of C symbols.
 
-/// Defines the malloc family under its C names in the calling crate.
+/// Defines the malloc family under its C names in the calling crate. At load, it calls `meet` if
+/// another object defines `malloc` or `free` too, ahead of libc.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export_malloc {
-    () => {
+    (with_neighbours: $meet:expr) => {
         const _: () = {
             use ::core::ffi::{c_int, c_void};
             use $crate::internal::libc;
@@ -13,7 +14,10 @@ macro_rules! export_malloc {
             #[allow(unsafe_code)]
             #[used]
             #[unsafe(link_section = ".init_array.00002")]
-            static AT_LOAD: extern "C" fn() = $crate::internal::at_load;
+            static AT_LOAD: extern "C" fn() = at_load;
+            extern "C" fn at_load() {
+                $crate::internal::at_load().then($meet);
+            }
 
             $crate::export_malloc! {
                 malloc(size: usize) -> Block [malloc, __libc_malloc];

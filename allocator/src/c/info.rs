@@ -1,4 +1,4 @@
-//! The statistics calls, in glibc's shapes. No lock is held while they print.
+//! The statistics calls, in the shapes of glibc and others. No lock is held while they print.
 
 use core::ffi::{CStr, c_int};
 
@@ -36,6 +36,30 @@ pub fn mallinfo() -> libc::mallinfo {
         uordblks: wide.uordblks as c_int,
         fordblks: wide.fordblks as c_int,
         keepcost: wide.keepcost as c_int,
+    }
+}
+
+/// The heap's bytes in jemalloc's terms. Each of the first three includes the one before.
+pub struct Totals {
+    /// In the program's blocks.
+    pub allocated: usize,
+    /// In the slabs and chunks that hold them.
+    pub active: usize,
+    /// At most this much is resident.
+    pub resident: usize,
+    /// The rest of what is mapped.
+    pub purged: usize,
+}
+
+/// The totals, for a program that asks its jemalloc or tcmalloc for them.
+pub fn totals() -> Totals {
+    let stats::Figures { arenas, direct, .. } = stats::figures();
+    let resident = arenas.occupied + arenas.releasable;
+    Totals {
+        allocated: arenas.taken + direct.bytes,
+        active: arenas.occupied + direct.bytes,
+        resident: resident + direct.bytes,
+        purged: arenas.mapped.saturating_sub(resident),
     }
 }
 

@@ -11,7 +11,7 @@ mod info;
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
 
-pub use self::info::{mallinfo, mallinfo2, malloc_info, malloc_stats};
+pub use self::info::{Totals, mallinfo, mallinfo2, malloc_info, malloc_stats, totals};
 use crate::chunk::HEADER;
 use crate::heap::{self, Caller, FreedBy};
 use crate::os::errno;
@@ -124,6 +124,16 @@ pub fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
     }
 }
 
+/// [`aligned_alloc`], with `size` bytes of zeros.
+#[inline]
+pub fn calloc_aligned(align: usize, size: usize) -> *mut c_void {
+    match align {
+        _ if !align.is_power_of_two() => refuse(libc::EINVAL),
+        ..=HEADER => calloc(1, size),
+        _ => raw(heap::allocate_slowly(size, align, true)),
+    }
+}
+
 /// `posix_memalign`.
 ///
 /// # Safety
@@ -161,8 +171,12 @@ pub fn pvalloc(size: usize) -> *mut c_void {
 /// `block` is null or live.
 #[inline]
 pub unsafe fn malloc_usable_size(block: *mut c_void) -> usize {
-    // SAFETY: the block is live.
-    NonNull::new(block.cast()).map_or(0, |block| unsafe { heap::usable_size(block) })
+    // With a closure, the compiler would move the work out of the code that `layout.ld` keeps together.
+    match NonNull::new(block.cast()) {
+        // SAFETY: the block is live.
+        Some(block) => unsafe { heap::usable_size(block) },
+        None => 0,
+    }
 }
 
 /// `mallopt`.

@@ -1,7 +1,7 @@
 //! libc's own malloc family, wherever the usual names have been made to lead.
 
 use core::ffi::{CStr, c_void};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 use core::{mem, ptr};
 
@@ -54,14 +54,19 @@ impl Function {
 /// Finds the functions, the first time. It must run before this copy of the crate redirects any of
 /// them. It takes the loader's lock, which `free` must not need: a forked child may find it held.
 pub(crate) fn bind() {
-    static IS_BOUND: AtomicBool = AtomicBool::new(false);
     if !IS_BOUND.load(Acquire) {
-        let all = [&FREE, &REALLOC, &USABLE_SIZE, &MEMALIGN, &MALLINFO];
-        let bind_all = |libc: &Object| all.iter().for_each(|function| function.bind(libc));
-        let found = find_object(|it| it.is_named(LIBC).then(|| bind_all(it)));
-        IS_BOUND.fetch_or(found.is_some(), AcqRel);
+        find_object(|it| it.is_named(LIBC).then(|| bind_to(it)));
     }
 }
+
+/// As [`bind`], for a caller that has found libc already.
+pub(crate) fn bind_to(libc: &Object) {
+    let all = [&FREE, &REALLOC, &USABLE_SIZE, &MEMALIGN, &MALLINFO];
+    all.iter().for_each(|function| function.bind(libc));
+    IS_BOUND.store(true, Release);
+}
+
+static IS_BOUND: AtomicBool = AtomicBool::new(false);
 
 /// glibc's own functions for a block that is its.
 pub(crate) struct Owner {

@@ -9,6 +9,6 @@ mod functions;
 mod recognise;
 mod release;
 
-pub(crate) use self::functions::{Block, Free, Owner, Realloc, bind, usable_size};
+pub(crate) use self::functions::{Block, Free, Owner, Realloc, bind, bind_to, usable_size};
 pub(crate) use self::recognise::owner_of;
 pub(crate) use self::release::{announced, free, has_waiting};

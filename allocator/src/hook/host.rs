@@ -23,9 +23,46 @@ fn definer<T>(ask: impl Fn(&Object, usize) -> T) -> Option<T> {
     find_object(|object| Some(ask(object, object.function(c"malloc")?.addr())))
 }
 
-/// Whether the process's `malloc` is defined by the object that holds this code.
-pub(crate) fn defines_malloc() -> bool {
-    definer(|object, _| object.contains((malloc as *const ()).addr())) == Some(true)
+/// The objects that define `malloc` and come before libc.
+#[derive(Default)]
+pub(crate) struct Definers {
+    count: usize,
+    /// The place among them of the object that holds this code.
+    own_place: Option<usize>,
+    /// Whether an object before that one defines `free` alone.
+    is_free_wrapped: bool,
+}
+
+impl Definers {
+    /// The walk ends at libc, which `at_libc` gets to see, so that start-up needs no other.
+    pub(crate) fn find(at_libc: impl Fn(&Object)) -> Self {
+        let mut found = Self::default();
+        find_object(|object| {
+            if object.is_named(LIBC) {
+                at_libc(object);
+                return Some(());
+            }
+            if object.function(c"malloc").is_some() {
+                if object.contains((malloc as *const ()).addr()) {
+                    found.own_place = Some(found.count);
+                }
+                found.count += 1;
+            } else if found.own_place.is_none() {
+                found.is_free_wrapped |= object.function(c"free").is_some();
+            }
+            None
+        });
+        found
+    }
+
+    /// Whether the process's `malloc` is that of the object that holds this code.
+    pub(crate) fn begin_with_us(&self) -> bool {
+        self.own_place == Some(0)
+    }
+
+    pub(crate) fn are_us_and_others(&self) -> bool {
+        self.own_place.is_some() && (self.count > 1 || self.is_free_wrapped)
+    }
 }
 
 /// Records that this copy of the crate is the process's `malloc`.

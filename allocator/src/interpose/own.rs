@@ -63,10 +63,12 @@ static RARE: [&Hook; 8] = hooks! {
 };
 
 /// The constructor of an object that exports the malloc family. The heap's has run before it.
-pub extern "C" fn at_load() {
+///
+/// Returns whether this and some other object both define `malloc` or `free` ahead of libc.
+pub fn at_load() -> bool {
     let mode = asked_mode();
-    glibc::bind();
-    if host::defines_malloc() {
+    let definers = host::Definers::find(glibc::bind_to);
+    if definers.begin_with_us() {
         host::note_ours();
         if mode != Some(Mode::None) {
             // SAFETY: the replacements are the process's malloc, which is never unloaded. If the
@@ -80,6 +82,7 @@ pub extern "C" fn at_load() {
     {
         line::report(format_args!("glibc's malloc stays in charge: {error}"));
     }
+    definers.are_us_and_others()
 }
 
 fn take_over() -> Result<(), Failure> {

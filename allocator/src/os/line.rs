@@ -40,7 +40,7 @@ impl<const SIZE: usize> Write for Text<SIZE> {
 
 /// Writes `tapmalloc: <message>` and a newline.
 #[cold]
-pub(crate) fn report(message: fmt::Arguments<'_>) {
+pub fn report(message: fmt::Arguments<'_>) {
     write(format_args!("tapmalloc: {message}"));
 }
 

@@ -37,7 +37,7 @@ pub const HOOK_MODES: &[Setup] = &[
 pub struct Trial {
     pub folder: PathBuf,
     log: PathBuf,
-    setup: Setup,
+    pub setup: Setup,
 }
 
 impl Trial {

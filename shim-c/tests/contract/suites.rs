@@ -2,11 +2,12 @@
 //! glibc's. The ignored tests are slow or need large packages: `scripts/suites` runs them.
 
 use std::net::TcpListener;
+use std::ops::Range;
 use std::process::{Child, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::comparison::{HOOK_MODES, Trial, compare};
+use crate::comparison::{HOOK_MODES, Setup, Trial, compare};
 use crate::support::{file, is_root};
 
 /// Compares the verdict on each test in the given modules of CPython's suite.
@@ -195,6 +196,41 @@ fn redis(name: &str, requests: u32) {
         assert_eq!(restarted.ask("debug digest"), digest);
         assert_eq!(restarted.ask("dbsize").trim(), requests.to_string());
         digest
+    });
+}
+
+/// Debian's Redis links jemalloc, and asks it for these figures.
+#[test]
+fn redis_sees_its_data_and_can_purge() {
+    let keeping = Setup::Preloaded(&[("MALLOC_TRIM_THRESHOLD_", "1000000000")]);
+    compare("redis_figures", &["redis-server"], &[keeping], |trial| {
+        let redis = Redis::start(trial);
+        let mebibytes = |name: &str| {
+            let info = redis.ask("info memory");
+            let line = info.lines().find_map(|line| line.strip_prefix(name));
+            line.unwrap().trim().parse::<usize>().unwrap() >> 20
+        };
+        // Redis samples its allocator ten times a second.
+        let awaits = |name: &str, range: Range<usize>| {
+            let deadline = Instant::now() + Duration::from_secs(120);
+            while !range.contains(&mebibytes(name)) {
+                assert!(Instant::now() < deadline, "{}", redis.ask("info memory"));
+                thread::sleep(Duration::from_millis(20));
+            }
+        };
+        redis.ask("debug populate 40000 key 1000");
+        // On glibc, jemalloc is left to answer for an empty heap.
+        if trial.setup != Setup::Glibc {
+            let used = mebibytes("used_memory:");
+            awaits("allocator_allocated:", used..used + 4);
+            // The other kind of flush would purge by itself.
+            redis.ask("flushall async");
+            awaits("allocator_allocated:", 0..used / 4);
+            assert!(mebibytes("allocator_resident:") > used / 2);
+            redis.ask("memory purge");
+            awaits("allocator_resident:", 0..used / 4);
+        }
+        redis.ask("ping")
     });
 }
 

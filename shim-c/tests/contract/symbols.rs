@@ -99,8 +99,6 @@ cases!(|name| on_both(case("operators.cpp", name)) => every_form_of_new_and_dele
 
 cases!(|name| on_both(case("replaced_operators.cpp", name)) => other_forms_reach_replaced_ones);
 
-cases!(|name| on_both(case("wrapper.cpp", name)) => program_wraps_malloc);
-
 #[test]
 fn calls_tapmalloc_check() {
     let run = case("symbols.c", "calls_tapmalloc_check").on(Allocator::Tapmalloc);

@@ -2,8 +2,10 @@
 //!
 //! Such blocks come from the loader after a takeover, from libraries that were bound to libc's own
 //! symbols, and from the time before this library was loaded. They stay glibc's when resized, since
-//! whoever made them may yet free them there.
+//! whoever made them may yet free them there. In a program that links another allocator, that one
+//! gets them all instead.
 
+use crate::displaced::Displaced;
 use crate::fault::Fault;
 use crate::glibc::{self, Owner};
 use crate::hub;
@@ -20,6 +22,10 @@ fn owner_of(block: Block) -> Owner {
 #[cold]
 #[inline(never)]
 pub(super) unsafe fn free(block: Block) {
+    if let Some(other) = Displaced::get() {
+        // SAFETY: the block is that allocator's, and the caller gives it up.
+        return errno::preserve(|| unsafe { (other.free)(block.as_ptr().cast()) });
+    }
     // SAFETY: the block is glibc's, and the caller gives it up.
     errno::preserve(|| unsafe { glibc::free(block.as_ptr().cast(), owner_of(block).free) });
 }
@@ -31,8 +37,13 @@ pub(super) unsafe fn free(block: Block) {
 pub(super) unsafe fn reallocate(
     block: Block,
     size: usize,
-    allocate: &dyn Fn() -> Option<Block>,
+    allocate: &impl Fn() -> Option<Block>,
 ) -> Option<Block> {
+    if let Some(other) = Displaced::get() {
+        // SAFETY: the block is that allocator's, and the caller goes on with the result.
+        let resize = || unsafe { (other.realloc)(block.as_ptr().cast(), size) };
+        return Block::new(errno::preserve(resize).cast());
+    }
     let (owner, raw) = (owner_of(block), block.as_ptr().cast());
     // SAFETY: the block is glibc's, and both hold the bytes that are copied.
     unsafe {
@@ -53,6 +64,10 @@ pub(super) unsafe fn reallocate(
 #[cold]
 #[inline(never)]
 pub(super) unsafe fn usable_size(block: Block) -> usize {
+    if let Some(other) = Displaced::get() {
+        // SAFETY: the block is that allocator's.
+        return unsafe { (other.usable_size)(block.as_ptr().cast()) };
+    }
     owner_of(block);
     // SAFETY: the block is glibc's.
     unsafe { glibc::usable_size(block.as_ptr().cast()) }

@@ -17,6 +17,12 @@ type Strings = *const *const c_char;
 #[unsafe(link_section = ".init_array.00001")]
 static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
 
+// After the constructor in `export_malloc!`. Starting a thread allocates, and that one redirects
+// `new` and `delete` only while the heap is unused.
+#[used]
+#[unsafe(link_section = ".init_array.00003")]
+static AFTER_LOAD: extern "C" fn() = after_load;
+
 #[used]
 #[unsafe(link_section = ".fini_array.00001")]
 static AT_EXIT: extern "C" fn() = at_exit;
@@ -31,6 +37,9 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     }
     fork::register();
     object::pin();
+}
+
+extern "C" fn after_load() {
     background::start();
 }
 

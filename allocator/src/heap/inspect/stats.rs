@@ -34,6 +34,8 @@ pub(crate) struct ArenaFigures {
     pub(crate) most_mapped: usize,
     /// Not free in the arena, its slabs or its transfer caches. That includes what threads keep at hand.
     pub(crate) taken: usize,
+    /// In chunks that are in use, with the free blocks in their slabs.
+    pub(crate) occupied: usize,
     pub(crate) free_chunks: usize,
     pub(crate) releasable: usize,
 }
@@ -53,6 +55,7 @@ fn figures_of(arena: &Arena) -> ArenaFigures {
         mapped: state.chunks.totals().mapped,
         most_mapped: state.chunks.totals().most_mapped,
         taken: state.in_use(),
+        occupied: state.chunks.occupied(),
         free_chunks: state.chunks.totals().free_chunks,
         releasable: state.chunks.totals().dirty,
     }
@@ -75,6 +78,7 @@ pub(crate) fn figures() -> Figures {
         total.mapped += arena.mapped;
         total.most_mapped += arena.most_mapped;
         total.taken += arena.taken;
+        total.occupied += arena.occupied;
         total.free_chunks += arena.free_chunks;
         total.releasable += arena.releasable;
     }

@@ -187,6 +187,15 @@ static inline void await_success(pid_t child) {
     CHECK_THAT(status, ==, 0);
 }
 
+/* Where a libpthread of before glibc 2.34 has taken the first place among constructors, the
+ * operators stay as they were, and go past a wrapper of malloc. */
+static inline bool are_operators_routed(void) {
+    void *threads = dlopen("libpthread.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    Dl_info home;
+    return !on_tapmalloc() || threads == NULL ||
+           (dladdr(dlsym(threads, "pthread_create"), &home) && !strstr(home.dli_fname, "libpthread"));
+}
+
 static inline size_t number_argument(int index) { return strtoull(case_arguments[index], NULL, 0); }
 
 /* Every case ends by proving which allocator it ran on, and that it left the heap sound. */

@@ -1,0 +1,2 @@
+/* The wrapper as a library to preload. */
+#include "counting_malloc.h"
