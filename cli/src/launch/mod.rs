@@ -103,8 +103,13 @@ impl Run {
     }
 
     fn prepare(&self) -> Result<Command> {
-        if let Some(obstacle) = program::obstacle(&self.program()?) {
-            let name = self.command[0].display();
+        let (program, name) = (self.program()?, self.command[0].display());
+        if let Some(trouble) = program::sanitizer(&program) {
+            say(format_args!(
+                "{name} {trouble}; to run it on tapmalloc, build it without the sanitizer"
+            ));
+        }
+        if let Some(obstacle) = program::obstacle(&program) {
             say(format_args!(
                 "{name} {obstacle}, so it runs on tapmalloc only if it was built with it"
             ));

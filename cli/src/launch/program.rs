@@ -2,11 +2,15 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
+use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+use memchr::memmem;
 
 /// The file that `name` stands for, as the shell would find it.
 pub fn locate(name: &OsStr) -> io::Result<PathBuf> {
@@ -36,19 +40,57 @@ pub fn obstacle(path: &Path) -> Option<&'static str> {
     (file.is_file() && !has_interpreter(&File::open(path).ok()?)?).then_some("is linked statically")
 }
 
-/// `None` for what is not a 64-bit ELF file, such as a script.
-fn has_interpreter(file: &File) -> Option<bool> {
-    let number = |offset: usize, length: usize| {
-        let mut bytes = [0; 8];
-        file.read_exact_at(&mut bytes[..length], offset as u64)
-            .ok()?;
-        Some(usize::from_le_bytes(bytes))
-    };
-    if number(0, 5)?.to_le_bytes() != *b"\x7fELF\x02\0\0\0" {
+/// What is amiss if `path` was built with a sanitizer that the library cannot tell of by itself: one
+/// that is linked in, as by Clang, or ThreadSanitizer, which may crash before the library can.
+pub fn sanitizer(path: &Path) -> Option<&'static str> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // Few programs but these have such an array, so the others are spared the search.
+    has_preinit_array(&file)?.then_some(())?;
+    let bytes = fs::read(path).ok()?;
+    let has = |text: &str| memmem::find(&bytes, text.as_bytes()).is_some();
+    // A runtime reads such a variable, even where its symbols have been stripped.
+    if has("TSAN_OPTIONS") || has("libtsan.so") {
+        return Some("is built with ThreadSanitizer, which may crash beside tapmalloc");
+    }
+    (has("ASAN_OPTIONS") || has("LSAN_OPTIONS") || has("MSAN_OPTIONS"))
+        .then_some("has a sanitizer built in, and keeps that one's malloc")
+}
+
+/// The little-endian number in `length` bytes at `offset`.
+fn number(file: &File, offset: usize, length: usize) -> Option<usize> {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes[..length], offset as u64)
+        .ok()?;
+    Some(usize::from_le_bytes(bytes))
+}
+
+/// Where the program header of a `kind` is, if there is one. `None` for what is not a 64-bit ELF
+/// file, such as a script.
+fn header(file: &File, kind: u32) -> Option<Option<usize>> {
+    if number(file, 0, 5)?.to_le_bytes() != *b"\x7fELF\x02\0\0\0" {
         return None;
     }
-    let table = number(std::mem::offset_of!(libc::Elf64_Ehdr, e_phoff), 8)?;
-    let count = number(std::mem::offset_of!(libc::Elf64_Ehdr, e_phnum), 2)?;
-    let kind = |index: usize| number(table.checked_add(index * size_of::<libc::Elf64_Phdr>())?, 4);
-    Some((0..count).any(|index| kind(index) == Some(libc::PT_INTERP as usize)))
+    let table = number(file, offset_of!(Elf64_Ehdr, e_phoff), 8)?;
+    let count = number(file, offset_of!(Elf64_Ehdr, e_phnum), 2)?;
+    let mut places =
+        (0..count).map_while(|index| table.checked_add(index * size_of::<Elf64_Phdr>()));
+    Some(places.find(|&place| number(file, place, 4) == Some(kind as usize)))
+}
+
+fn has_interpreter(file: &File) -> Option<bool> {
+    Some(header(file, libc::PT_INTERP)?.is_some())
+}
+
+fn has_preinit_array(file: &File) -> Option<bool> {
+    const DT_PREINIT_ARRAY: usize = 32;
+    const ENTRY_SIZE: usize = 16;
+    let dynamic = header(file, libc::PT_DYNAMIC)??;
+    let start = number(file, dynamic + offset_of!(Elf64_Phdr, p_offset), 8)?;
+    let tags = (start..usize::MAX)
+        .step_by(ENTRY_SIZE)
+        .map_while(|entry| number(file, entry, 8));
+    Some(
+        tags.take_while(|&tag| tag != 0)
+            .any(|tag| tag == DT_PREINIT_ARRAY),
+    )
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use tapmalloc_harness::shared_library;
+use tapmalloc_harness::{Build, shared_library};
 
 use crate::support::{COMMAND, Folder, assert_has, program};
 
@@ -102,6 +102,29 @@ fn what_cannot_run_on_tapmalloc_is_said_so() {
         &folder.tapmalloc("run").arg(fixed.compile()).output().stderr,
         "is linked statically",
     );
+}
+
+#[test]
+fn a_sanitizer_is_told_of_however_it_is_linked() {
+    let folder = Folder::new();
+    let stderr = |flags: &str| {
+        let build = Build::program("shim-c/tests/contract/programs/leak.c").flags(flags.split(' '));
+        folder.tapmalloc("run").arg(build.compile()).output().stderr
+    };
+    assert_has(&stderr("-fsanitize=leak"), "cannot watch the heap");
+    assert_has(
+        &stderr("-fsanitize=address -static-libasan -s"),
+        "has a sanitizer built in",
+    );
+    assert_has(
+        &stderr("-fsanitize=thread"),
+        "is built with ThreadSanitizer",
+    );
+    assert_has(
+        &stderr("-fsanitize=thread -static-libtsan"),
+        "is built with ThreadSanitizer",
+    );
+    assert_eq!(stderr("-fsanitize=undefined -static-libubsan"), "");
 }
 
 #[test]
