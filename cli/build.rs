@@ -59,6 +59,11 @@ fn build_library(output: &Path) -> Vec<u8> {
         cargo.arg("--manifest-path").arg(&manifest);
         cargo.arg("--target-dir").arg(&folder);
         cargo.args(options).env("CARGO_BUILD_BUILD_DIR", &folder);
+        // For musl, Rust makes no shared library unless it is told to link libc dynamically.
+        if variable("CARGO_CFG_TARGET_ENV") == "musl" {
+            let flags = variable("CARGO_ENCODED_RUSTFLAGS") + "\x1f-Ctarget-feature=-crt-static";
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.trim_start_matches('\x1f'));
+        }
         cargo.status().expect("start Cargo").success()
     };
     // The running Cargo has fetched what this one needs, unless it chose other versions.

@@ -9,7 +9,7 @@ fn main() {
         env::var(format!("CARGO_CFG_TARGET_{key}")).is_ok_and(|value| values.contains(&&*value))
     };
     let is_native = is("OS", &["linux"])
-        && is("ENV", &["gnu"])
+        && is("ENV", &["gnu", "musl"])
         && is("ARCH", &["x86_64", "aarch64"])
         && is("POINTER_WIDTH", &["64"])
         && is("ENDIAN", &["little"])

@@ -25,6 +25,7 @@ SECTIONS
     *(.text.malloc_usable_size .text._?Z?* .text.*tapmalloc9operators*)
     *(.text.*9tapmalloc4heap* .text.*9tapmalloc5chunk* .text.*9tapmalloc4slab*)
     *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
+    *(.text.*9tapmalloc2os9c_library*16lock_around_fork*)
     *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
     *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
     *(.text.*9tapmalloc6config* .text.*9tapmalloc5glibc9functions* .text.*tapmalloc_reloc4fork*)

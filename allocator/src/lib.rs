@@ -13,7 +13,8 @@
 //! | Feature | Effect |
 //! |---|---|
 //! | `override` | Exports `malloc` and its family, so that linked C libraries use this heap too. |
-//! | `dynamic-tls` | For a library that is `dlopen`ed into a process with no static TLS to spare. |
+//! | `static-tls` | Saves a shared library a few instructions in each call, but `dlopen` may then refuse it. |
+//! | `dynamic-tls` | Cancels `static-tls`. |
 //! | `record` | Builds in the profiler's recorder, which `TAPMALLOC_RECORD` starts. |
 //!
 //! It builds for any target that has `std`; [`IS_NATIVE`] says what a program gets there.
@@ -90,10 +91,12 @@ pub mod internal {
     pub use crate::c;
     pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
     pub use crate::displaced::Displaced;
+    pub use crate::heap::at_relocation;
     pub use crate::hub::profiler::Mark;
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
     pub use crate::os::c_heap;
+    pub use crate::os::c_library::{Mallinfo, Mallinfo2};
     pub use crate::os::line::report;
     pub use crate::os::object::reopen;
 

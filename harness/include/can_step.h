@@ -24,7 +24,8 @@ static inline bool can_step(void) {
     if (child == 0) {
         struct sigaction action = {.sa_sigaction = call_and_step, .sa_flags = SA_SIGINFO};
         sigaction(SIGTRAP, &action, NULL);
-        kill(getpid(), SIGTRAP);
+        /* Before 2.25, glibc would answer with the parent's id. */
+        kill((pid_t)syscall(SYS_getpid), SIGTRAP);
         getppid();
         _exit(0);
     }

@@ -5,6 +5,7 @@
 #ifndef TAPMALLOC_CHECK_H
 #define TAPMALLOC_CHECK_H
 
+#include "lacking.h"
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

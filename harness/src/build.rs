@@ -125,6 +125,7 @@ impl Build {
     /// Covers the command, the sources, the headers beside them and the files named in flags.
     fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
+        std::env::var_os("GLIBC_RUNTIME").hash(&mut hasher);
         (self.compiler(), COMMON_FLAGS, &self.name, &self.flags).hash(&mut hasher);
         let beside = self.sources.iter().filter_map(|source| source.parent());
         let folders = beside.map(Path::to_owned).chain(include_folders());

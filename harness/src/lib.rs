@@ -5,7 +5,7 @@
 //! failure, with the command and its output, and is safe from parallel threads and processes.
 //!
 //! For another architecture, as in `scripts/aarch64`, set `CARGO_BUILD_TARGET`, `CC` and `CXX`, and
-//! let the kernel start an emulator.
+//! let the kernel start an emulator. For another C library, run the tests under `scripts/toolchain`.
 //!
 //! ```no_run
 //! use tapmalloc_harness::{Allocator, Build, Run};
@@ -27,7 +27,7 @@ mod workspace;
 pub use allocator::Allocator;
 pub use build::Build;
 pub use outcome::Outcome;
-pub use paths::{profile_folder, root, scratch, target};
+pub use paths::{is_musl, is_other_libc, profile_folder, root, scratch, target};
 pub use run::Run;
 pub use skip::skip;
-pub use workspace::{asserting_library, cargo, shared_library, static_library};
+pub use workspace::{asserting_library, cargo, openable_library, shared_library, static_library};

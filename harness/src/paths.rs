@@ -11,9 +11,23 @@ pub fn root() -> &'static Path {
     harness.parent().expect("the harness is in the workspace")
 }
 
-/// Cargo's target folder: the one that holds the running test.
+/// Whether `scripts/toolchain` has chosen the C library for what the tests build. Its malloc is then
+/// no reference, since the rules are those of a recent glibc.
+pub fn is_other_libc() -> bool {
+    env::var_os("OTHER_TOOLCHAIN").is_some()
+}
+
+/// Whether what the tests build is for musl. The tests themselves need not be.
+pub fn is_musl() -> bool {
+    cross_target().is_some_and(|triple| triple.to_string_lossy().ends_with("musl"))
+}
+
+/// Cargo's target folder: the one that holds the running test, or that of the other C library.
 pub fn target() -> &'static Path {
     static TARGET: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(folder) = env::var_os("CARGO_TARGET_DIR").filter(|_| is_other_libc()) {
+            return folder.into();
+        }
         let test = env::current_exe().expect("the test's own path");
         let marked = |folder: &&Path| {
             folder.join("CACHEDIR.TAG").exists() || folder.join(".rustc_info.json").exists()

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::Run;
-use crate::paths::{profile_folder, root, target};
+use crate::paths::{is_musl, profile_folder, root, target};
 
 /// The cargo that runs this test, in the root of the checkout, with time for a cold build.
 pub fn cargo() -> Run {
@@ -19,6 +19,21 @@ pub fn cargo() -> Run {
 /// An up-to-date release build of `libtapmalloc.so`.
 pub fn shared_library() -> PathBuf {
     release_folder().join("libtapmalloc.so")
+}
+
+/// As [`shared_library`], for `dlopen`. On musl that takes a build with `dynamic-tls`.
+pub fn openable_library() -> PathBuf {
+    static BUILD: LazyLock<LibraryBuild> = LazyLock::new(|| {
+        let folder = target().join("harness/dynamic-tls");
+        let build = cargo().env("CARGO_TARGET_DIR", &folder);
+        let build = build.args(["build", "--release", "--package", "tapmalloc-shim"]);
+        let build = build.args(["--features", "tapmalloc/dynamic-tls"]);
+        LibraryBuild(build.output(), profile_folder(&folder, "release"))
+    });
+    match is_musl() {
+        true => BUILD.folder().join("libtapmalloc.so"),
+        false => shared_library(),
+    }
 }
 
 /// An up-to-date release build of `libtapmalloc.a`.

@@ -3,8 +3,11 @@
  *   probe identity   glibc's version and the kernel's
  *   probe lacks      the features of harness/skips.txt that do not work here
  */
+#include "../include/lacking.h"
 #include <fcntl.h>
+#ifdef __GLIBC__
 #include <gnu/libc-version.h>
+#endif
 #include <grp.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
@@ -52,6 +55,8 @@ static bool opens_userfaultfd(unsigned features) {
         descriptor = syscall(SYS_userfaultfd, 0);
     return ioctl(descriptor, UFFDIO_API, &api) == 0;
 }
+
+static bool glibc(void) { return HAS_GLIBC(0); }
 
 static bool x86_64(void) {
 #ifdef __x86_64__
@@ -169,6 +174,7 @@ static const struct {
     FEATURE(five_gibibytes),
     FEATURE(fixed_layout),
     FEATURE(fixed_noreplace),
+    FEATURE(glibc),
     FEATURE(guard_pages),
     FEATURE(huge_pages),
     FEATURE(instruction_counter),
@@ -217,7 +223,13 @@ static int print_identity(void) {
     if (uname(&system) != 0)
         return 1;
     bool is_gvisor = klogctl(READ_ALL, log, sizeof log - 1) > 0 && strstr(log, "Starting gVisor");
-    printf("glibc %s on %s\n", gnu_get_libc_version(), is_gvisor ? "gVisor" : system.release);
+    const char *kernel = is_gvisor ? "gVisor" : system.release;
+#ifdef __GLIBC__
+    printf("glibc %s on %s\n", gnu_get_libc_version(), kernel);
+#else
+    /* musl does not tell a program its version. */
+    printf("musl %s on %s\n", system.machine, kernel);
+#endif
     return 0;
 }
 

@@ -12,6 +12,11 @@ pub(crate) mod random;
 #[path = "../../allocator/src/os/futex.rs"]
 pub(crate) mod futex;
 
+#[path = "../../allocator/src/os/c_library"]
+pub(crate) mod c_library {
+    pub(crate) mod bytes;
+}
+
 pub(crate) mod line {
     pub(crate) fn abort(message: std::fmt::Arguments<'_>) -> ! {
         panic!("{message}")

@@ -7,7 +7,7 @@ use core::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// The process has no shared glibc, so its calls go through no table that could be rewritten.
+    /// The process has no shared libc, so its calls go through no table that could be rewritten.
     StaticExecutable,
     /// No loaded object defines the function, in the version and object that the hook names.
     NotFound {
@@ -60,9 +60,9 @@ impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |name: &'static CStr| name.to_str().unwrap_or("?");
         match *self {
-            Self::StaticExecutable => out.write_str(
-                "the program has no shared glibc to hook; link it dynamically against glibc",
-            ),
+            Self::StaticExecutable => {
+                out.write_str("the program has no shared libc to hook; link it dynamically")
+            }
             Self::NotFound { name } => write!(
                 out,
                 "no loaded object defines the function `{}` as asked; load its library first, \

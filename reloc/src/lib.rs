@@ -3,11 +3,13 @@
 #![cfg(native)]
 
 // Each layer uses only those before it:
-// error, elf, arch, sys → fork, object → symbol, relocation, pages → plt, loader → audit, hook, journal,
-// indirect → resolve → definitions, slots → redirect, patch.
+// error, elf, arch, sys → c_library → fork, object → symbol, relocation, pages → plt, loader → audit,
+// hook, journal, indirect → resolve → definitions, slots → redirect, patch.
 
 mod arch;
 mod audit;
+#[doc(hidden)]
+pub mod c_library;
 mod definitions;
 mod elf;
 mod error;
@@ -28,11 +30,13 @@ mod symbol;
 mod sys;
 
 pub use audit::is_bypassed;
+#[doc(hidden)]
+pub use c_library::LIBC;
 pub use error::Error;
 pub use fork::FORK_HANDLERS;
 pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};
-pub use object::{LIBC, Object, Segment};
+pub use object::{Object, Segment};
 pub use patch::{patch, unpatch};
 pub use redirect::{redirect, redirect_symbols, restore};
 pub use relocation::{Relocation, RelocationKind};

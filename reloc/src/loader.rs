@@ -4,7 +4,7 @@
 //! unmapped, and serves as this crate's one mutex. But an object joins the list before it is
 //! relocated, under the *load lock*, which `dlopen` holds throughout and which we can only wait
 //! for. So the list is *settled*, with every object relocated, if we waited for the load lock and
-//! nothing has been added since before we did.
+//! nothing has been added since before we did. That is glibc; `c_library` makes musl look the same.
 #![allow(unsafe_code)]
 
 use core::ffi::{c_char, c_int, c_void};
@@ -12,6 +12,7 @@ use core::mem::{MaybeUninit, transmute};
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
+use crate::c_library::{LOADER_LIBRARIES, PROGRAM_IS_UNNAMED, with_list_lock};
 use crate::fork::Walk;
 use crate::{Error, LIBC, Object, arch, sys};
 
@@ -67,7 +68,7 @@ fn iterate_with(dl_iterate_phdr: Iterate, visit: Visit<'_>) {
     let walk = Walk::begin();
     let mut visit: Visit<'_> = &mut |info| walk.holding(|| visit(info));
     // SAFETY: the function is a `dl_iterate_phdr`, and the closure outlives the call.
-    unsafe { dl_iterate_phdr(Some(step), (&raw mut visit).cast()) };
+    with_list_lock(|| _ = unsafe { dl_iterate_phdr(Some(step), (&raw mut visit).cast()) });
 }
 
 /// Calls `visit` under the list lock until it returns true.
@@ -94,7 +95,7 @@ pub fn find_object<T>(mut visit: impl FnMut(&Object) -> Option<T>) -> Option<T> 
         // SAFETY: the name is null or a string, and the object is dropped within the callback.
         let object = unsafe {
             let unnamed = info.dlpi_name.as_ref().is_none_or(|&first| first == 0);
-            Object::new(info, first && unnamed)
+            Object::new(info, first && (unnamed || !PROGRAM_IS_UNNAMED))
         };
         first = false;
         found = visit(&object);
@@ -194,8 +195,8 @@ pub fn pin(address: *const ()) -> Result<(), Error> {
     }
     // Looked up, because a reference to `dlopen` makes the linker warn in static programs.
     let open = find_object(|object| {
-        let is_glibc = object.is_named(LIBC) || object.is_named(c"libdl.so.2");
-        is_glibc.then(|| object.function(c"dlopen")).flatten()
+        let is_libc = LOADER_LIBRARIES.iter().any(|name| object.is_named(name));
+        is_libc.then(|| object.function(c"dlopen")).flatten()
     });
     type Open = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;

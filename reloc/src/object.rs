@@ -10,12 +10,8 @@ use core::{fmt, slice};
 
 use libc::Elf64_Phdr;
 
+use crate::c_library::{LIBC, address_in_libc};
 use crate::elf;
-
-/// The name of the C library, for [`Hook::defined_in`](crate::Hook::defined_in) and
-/// [`Object::is_named`].
-#[doc(hidden)]
-pub const LIBC: &CStr = c"libc.so.6";
 
 /// The program or a shared object, lent by [`for_each_object`](crate::for_each_object).
 pub struct Object {
@@ -64,7 +60,11 @@ impl Object {
     pub(crate) unsafe fn new(info: &libc::dl_phdr_info, is_program: bool) -> Self {
         let mut object = Self {
             base: info.dlpi_addr as usize,
-            path: info.dlpi_name,
+            path: if is_program {
+                core::ptr::null()
+            } else {
+                info.dlpi_name
+            },
             headers: core::ptr::slice_from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             is_program,
             tables: Tables::default(),
@@ -147,6 +147,9 @@ impl Object {
     /// Whether `name` is the object's soname, its path, or the last part of its path.
     #[doc(hidden)]
     pub fn is_named(&self, name: &CStr) -> bool {
+        if let Some(inside) = address_in_libc().filter(|_| name == LIBC) {
+            return self.contains(inside);
+        }
         self.soname() == Some(name)
             || matches!(
                 self.path().to_bytes().strip_suffix(name.to_bytes()),

@@ -7,7 +7,8 @@ use core::ffi::CStr;
 use core::iter::successors;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::object::{LIBC, Object};
+use crate::c_library::LIBC;
+use crate::object::Object;
 use crate::{arch, elf};
 
 /// A symbol's name with its hash, which for a hook is worked out at compile time.

@@ -94,3 +94,20 @@ pub fn yield_now() {
     // SAFETY: the call touches no memory.
     unsafe { arch::system_call(libc::SYS_sched_yield, [0; 6]) };
 }
+
+#[cfg(target_env = "musl")]
+pub fn thread_id() -> u32 {
+    // SAFETY: the call touches no memory.
+    unsafe { arch::system_call(libc::SYS_gettid, [0; 6]) as u32 }
+}
+
+/// False only if the kernel says that this process has no thread with that id.
+#[cfg(target_env = "musl")]
+pub fn is_our_thread(id: u32) -> bool {
+    // SAFETY: the calls touch no memory, and signal 0 is not sent.
+    unsafe {
+        let process = arch::system_call(libc::SYS_getpid, [0; 6]) as usize;
+        let answer = arch::system_call(libc::SYS_tgkill, [process, id as usize, 0, 0, 0, 0]);
+        answer != -libc::ESRCH as isize
+    }
+}

@@ -9,6 +9,8 @@
 extern crate std;
 
 mod cpp_runtime;
+#[cfg(target_env = "gnu")]
+mod early;
 mod neighbours;
 mod operators;
 #[cfg(target_arch = "x86_64")]

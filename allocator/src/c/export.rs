@@ -34,8 +34,8 @@ macro_rules! export_malloc {
                 free_aligned_sized(block: Block, align: usize, size: usize) -> () [free_aligned_sized];
                 mallopt(parameter: c_int, value: c_int) -> c_int [mallopt, __libc_mallopt];
                 malloc_trim(pad: usize) -> c_int [malloc_trim];
-                mallinfo() -> libc::mallinfo [mallinfo, __libc_mallinfo];
-                mallinfo2() -> libc::mallinfo2 [mallinfo2];
+                mallinfo() -> $crate::internal::Mallinfo [mallinfo, __libc_mallinfo];
+                mallinfo2() -> $crate::internal::Mallinfo2 [mallinfo2];
                 malloc_stats() -> () [malloc_stats];
                 malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int [malloc_info];
             }

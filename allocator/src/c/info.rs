@@ -3,12 +3,13 @@
 use core::ffi::{CStr, c_int};
 
 use crate::heap::inspect::stats::{self, ArenaFigures};
+use crate::os::c_library::{Mallinfo, Mallinfo2};
 use crate::os::line;
 
 /// `mallinfo2`. What threads keep at hand counts as glibc's fast bins do.
-pub fn mallinfo2() -> libc::mallinfo2 {
+pub fn mallinfo2() -> Mallinfo2 {
     let figures = stats::figures();
-    libc::mallinfo2 {
+    Mallinfo2 {
         arena: figures.arenas.mapped,
         ordblks: figures.arenas.free_chunks,
         smblks: figures.cached_blocks,
@@ -23,9 +24,9 @@ pub fn mallinfo2() -> libc::mallinfo2 {
 }
 
 /// `mallinfo`, whose figures wrap as glibc's do.
-pub fn mallinfo() -> libc::mallinfo {
+pub fn mallinfo() -> Mallinfo {
     let wide = mallinfo2();
-    libc::mallinfo {
+    Mallinfo {
         arena: wide.arena as c_int,
         ordblks: wide.ordblks as c_int,
         smblks: wide.smblks as c_int,

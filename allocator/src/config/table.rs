@@ -4,6 +4,14 @@ use core::ffi::c_int;
 
 use super::parse::Kind;
 
+// The parameters of `mallopt`, as glibc numbers them. musl has none.
+pub(super) const M_TRIM_THRESHOLD: c_int = -1;
+pub(super) const M_TOP_PAD: c_int = -2;
+pub(super) const M_MMAP_THRESHOLD: c_int = -3;
+pub(super) const M_MMAP_MAX: c_int = -4;
+pub(super) const M_PERTURB: c_int = -6;
+pub(super) const M_ARENA_MAX: c_int = -8;
+
 /// One row of the table.
 #[derive(Debug)]
 #[non_exhaustive]
@@ -64,27 +72,27 @@ settings! {
     ArenaMax {
         "TAPMALLOC_ARENA_MAX", Kind::Count, default "8 per processor",
         "The most arenas that threads are spread over, up to 128; 0 means the default.",
-        glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(libc::M_ARENA_MAX))
+        glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(M_ARENA_MAX))
     }
     MmapThreshold {
         "TAPMALLOC_MMAP_THRESHOLD", Kind::Size, default "1 MiB, rising as mapped blocks are freed",
         "Blocks of this size or more get a mapping of their own; values under 64 KiB count as that.",
-        glibc("MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", Some(libc::M_MMAP_THRESHOLD))
+        glibc("MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", Some(M_MMAP_THRESHOLD))
     }
     MmapMax {
         "TAPMALLOC_MMAP_MAX", Kind::Count, default "16384",
         "The most blocks that have a mapping of their own at one time.",
-        glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(libc::M_MMAP_MAX))
+        glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(M_MMAP_MAX))
     }
     TrimThreshold {
         "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "8 MiB for the process, and more as it is reused",
         "An arena keeps this much free memory resident, and gives back any more at once.",
-        glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(libc::M_TRIM_THRESHOLD))
+        glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(M_TRIM_THRESHOLD))
     }
     TopPad {
         "TAPMALLOC_TOP_PAD", Kind::Size, default "0",
         "An arena grows by this much more than it needs, and keeps as much when it shrinks.",
-        glibc("MALLOC_TOP_PAD_", "glibc.malloc.top_pad", Some(libc::M_TOP_PAD))
+        glibc("MALLOC_TOP_PAD_", "glibc.malloc.top_pad", Some(M_TOP_PAD))
     }
     HugePages {
         "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
@@ -97,7 +105,7 @@ settings! {
     Perturb {
         "TAPMALLOC_PERTURB", Kind::Byte, default "0",
         "Unless 0, fill freed blocks with this byte and new ones with its complement.",
-        glibc("MALLOC_PERTURB_", "glibc.malloc.perturb", Some(libc::M_PERTURB))
+        glibc("MALLOC_PERTURB_", "glibc.malloc.perturb", Some(M_PERTURB))
     }
     Check {
         "TAPMALLOC_CHECK", Kind::Switch, default "off",

@@ -167,8 +167,8 @@ mod tests {
         assert_eq!(values.get(Key::TopPad), Some(16));
         assert_eq!(values.get(Key::MmapMax), Some(7));
         assert_eq!(values.get(Key::Check), None);
-        values.set_parameter(libc::M_ARENA_MAX, 9);
-        values.set_parameter(libc::M_TOP_PAD, 9);
+        values.set_parameter(crate::config::table::M_ARENA_MAX, 9);
+        values.set_parameter(crate::config::table::M_TOP_PAD, 9);
         assert_eq!(values.get(Key::ArenaMax), Some(3));
         assert_eq!(values.get(Key::TopPad), Some(9));
     }

@@ -7,6 +7,8 @@ use core::{mem, ptr};
 
 use tapmalloc_reloc::{LIBC, Object, find_object};
 
+use crate::os::c_library::{MEMALIGN_IS_SELF_CONTAINED, Mallinfo};
+
 pub(crate) type Block = *mut c_void;
 pub(crate) type Free = unsafe extern "C" fn(Block);
 pub(crate) type Realloc = unsafe extern "C" fn(Block, usize) -> Block;
@@ -22,7 +24,10 @@ struct Function {
 static FREE: Function = Function::new(c"free", c"__libc_free");
 static REALLOC: Function = Function::new(c"realloc", c"__libc_realloc");
 static USABLE_SIZE: Function = Function::new(c"malloc_usable_size", c"malloc_usable_size");
-static MEMALIGN: Function = Function::new(c"memalign", c"__libc_memalign");
+static ALLOCATE: Function = match MEMALIGN_IS_SELF_CONTAINED {
+    true => Function::new(c"memalign", c"__libc_memalign"),
+    false => Function::new(c"malloc", c"malloc"),
+};
 static MALLINFO: Function = Function::new(c"mallinfo", c"__libc_mallinfo");
 
 impl Function {
@@ -61,7 +66,7 @@ pub(crate) fn bind() {
 
 /// As [`bind`], for a caller that has found libc already.
 pub(crate) fn bind_to(libc: &Object) {
-    let all = [&FREE, &REALLOC, &USABLE_SIZE, &MEMALIGN, &MALLINFO];
+    let all = [&FREE, &REALLOC, &USABLE_SIZE, &ALLOCATE, &MALLINFO];
     all.iter().for_each(|function| function.bind(libc));
     IS_BOUND.store(true, Release);
 }
@@ -97,19 +102,24 @@ pub(crate) unsafe fn usable_size(block: Block) -> usize {
     USABLE_SIZE.get().map_or(0, ask)
 }
 
-/// A new block of glibc's, unless it has no memory. `align` is a power of two.
+/// A new block of glibc's, unless it has no memory. `align` is a power of two, and only a wish.
 pub(super) fn allocate(align: usize, size: usize) -> Option<Block> {
     type Memalign = extern "C" fn(usize, usize) -> Block;
-    // SAFETY: that is the function's type.
-    let memalign = unsafe { mem::transmute::<*mut (), Memalign>(MEMALIGN.get()?) };
-    Some(memalign(align, size)).filter(|it| !it.is_null())
+    type Malloc = extern "C" fn(usize) -> Block;
+    let function = ALLOCATE.get()?;
+    // SAFETY: the same constant chose the function, and so its type.
+    let block = unsafe {
+        match MEMALIGN_IS_SELF_CONTAINED {
+            true => mem::transmute::<*mut (), Memalign>(function)(align, size),
+            false => mem::transmute::<*mut (), Malloc>(function)(size),
+        }
+    };
+    Some(block).filter(|it| !it.is_null())
 }
 
 /// glibc's statistics. It takes its locks for these.
-pub(super) fn statistics() -> Option<libc::mallinfo> {
-    type Mallinfo = extern "C" fn() -> libc::mallinfo;
+pub(super) fn statistics() -> Option<Mallinfo> {
+    type Ask = extern "C" fn() -> Mallinfo;
     // SAFETY: that is the function's type.
-    Some(unsafe {
-        mem::transmute::<*mut (), Mallinfo>(MALLINFO.get()?)
-    }())
+    Some(unsafe { mem::transmute::<*mut (), Ask>(MALLINFO.get()?) }())
 }

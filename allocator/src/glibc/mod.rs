@@ -1,4 +1,5 @@
 //! glibc's malloc as a neighbour: telling its blocks, and giving them back.
+//! On musl, read that name for glibc's here and in `interpose`.
 //!
 //! Sizes come from glibc's own functions. The layout of its chunks serves only to catch stray
 //! pointers, and is checked before it condemns one. It may call `os` and `hub`.

@@ -83,9 +83,18 @@ unsafe fn free_waiting(free: Free) {
         let next = |block: &NonNull<c_void>| NonNull::new(block.cast::<Block>().read());
         let blocks = || iter::successors(first, next).map(NonNull::as_ptr);
         let mut clusters = [const { 0..0 }; 4];
-        blocks().for_each(|block| gather(&mut clusters, pages_of(block)));
+        // musl keeps zeros after the end of a block, and checks them. The link may lie over those.
+        let unlink = |block: Block| block.cast::<Block>().replace(ptr::null_mut());
+        for block in blocks() {
+            let link = unlink(block);
+            gather(&mut clusters, pages_of(block));
+            block.cast::<Block>().write(link);
+        }
         let _in_flight = clusters.map(announce);
-        blocks().for_each(|block| free(block));
+        for block in blocks() {
+            unlink(block);
+            free(block);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use super::syscall::SYSCALL;
 use super::{dlclose, host, process_madvise, usual};
 use crate::event::{self, Kind, Release};
 use crate::hub::Known;
+use crate::os::c_library::UNLOADS_LIBRARIES;
 
 /// Every hook.
 pub(super) static HOOKS: [&Hook; 12] = [
@@ -64,10 +65,11 @@ macro_rules! observed {
                 // SAFETY: the caller answers for the arguments.
                 unsafe { observe_entry(&$function, KIND, [a, b, c, d, e, f]) }
             }
-            Function {
-                hook: Hook::new($name, hook as *const ()).at_entry(entry as *const ()),
-                number: $number,
-            }
+            let hook = Hook::new($name, hook as *const ()).at_entry(entry as *const ());
+            // musl has dropped the second name.
+            $(let _ = &$twin;
+            let hook = hook.optional();)?
+            Function { hook, number: $number }
         };
     )*};
 }
@@ -143,7 +145,8 @@ unsafe extern "C" fn advise_process<const AT_ENTRY: bool>(
 
 unsafe extern "C" fn close_library<const AT_ENTRY: bool>(handle: *mut c_void) -> c_int {
     let known = Known::new(Kind::NONE, handle.expose_provenance(), 0);
-    let release = match event::wanted(Kind::VM_UNMAPPED) && !is_known(known) {
+    let is_heard = UNLOADS_LIBRARIES && event::wanted(Kind::VM_UNMAPPED);
+    let release = match is_heard && !is_known(known) {
         true => dlclose::announce(handle.addr()),
         false => Release::NONE,
     };

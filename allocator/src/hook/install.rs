@@ -13,6 +13,7 @@ use crate::config::{self, Key};
 use crate::event::Kind;
 use crate::hub::{Mode, Status};
 use crate::os::process::Environment;
+use crate::os::{c_library, tls};
 
 static MODE: AtomicU32 = AtomicU32::new(Mode::None as u32);
 static LATER_LOADS: AtomicBool = AtomicBool::new(false);
@@ -70,7 +71,7 @@ pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Failure>) {
         Mode::Reloc
     };
     if let Err(error) = wrap_malloc(malloc, mode) {
-        WRAPPING.fail("glibc's malloc could not be wrapped", error);
+        WRAPPING.fail("libc's malloc could not be wrapped", error);
     }
     // A patched entry point catches later loads whatever they are bound to.
     LATER_LOADS.store(report.later_loads || mode == Mode::Patch, Relaxed);
@@ -81,9 +82,9 @@ pub(crate) fn install(wrap_malloc: fn(Malloc, Mode) -> Result<(), Failure>) {
 /// through wrappers and other hookers.
 fn patch() -> bool {
     // A thread's first hook would have the loader allocate its storage, from inside that malloc.
-    if cfg!(feature = "dynamic-tls") && host::malloc() != Malloc::Tapmalloc {
+    if c_library::ALLOCATES_TLS_LAZILY && !tls::is_static() && host::malloc() != Malloc::Tapmalloc {
         shortfall::set(
-            c"patch mode fell back to reloc: under another malloc it rules out dynamic-tls",
+            c"patch mode fell back to reloc: under another malloc it needs the feature static-tls",
         );
         return false;
     }

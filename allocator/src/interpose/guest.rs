@@ -93,6 +93,10 @@ fn is_plain() -> bool {
 }
 
 unsafe extern "C" fn free(block: Block) {
+    // Before 2.32 the loader calls this, with null, while it finds a thread's storage for us.
+    if block.is_null() {
+        return;
+    }
     // SAFETY: that is the function's type, and the caller gives up a block of one of the two heaps.
     unsafe {
         let previous = transmute::<*const (), Free>(FREE.previous());
@@ -105,9 +109,9 @@ unsafe extern "C" fn free(block: Block) {
 
 #[inline(never)]
 unsafe extern "C" fn free_slowly(block: Block, previous: Free) {
-    // SAFETY: the caller gives up null or a block of one of the two heaps.
+    // SAFETY: the caller gives up a block of one of the two heaps.
     unsafe {
-        if block.is_null() || c::owns(block) {
+        if c::owns(block) {
             c::free(block);
         } else {
             glibc::free(block, previous);

@@ -10,7 +10,8 @@ use crate::hook::asked_mode;
 use crate::hook::host::{self, Malloc};
 use crate::hook::{Failure, confirm};
 use crate::hub::Mode;
-use crate::os::{c_heap, line};
+use crate::os::c_library::{self, Mallinfo, Mallinfo2};
+use crate::os::{errno, line};
 
 /// Hooks that send each of libc's functions to its namesake in [`c`].
 macro_rules! hooks {
@@ -56,8 +57,8 @@ static RARE: [&Hook; 8] = hooks! {
     c"pvalloc" pvalloc(size: usize) -> Block;
     c"mallopt" mallopt(parameter: c_int, value: c_int) -> c_int;
     c"malloc_trim" malloc_trim(pad: usize) -> c_int;
-    c"mallinfo" mallinfo() -> libc::mallinfo;
-    c"mallinfo2" mallinfo2() -> libc::mallinfo2;
+    c"mallinfo" mallinfo() -> Mallinfo;
+    c"mallinfo2" mallinfo2() -> Mallinfo2;
     c"malloc_stats" malloc_stats() -> ();
     c"malloc_info" malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int;
 };
@@ -80,7 +81,8 @@ pub fn at_load() -> bool {
         && came_with_the_program()
         && let Err(error) = take_over()
     {
-        line::report(format_args!("glibc's malloc stays in charge: {error}"));
+        let libc = c_library::NAME;
+        line::report(format_args!("{libc}'s malloc stays in charge: {error}"));
     }
     definers.are_us_and_others()
 }
@@ -111,7 +113,7 @@ fn take_over() -> Result<(), Failure> {
 
 /// Has libc make a call of its own, in case it reaches `realloc` in a way that no table shows.
 fn try_libc() -> Result<(), Failure> {
-    let block = c_heap::allocate_array(1, 1);
+    let block = errno::preserve(c_library::reallocate_internally);
     // SAFETY: the block is new, and this heap's `free` takes one of either heap.
     let arrived = unsafe {
         let arrived = c::owns(block);

@@ -5,8 +5,10 @@
 //! binds the next to glibc's. So each call here goes through an address that only the loader knows,
 //! which is read at the time of the call: a subscription may have put a wrapper there.
 
-use core::ffi::c_void;
-use core::ptr;
+use core::ffi::{c_int, c_void};
+use core::{mem, ptr};
+
+use tapmalloc_reloc::find_object;
 
 use super::errno;
 
@@ -32,13 +34,6 @@ pub(crate) fn allocate_zeroed(size: usize) -> *mut c_void {
     unsafe { as_bound!(calloc(1, size)) }
 }
 
-/// By `reallocarray`, for which libc makes a call of its own to `realloc`.
-#[inline(never)]
-pub(crate) fn allocate_array(count: usize, size: usize) -> *mut c_void {
-    // SAFETY: there is no old block.
-    unsafe { as_bound!(reallocarray(ptr::null_mut(), count, size)) }
-}
-
 #[inline(never)]
 pub(crate) fn allocate_aligned(alignment: usize, size: usize) -> *mut c_void {
     let (mut block, alignment) = (ptr::null_mut(), alignment.max(size_of::<usize>()));
@@ -57,6 +52,10 @@ pub unsafe extern "C" fn free(block: *mut c_void) {
 
 #[inline(never)]
 pub(crate) fn trim() {
-    // SAFETY: `malloc_trim` has no preconditions.
-    unsafe { as_bound!(malloc_trim(0)) };
+    type Trim = extern "C" fn(usize) -> c_int;
+    // Looked up, since not every libc has it.
+    if let Some(trim) = find_object(|object| object.function(c"malloc_trim")) {
+        // SAFETY: that is the function's type.
+        errno::preserve(|| unsafe { mem::transmute::<*const (), Trim>(trim) }(0));
+    }
 }

@@ -15,14 +15,39 @@ pub(crate) struct Failure(pub(crate) c_int);
 
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        unsafe extern "C" {
-            /// Unlike `strerror`, it neither translates nor allocates.
-            safe fn strerrordesc_np(number: c_int) -> *const core::ffi::c_char;
-        }
-        let text = NonNull::new(strerrordesc_np(self.0).cast_mut());
-        // SAFETY: it returns null or a constant C string.
-        let text = text.and_then(|text| unsafe { CStr::from_ptr(text.as_ptr()) }.to_str().ok());
-        formatter.write_str(text.unwrap_or("Unknown error"))
+        // `strerror` may translate and allocate.
+        formatter.write_str(match self.0 {
+            libc::EACCES => "Permission denied",
+            libc::EAGAIN => "Resource temporarily unavailable",
+            libc::EBADF => "Bad file descriptor",
+            libc::EBUSY => "Device or resource busy",
+            libc::EDQUOT => "Disk quota exceeded",
+            libc::EEXIST => "File exists",
+            libc::EFBIG => "File too large",
+            libc::EINVAL => "Invalid argument",
+            libc::EIO => "Input/output error",
+            libc::EISDIR => "Is a directory",
+            libc::ELOOP => "Too many levels of symbolic links",
+            libc::EMFILE => "Too many open files",
+            libc::ENAMETOOLONG => "File name too long",
+            libc::ENFILE => "Too many open files in system",
+            libc::ENODEV => "No such device",
+            libc::ENOENT => "No such file or directory",
+            libc::ENOMEM => "Cannot allocate memory",
+            libc::ENOSPC => "No space left on device",
+            libc::ENOSYS => "Function not implemented",
+            libc::ENOTDIR => "Not a directory",
+            libc::ENXIO => "No such device or address",
+            libc::EOPNOTSUPP => "Operation not supported",
+            libc::EPERM => "Operation not permitted",
+            libc::ERANGE => "Numerical result out of range",
+            libc::EROFS => "Read-only file system",
+            libc::ESPIPE => "Illegal seek",
+            libc::ESTALE => "Stale file handle",
+            libc::ETXTBSY => "Text file busy",
+            libc::EUSERS => "Too many users",
+            number => return write!(formatter, "Error {number}"),
+        })
     }
 }
 
@@ -81,7 +106,7 @@ impl File {
     /// Another descriptor for the same file, with a high number.
     pub(crate) fn high_copy(self) -> Result<Self, Failure> {
         const HIGH: u64 = 1000;
-        let lowest = HIGH.min(limit(libc::RLIMIT_NOFILE) / 4 * 3) as usize;
+        let lowest = HIGH.min(limit(linux_raw_sys::general::RLIMIT_NOFILE) / 4 * 3) as usize;
         let arguments = [self.number(), libc::F_DUPFD_CLOEXEC as usize, lowest];
         // SAFETY: this command takes no pointer.
         unsafe { Self::from_call(libc::SYS_fcntl, arguments) }
@@ -123,7 +148,7 @@ impl File {
 
     /// Gives a range disk space, so that a full disk is found now and not by a store to a mapping.
     pub(crate) fn reserve(self, offset: u64, length: usize) -> Result<(), Failure> {
-        if offset + length as u64 > limit(libc::RLIMIT_FSIZE) {
+        if offset + length as u64 > limit(linux_raw_sys::general::RLIMIT_FSIZE) {
             return Err(Failure(libc::EFBIG));
         }
         let (file, offset) = (self.number(), offset as usize);
@@ -212,7 +237,7 @@ pub(crate) fn working_folder(buffer: &mut [u8]) -> Option<usize> {
     length.checked_sub(1)
 }
 
-fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+fn limit(resource: u32) -> u64 {
     let mut limits = [libc::RLIM_INFINITY; 2];
     let arguments = [0, resource as usize, 0, pointer(&raw mut limits)];
     // SAFETY: the kernel writes two words, the soft limit first.

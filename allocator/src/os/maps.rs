@@ -172,7 +172,7 @@ mod tests {
             unsafe { raw::call(libc::SYS_mprotect, [address, page]) }.unwrap();
         }
         // SAFETY: the call has no arguments.
-        let ours = std::format!("/task/{}/maps", unsafe { libc::gettid() });
+        let ours = std::format!("/task/{}/maps", unsafe { libc::syscall(libc::SYS_gettid) });
         let is_list = |entry: std::fs::DirEntry| {
             std::fs::read_link(entry.path()).is_ok_and(|it| it.to_string_lossy().ends_with(&ours))
         };

@@ -1,4 +1,4 @@
-//! The one interface to the kernel and to libc.
+//! The one interface to the kernel and to libc. [`c_library`] has all that depends on which libc.
 //!
 //! Nothing here takes a lock of ours or changes `errno`, and only [`object`] and [`c_heap`] may allocate.
 //! The recorder's modules are the exception: it preserves `errno` once, around all that it does.
@@ -8,6 +8,7 @@
 
 pub(crate) mod bypass;
 pub mod c_heap;
+pub mod c_library;
 #[cfg(feature = "record")]
 pub(crate) mod clock;
 #[cfg(feature = "record")]

@@ -2,15 +2,9 @@
 //! and arrays that it passes to the kernel.
 
 use core::ffi::{c_int, c_long};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{mem, ptr};
 
-use super::errno;
-
-unsafe extern "C" {
-    /// Where `sbrk` believes the break to be, or 0 before its first call.
-    safe static __curbrk: AtomicUsize;
-}
+use super::{c_library, errno};
 
 /// The program break.
 pub(crate) fn kernel_break() -> usize {
@@ -20,10 +14,7 @@ pub(crate) fn kernel_break() -> usize {
 
 /// The break that `sbrk` counts from. A raw `brk` call leaves it behind the kernel's.
 pub(crate) fn libc_break() -> usize {
-    match __curbrk.load(Relaxed) {
-        0 => kernel_break(),
-        known => known,
-    }
+    c_library::remembered_break().unwrap_or_else(kernel_break)
 }
 
 /// The size of a System V segment, if it exists and may be read.
@@ -45,7 +36,7 @@ pub(crate) fn page_size_of(file: c_int) -> usize {
         if libc::syscall(libc::SYS_fcntl, file, get_seals) >= 0 {
             libc::syscall(libc::SYS_fstatfs, file, &raw mut facts);
         }
-        match facts.f_type == libc::HUGETLBFS_MAGIC {
+        match facts.f_type as u32 == linux_raw_sys::general::HUGETLBFS_MAGIC {
             true => facts.f_bsize as usize,
             false => super::memory::page_size(),
         }

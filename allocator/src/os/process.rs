@@ -1,24 +1,15 @@
 //! Facts about the running process.
 
 use core::ffi::{CStr, c_char, c_ulong};
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use core::{ptr, slice};
 
 use tapmalloc_reloc::find_object;
 
-use super::{bypass, errno};
+pub(crate) use super::c_library::is_single_threaded;
+use super::{bypass, c_library, errno};
 
 unsafe extern "C" {
-    safe static __libc_single_threaded: AtomicU8;
-    /// `getauxval`, under a name that nobody wraps: `malloc` needs it to map its first page.
-    safe fn __getauxval(key: c_ulong) -> c_ulong;
     static mut environ: *const *const c_char;
-}
-
-/// True until the process first starts a thread.
-#[inline(always)]
-pub(crate) fn is_single_threaded() -> bool {
-    __libc_single_threaded.load(Relaxed) != 0
 }
 
 /// A value, never 0, that no other live thread has, and that the child of a `fork` inherits.
@@ -30,7 +21,7 @@ pub(crate) fn thread_identity() -> usize {
 
 /// An entry of the auxiliary vector, or 0.
 pub(crate) fn auxiliary(key: c_ulong) -> usize {
-    errno::preserve(|| __getauxval(key) as usize)
+    errno::preserve(|| c_library::getauxval(key) as usize)
 }
 
 /// True in set-user-id programs and the like, whose environment is not to be trusted.
@@ -104,18 +95,28 @@ impl Environment {
         Some(Self(entries.as_ptr().cast()))
     }
 
-    /// The environment that the loader passes to a constructor.
+    /// The environment as a constructor sees it, when `environ` may not be set yet.
     ///
     /// # Safety
-    /// `entries` is null, or a null-terminated array of C strings that are never freed.
-    pub(crate) unsafe fn from_raw(entries: *const *const c_char) -> Self {
+    /// `third_argument` is the constructor's, or what is in its register where libc passes none.
+    pub(crate) unsafe fn of_constructor(third_argument: *const *const c_char) -> Self {
         const EMPTY: &[*const c_char; 1] = &[ptr::null()];
+        let entries = match c_library::CONSTRUCTORS_HAVE_ARGUMENTS {
+            true => third_argument,
+            false => Self::current().0,
+        };
         // After `clearenv`, a constructor is given null.
         Self(if entries.is_null() {
             EMPTY.as_ptr()
         } else {
             entries
         })
+    }
+
+    /// The array of the entries that are left, which ends in null.
+    #[cfg(feature = "record")]
+    pub(crate) fn as_ptr(&self) -> *const *const c_char {
+        self.0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use core::ptr;
 
-use super::errno;
+use super::{bypass, errno};
 
 /// Lets other threads run: at first by yielding, then by sleeping, which also lets in a thread of
 /// lower real-time priority. `round` counts the calls of one wait.
@@ -24,8 +24,9 @@ pub(crate) fn pause(round: &mut u32) {
 
 /// The id of this process, never 0.
 pub(crate) fn process_id() -> u32 {
-    // SAFETY: `getpid` has no preconditions.
-    unsafe { libc::getpid().cast_unsigned() }
+    // SAFETY: the call touches no memory. Before 2.25 glibc's own remembers the id, and so gives the
+    // parent's in the child of a raw `fork`.
+    unsafe { bypass::system_call(libc::SYS_getpid, []) as u32 }
 }
 
 /// Has `fork` call `prepare` before it, and `parent` or `child` after. This may call `malloc`.

@@ -3,16 +3,14 @@
 use core::ffi::{c_int, c_void};
 use core::{mem, ptr};
 
-use super::{errno, signals};
+use super::{c_library, errno, signals};
 
 /// Starts a thread that takes none of the program's signals. This calls `malloc`.
 pub(crate) fn spawn(
     run: extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> Result<(), c_int> {
-    // glibc keeps 32 and 33 for itself, and `setuid` waits for every thread to take the latter.
-    const ALL_BUT_GLIBCS: u64 = !(signals::only(32) | signals::only(33));
-    let before = signals::change_mask(libc::SIG_SETMASK, ALL_BUT_GLIBCS);
+    let before = signals::change_mask(libc::SIG_SETMASK, !c_library::RESERVED_SIGNALS);
     // SAFETY: the thread's id is written to a local, and `run` takes any argument.
     let error = errno::preserve(|| unsafe {
         libc::pthread_create(&mut mem::zeroed(), ptr::null(), run, argument)

@@ -17,7 +17,9 @@ static READ: AtomicPtr<()> = AtomicPtr::new(libc::clock_gettime as *mut ());
 /// Finds libc's function, unless libc is linked in. This takes the loader's lock.
 pub(crate) fn bind() {
     let own = find_object(|object| {
-        (object.soname() == Some(LIBC)).then(|| object.function(c"clock_gettime"))?
+        object
+            .is_named(LIBC)
+            .then(|| object.function(c"clock_gettime"))?
     });
     if let Some(own) = own {
         READ.store(own.cast_mut(), Relaxed);

@@ -10,11 +10,12 @@
 
 use core::arch::naked_asm;
 use core::cell::Cell;
-use core::ffi::{CStr, c_char, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::{mem, ptr};
 
+use tapmalloc_reloc::c_library::LOADER_LIBRARIES;
 use tapmalloc_reloc::{Hook, find_object, pin, redirect};
 
 use super::functions::{Api, FUNCTIONS};
@@ -25,7 +26,7 @@ use crate::devices::names::Name;
 use crate::hook::{asked_mode, link_map};
 use crate::hub::Mode;
 use crate::os::tls::thread_area;
-use crate::os::{errno, schedule};
+use crate::os::{c_library, errno, schedule};
 
 type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
@@ -54,27 +55,21 @@ pub(crate) fn hook_now_and_later() {
 
 /// Judges by the names of the files, which needs no lock on the list. `None` if that failed.
 fn has_unhooked_library() -> Option<bool> {
-    const RTLD_DL_LINKMAP: libc::c_int = 2;
     const NAMES: [(&[u8], Api); 3] = [
         (b"libcuda.", Api::CudaDriver),
         (b"libcudart", Api::CudaRuntime),
         (b"libamdhip64", Api::Hip),
     ];
-    let (mut facts, mut own) = (mem::MaybeUninit::uninit(), ptr::null_mut());
-    let address = stand_in as *const c_void;
-    // SAFETY: the call writes a `Dl_info` and one pointer. Its lock is one that `fork` resets.
-    unsafe { libc::dladdr1(address, facts.as_mut_ptr(), &raw mut own, RTLD_DL_LINKMAP) };
-    link_map::any_file_name(own.expose_provenance(), |name| {
+    link_map::any_file_name(c_library::own_link(), |name| {
         let is_new = |&(start, api)| name.starts_with(start) && !vendor::is_hooked(api);
         NAMES.iter().any(is_new)
     })
 }
 
 fn hook_dlsym() -> Option<()> {
-    // glibc's own, which moved in 2.34. A preloaded wrapper ends up there too.
+    // libc's own. A preloaded wrapper ends up there too.
     let home = find_object(|object| {
-        let name = [c"libc.so.6", c"libdl.so.2"];
-        let name = name.into_iter().find(|it| object.is_named(it))?;
+        let &name = LOADER_LIBRARIES.iter().find(|it| object.is_named(it))?;
         object.symbol(c"dlsym").map(|_| name)
     })?;
     pin(stand_in as *const ()).ok()?;
@@ -183,11 +178,16 @@ unsafe fn identity(handle: *mut c_void) -> u64 {
         _base: usize,
         path: *const c_char,
     }
+    // The `libc` crate has these for glibc only.
+    const RTLD_DI_LINKMAP: c_int = 2;
+    unsafe extern "C" {
+        fn dlinfo(handle: *mut c_void, request: c_int, answer: *mut *const LinkMap) -> c_int;
+    }
     const FNV_PRIME: u64 = 0x100_0000_01b3;
     let mut map = ptr::null::<LinkMap>();
     // SAFETY: the request writes one pointer, to an entry that lives as long as the handle is open.
     let path = unsafe {
-        libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+        dlinfo(handle, RTLD_DI_LINKMAP, &raw mut map);
         let map = map.as_ref().filter(|it| !it.path.is_null());
         map.map_or(c"", |it| CStr::from_ptr(it.path))
     };

@@ -13,6 +13,7 @@ use core::{mem, ptr};
 use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t};
 use tapmalloc_reloc::Hook;
 
+use crate::os::c_library::HAS_SYSV_SIGNAL;
 use crate::os::tls::thread_area;
 use crate::os::{errno, schedule, signals, trap};
 use crate::sync::Turn;
@@ -233,7 +234,8 @@ unsafe extern "C" fn signal<const SYSV: bool>(
 ) -> sighandler_t {
     type Signal = unsafe extern "C" fn(c_int, sighandler_t) -> sighandler_t;
     let (hook, flags) = match SYSV {
-        true => (&SYSV_SIGNAL, libc::SA_RESETHAND | libc::SA_NODEFER),
+        true if HAS_SYSV_SIGNAL => (&SYSV_SIGNAL, libc::SA_RESETHAND | libc::SA_NODEFER),
+        true => (&SYSV_SIGNAL, libc::SA_RESTART),
         false => (&SIGNAL, libc::SA_RESTART),
     };
     match exchange(number, Some(action(handler, flags))) {

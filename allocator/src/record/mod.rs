@@ -63,13 +63,13 @@ type Strings = *const *const c_char;
 static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
 
 unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
-    // SAFETY: glibc passes each constructor the environment.
-    config::load(unsafe { Environment::from_raw(environment) });
+    // SAFETY: that is the constructor's third argument.
+    config::load(unsafe { Environment::of_constructor(environment) });
     // Where there are two copies of the crate, the owner's recorder hears both.
     if let Some(path) = Key::Record.text()
         && hub::is_owner()
         // SAFETY: it is the process's environment, which no thread may change during a load.
-        && let Err(failure) = errno::preserve(|| unsafe { start(path, environment) })
+        && let Err(failure) = errno::preserve(|| unsafe { start(path, Environment::of_constructor(environment)) })
     {
         line::report(format_args!("TAPMALLOC_RECORD is ignored: {failure}"));
     }
@@ -85,14 +85,19 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
 /// `environment` is the process's, and no other thread is using it.
 #[cold]
 #[inline(never)]
-unsafe fn start(path: &CStr, environment: Strings) -> Result<(), Failure> {
+unsafe fn start(path: &CStr, environment: Environment) -> Result<(), Failure> {
     object::pin();
     (hub::get().install)();
     let is_hooked = (hub::get().status)().mode != hub::Mode::None;
     let recorder = Recorder::new(path, is_hooked)?;
     if !path.to_bytes().starts_with(b"/") {
         // SAFETY: the environment is the process's, and this thread's alone for now.
-        unsafe { recorder.settings.path.export(environment.cast_mut()) }?;
+        unsafe {
+            recorder
+                .settings
+                .path
+                .export(environment.as_ptr().cast_mut())
+        }?;
     }
     let signal_hooks = shield::install();
     if recorder.session().is_none() {

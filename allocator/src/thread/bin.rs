@@ -20,6 +20,7 @@ use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::sizing::Sizing;
+use crate::os::c_library::bytes;
 use crate::slab::Block;
 use crate::sync::{atomic, light_fence};
 
@@ -171,7 +172,7 @@ impl CacheBin {
             // SAFETY: the `keep + count` slots from `top` hold blocks.
             unsafe {
                 flush(slice::from_raw_parts_mut(top.add(keep).cast(), count));
-                ptr::copy(top, top.add(count), keep);
+                bytes::copy(top, top.add(count), keep);
                 self.top.store(top.add(count), Relaxed);
             }
         }
@@ -227,7 +228,7 @@ impl CacheBin {
             // SAFETY: the new storage has `capacity + 1` slots; the old ends with a null.
             unsafe {
                 end = storage.cast::<Slot>().as_ptr().add(capacity);
-                ptr::copy_nonoverlapping(self.top.load(Relaxed), end.sub(length), length + 1);
+                bytes::copy_nonoverlapping(self.top.load(Relaxed), end.sub(length), length + 1);
             }
         }
         self.end.store(end, Relaxed);
@@ -287,7 +288,7 @@ impl CacheBin {
             let count = (0..)
                 .take_while(|&index| top.add(index).read().is_some())
                 .count();
-            ptr::copy(top, end.sub(count), count);
+            bytes::copy(top, end.sub(count), count);
             self.top.store(end.sub(count), Relaxed);
         }
     }

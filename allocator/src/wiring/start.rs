@@ -18,8 +18,8 @@ type Strings = *const *const c_char;
 static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
 
 unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
-    // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
-    config::load(unsafe { Environment::from_raw(environment) });
+    // SAFETY: that is the constructor's third argument.
+    config::load(unsafe { Environment::of_constructor(environment) });
     // After the heap's handlers, so that a fork waits for the loader's list before it locks the heap.
     let [prepare, parent, child] = tapmalloc_reloc::FORK_HANDLERS;
     schedule::at_fork(prepare, parent, child);

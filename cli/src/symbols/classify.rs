@@ -14,9 +14,13 @@ const ALLOCATOR_FUNCTIONS: [&str; 3] = ["__rust_alloc", "__rust_alloc_zeroed", "
 const CALLS_BACK: &str = "::count_allocations";
 const RUNTIME_PREFIXES: [&str; 5] = ["std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::"];
 const RUNTIME_FOLDERS: [&str; 4] = ["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
-const SYSTEM_LIBRARIES: [&str; 5] = [
+const SYSTEM_LIBRARIES: [&str; 9] = [
     "libc.so",
     "libc-2.",
+    "libpthread",
+    "libdl.so",
+    "ld-musl-",
+    "libc.musl-",
     "libstdc++.so",
     "libc++.so",
     "libgcc_s.so",

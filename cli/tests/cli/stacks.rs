@@ -3,6 +3,8 @@
 use std::fs;
 use std::hint::black_box;
 
+use tapmalloc_harness::{Allocator, static_library};
+
 use crate::support::{Folder, amount, assert_has, functions, program, site, subject, total};
 
 #[test]
@@ -210,4 +212,26 @@ fn rust_s_blocks_and_c_s_are_in_one_trace() {
         total(&folder.report("alone.tap")["leaks"], function),
         (1234, 1)
     );
+}
+
+/// Unlike the others, this takes the library from the harness, so it runs on any C library.
+#[test]
+fn the_library_records_by_itself_when_preloaded_or_linked_statically() {
+    let linked = program("subject.c").flags(["-static", "-Wl,--undefined=malloc"]);
+    let linked = linked.flag(static_library()).flags(["-ldl", "-lpthread"]);
+    let folder = Folder::new();
+    for (trace, run) in [
+        (
+            "preloaded.tap",
+            folder.run(subject()).on(Allocator::Tapmalloc),
+        ),
+        ("static.tap", folder.run(linked.compile())),
+    ] {
+        run.arg("totals").env("TAPMALLOC_RECORD", trace).succeeds();
+        let report = folder.report(trace);
+        let leak = site(&report["leaks"], "leak");
+        assert_eq!(amount(leak), (77, 1));
+        assert!(functions(&leak["stacks"][0]).contains(&"main"), "{leak:#}");
+        assert_eq!(total(&report["calls"], "churn").1, 1000);
+    }
 }

@@ -20,6 +20,7 @@ mod record;
 
 use self::draft::Draft;
 use self::record::{Edit, Function, Record};
+use crate::c_library::is_single_threaded;
 use crate::hook::{Definition, Detour};
 use crate::loader::{self, Locked, find_object};
 use crate::pages::Window;
@@ -158,7 +159,7 @@ fn prepare(
         Some(record) => record,
         None => find_object(in_home).ok_or(Error::NotFound { name })??,
     };
-    if record.needs_one_thread && !has_one_thread() {
+    if record.needs_one_thread && !is_single_threaded() {
         return Err(Error::Unpatchable { name });
     }
     let record = core::ptr::from_ref(record) as usize;
@@ -202,13 +203,6 @@ fn build(
     let page = Draft::reaching(draft, function.entry)?.ok_or(Error::NoRoom { name })?;
     let record = native::emit(&function, &plan, hook.entry_replacement(), page);
     record.and_then(|it| page.keep(it)).ok_or(unpatchable)
-}
-
-/// Looked up, since glibc has the variable only from 2.32 on.
-fn has_one_thread() -> bool {
-    let flag = find_object(|object| object.symbol(c"__libc_single_threaded"));
-    // SAFETY: the variable is a byte in the program or in libc.
-    flag.is_some_and(|flag| unsafe { flag.cast::<u8>().read_volatile() } != 0)
 }
 
 /// The bytes that `edit` is about, unless their object has been unloaded.

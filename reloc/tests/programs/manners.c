@@ -36,11 +36,13 @@ static void protections_stay_as_they_were(void) {
     OK(redirect(list, NULL));
     CHECK(*slot == plain_replacement && *variable == other_replacement);
     CHECK(!is_writable(slot) && !is_writable(variable));
+#ifdef __GLIBC__
     const Elf64_Sym *symbol;
     Dl_info info;
     CHECK(dladdr1(find(library, "call_plain"), &info, (void **)&symbol, RTLD_DL_SYMENT));
     OK(redirect(LIST(HOOK("call_plain", third_party)), NULL));
     CHECK(find(library, "call_plain") == third_party && !is_writable((void *)symbol));
+#endif
 
     CHECK(mprotect(page_of(variable), getpagesize(), PROT_READ | PROT_WRITE) == 0);
     overwrite(slot, *slot);
@@ -57,6 +59,7 @@ static void changed_variable_is_left(void) {
 }
 
 static void namesake_is_left(void) {
+    NEEDS_GLIBC("RTLD_DEEPBIND");
     void *library = load(NAMESAKE, RTLD_NOW | RTLD_DEEPBIND);
     hook **list = both();
     OK(redirect(list, NULL));
@@ -136,7 +139,8 @@ static void preloaded_wrapper_still_runs(void) {
     CHECK_THAT(find(deep, "call_libc")('a'), ==, 'A' + WRAPPED + HOOKED);
     CHECK_THAT(find(later, "call_libc")('a'), ==, 'A' + WRAPPED + HOOKED);
     OK(restore(LIST(toupper_hook)));
-    CHECK(*slot_of(CALLER, "toupper") == original(toupper_hook));
+    /* musl has no RTLD_DEEPBIND. */
+    CHECK(*slot_of(CALLER, "toupper") == (HAS_GLIBC(0) ? original : previous)(toupper_hook));
     CHECK(*slot_of(LAZY_CALLER, "toupper") == previous(toupper_hook));
 }
 
@@ -169,6 +173,7 @@ static void refused_page_undoes_everything(void) {
 }
 
 static atomic_long allocations;
+#ifdef __GLIBC__
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 void *malloc(size_t size) {
     allocations++;
@@ -178,6 +183,7 @@ void *calloc(size_t count, size_t size) {
     allocations++;
     return __libc_calloc(count, size);
 }
+#endif
 
 static void nothing_is_allocated(void) {
     hook **list = both(), *for_toupper = HOOK("toupper", third_party);

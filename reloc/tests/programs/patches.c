@@ -12,7 +12,10 @@ static int upper_replacement(int value) { return previous(upper)(value) + RIVAL;
 
 static const char *const shapes[] = {"long_first", "landing_pad", "short_first", "frame",
                                      "address",    "constant",    "jump",        "condition",
-                                     "indirect"};
+#ifdef __GLIBC__
+                                     "indirect"
+#endif
+};
 #define EACH_SHAPE(name)                                                                           \
     for (const char *const *next = shapes, *name;                                                  \
          next < shapes + sizeof shapes / sizeof *shapes && (name = *next); next++)

@@ -39,9 +39,11 @@ static void check_library(void *library, int added) {
     CHECK_THAT(find(library, "call_changing")(0), ==, 2 + added);
     CHECK_THAT(find(library, "call_indirect")(0), ==, 7 + added);
     CHECK_THAT(find(library, "call_twice")(0), ==, 5 + added);
-    CHECK_THAT(find(library, "call_old_twice")(0), ==, 4);
     CHECK_THAT(find(library, "call_same")(0), ==, 6 + added);
     CHECK_THAT(find(library, "call_old_same")(0), ==, 6 + added);
+#ifdef __GLIBC__
+    CHECK_THAT(find(library, "call_old_twice")(0), ==, 4);
+#endif
 }
 
 static void there_and_back(void *library) {

@@ -1,9 +1,9 @@
 //! Situations that have broken other allocators in the field.
 
-use tapmalloc_harness::{Allocator, Run, shared_library};
+use tapmalloc_harness::{Allocator, Run, is_other_libc, openable_library};
 
 use crate::failures::with_mock_kernel;
-use crate::support::{case, library, on_both, passes, program};
+use crate::support::{allocators, case, library, on_both, passes, program};
 
 fn forking(name: &str) -> Run {
     Run::new(program("fork.c").flag(library("early_library.c")).compile()).arg(name)
@@ -24,7 +24,7 @@ cases!(|name| on_both(case("lifetime.c", name)) =>
 
 #[test]
 fn calls_after_exit_began() {
-    for allocator in Allocator::BOTH {
+    for allocator in allocators() {
         let outcome = case("lifetime.c", "calls_after_exit_began")
             .on(allocator)
             .succeeds();
@@ -58,7 +58,9 @@ fn address_space_of_64_mebibytes() {
 fn free_chunks_of_distinct_sizes() {
     let run = case("limits.c", "free_chunks_of_distinct_sizes");
     // glibc 2.36 is itself quadratic here, and gets a tenth of the chunks.
-    passes(run.clone().arg("10000"));
+    if !is_other_libc() {
+        passes(run.clone().arg("10000"));
+    }
     passes(run.arg("100000").on(Allocator::Tapmalloc));
 }
 
@@ -79,7 +81,7 @@ fn thread_exits_after_dlclose() {
             .arg(library("plugin.c"))
             .args(["plugin_allocate", "plugin_release"]),
     );
-    passes(run.arg(shared_library()).args(["malloc", "free"]));
+    passes(run.arg(openable_library()).args(["malloc", "free"]));
 }
 
 cases!(|name| passes(with_mock_kernel(name)) =>

@@ -1,13 +1,15 @@
 //! Every way in besides preloading: linking from C, and the crate in other people's packages.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use tapmalloc_harness::{
-    Allocator, Build, Run, cargo, profile_folder, root, static_library, target,
+    Allocator, Build, Run, cargo, is_musl, profile_folder, root, scratch, static_library, target,
 };
 
 use crate::support::{case, file, library, passes, program};
+
+const CDYLIB: &str = "[lib]\ncrate-type = [\"cdylib\"]";
 
 fn linked(source: &str) -> Build {
     program(source).flag("-DLINKS_TAPMALLOC")
@@ -54,11 +56,22 @@ fn static_linking_with_glibc() {
 /// It belongs to no workspace, and Cargo starts outside the checkout, so none of our profiles or
 /// configuration applies. Packages share one target folder and must differ in name.
 fn build_package(name: &str, source: &str, kind: &str, features: &[&str]) -> PathBuf {
+    build_with(cargo(), "--offline", name, source, kind, features)
+}
+
+fn build_with(
+    cargo: Run,
+    flag: &str,
+    name: &str,
+    source: &str,
+    kind: &str,
+    features: &[&str],
+) -> PathBuf {
     let outside = target().join("harness/outside");
     let manifest = format!(
         "[workspace]\n[package]\nname = {name:?}\nedition = \"2024\"\n\
          {kind}\nname = {name:?}\npath = {:?}\n\
-         [dependencies]\ntapmalloc = {{ path = {:?}, features = {features:?} }}\n",
+         [dependencies.tapmalloc]\npath = {:?}\nfeatures = {features:?}\n",
         file("crates").join(source),
         root().join("allocator"),
     );
@@ -66,10 +79,10 @@ fn build_package(name: &str, source: &str, kind: &str, features: &[&str]) -> Pat
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("Cargo.toml"), manifest).unwrap();
     fs::copy(root().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
-    let build = cargo()
+    let build = cargo
         .current_dir(env::temp_dir())
         .env("CARGO_TARGET_DIR", &outside);
-    let build = build.args(["build", "--offline", "--manifest-path"]);
+    let build = build.args(["build", flag, "--manifest-path"]);
     let outcome = build.arg(folder.join("Cargo.toml")).succeeds();
     assert!(!outcome.stderr.contains("warning"), "{outcome}");
     profile_folder(&outside, "debug")
@@ -97,15 +110,13 @@ fn override_serves_c_libraries() {
     assert_eq!(outcome.stdout, "C is served by this heap\n");
 }
 
-fn close_cdylib(name: &str, features: &[&str]) {
-    let folder = build_package(
-        name,
-        "extension.rs",
-        "[lib]\ncrate-type = [\"cdylib\"]",
-        features,
-    );
-    let run =
-        case("loading.c", "thread_exits_after_dlclose").arg(folder.join(format!("lib{name}.so")));
+fn extension(name: &str, features: &[&str]) -> PathBuf {
+    let folder = build_package(name, "extension.rs", CDYLIB, features);
+    folder.join(format!("lib{name}.so"))
+}
+
+fn close_cdylib(library: &Path) {
+    let run = case("loading.c", "thread_exits_after_dlclose").arg(library);
     for allocator in Allocator::BOTH {
         passes(
             run.clone()
@@ -115,12 +126,98 @@ fn close_cdylib(name: &str, features: &[&str]) {
     }
 }
 
-#[test]
-fn cdylib_is_opened_and_closed() {
-    close_cdylib("extension", &[]);
+/// Twenty files, since the loader loads each only once.
+fn copies(library: &Path, name: &str) -> Vec<PathBuf> {
+    let folder = scratch(name);
+    let copies: Vec<_> = (0..20).map(|n| folder.join(format!("{n}.so"))).collect();
+    for copy in &copies {
+        fs::copy(library, copy).unwrap();
+    }
+    copies
 }
 
 #[test]
-fn cdylib_with_dynamic_tls_is_opened_and_closed() {
-    close_cdylib("dynamic_extension", &["dynamic-tls"]);
+fn cdylibs_with_much_tls_are_opened_and_closed() {
+    let library = extension("extension", &[]);
+    close_cdylib(&library);
+    let run = case("loading.c", "many_extensions_load").args(copies(&library, "extensions"));
+    for allocator in Allocator::BOTH {
+        passes(run.clone().on(allocator));
+    }
+}
+
+#[test]
+fn dynamic_tls_cancels_static_tls() {
+    close_cdylib(&extension(
+        "dynamic_extension",
+        &["static-tls", "dynamic-tls"],
+    ));
+}
+
+#[test]
+#[ignore = "builds PyO3; scripts/suites runs it"]
+fn a_pyo3_module_is_imported() {
+    let kind = format!(
+        "[dependencies.pyo3]\nversion = \"0.26\"\nfeatures = [\"extension-module\", \"abi3-py39\"]\n{CDYLIB}"
+    );
+    let folder = build_with(cargo(), "--quiet", "words", "words.rs", &kind, &[]);
+    let run = Run::new("python3").arg(file("guests/import_words.py"));
+    let run = run.args(copies(&folder.join("libwords.so"), "pyo3"));
+    for allocator in Allocator::BOTH {
+        assert_eq!(
+            passes(run.clone().on(allocator)).unwrap().stdout,
+            "20 modules\n"
+        );
+    }
+}
+
+/// As users build it: with `--target` and nothing else, which on musl makes it static.
+fn static_rust_program(name: &str, features: &[&str]) -> Run {
+    let cargo = cargo().env("RUSTFLAGS", "");
+    let program =
+        build_with(cargo, "--offline", name, "program.rs", "[[bin]]", features).join(name);
+    let headers = Run::new("readelf").arg("-l").arg(&program).succeeds();
+    assert!(!headers.stdout.contains("INTERP"), "{headers}");
+    Run::new(program)
+}
+
+#[test]
+#[ignore = "is for musl; scripts/systems runs it there"]
+fn static_rust_programs() {
+    assert!(is_musl());
+    let outcome = passes(static_rust_program("static_plain", &[])).unwrap();
+    assert_eq!(outcome.stdout, "C is served by another heap\n");
+    let run = static_rust_program("static_overriding", &["override"]);
+    assert_eq!(
+        passes(run.clone()).unwrap().stdout,
+        "C is served by this heap\n"
+    );
+    let run = run.env("TAPMALLOC_STATS", "1");
+    let outcome = run.env("TAPMALLOC_MMAP_HOOK_MODE", "patch").succeeds();
+    assert!(
+        outcome.stderr.contains("no shared libc to hook"),
+        "{outcome}"
+    );
+    assert!(outcome.stderr.contains("bytes in use"), "{outcome}");
+}
+
+/// The rules that depend most on how libc starts, forks and ends its threads.
+#[test]
+#[ignore = "is for musl; scripts/systems runs it there"]
+fn static_c_programs() {
+    let forks = program("fork.c").source(file("programs/early_library.c"));
+    let each_case = |build: Build, flag: &str| {
+        let build = build.flags([flag, "-Wl,--undefined=malloc"]);
+        let program = build.flag(static_library()).compile();
+        let cases = Run::new(&program).output().stdout;
+        assert!(cases.lines().count() > 3, "{cases}");
+        for case in cases.lines() {
+            let run = Run::new(&program).arg(case).env("TAPMALLOC_STATS", "1");
+            let outcome = run.succeeds();
+            assert!(outcome.stderr.starts_with("tapmalloc"), "{outcome}");
+        }
+    };
+    each_case(forks.clone(), "-static");
+    each_case(forks, "-static-pie");
+    each_case(program("corners.c"), "-static");
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::os::unix::process::ExitStatusExt;
 
-use tapmalloc_harness::{Allocator, Outcome, Run};
+use tapmalloc_harness::{Allocator, Outcome, Run, is_other_libc};
 
 use crate::support::{case, passes, program};
 
@@ -49,8 +49,10 @@ fn check(name: &str, by_default: &[usize], when_checking: &[usize]) {
 /// depends on the heap's random address.
 #[track_caller]
 fn check_beside_glibc(name: &str, by_default: &[usize], when_checking: &[usize]) {
-    let outcome = commit(name, SMALL).output();
-    assert!(outcome.status.signal().is_some(), "{outcome}");
+    if !is_other_libc() {
+        let outcome = commit(name, SMALL).output();
+        assert!(outcome.status.signal().is_some(), "{outcome}");
+    }
     check(name, by_default, when_checking);
 }
 

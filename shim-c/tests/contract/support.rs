@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 pub use tapmalloc_harness::skip;
-use tapmalloc_harness::{Allocator, Build, Outcome, Run, root};
+use tapmalloc_harness::{Allocator, Build, Outcome, Run, is_other_libc, root};
 
 /// Declares a test for each name, which passes its own name to `$run`.
 macro_rules! cases {
@@ -36,9 +36,14 @@ pub fn case(source: &str, name: &str) -> Run {
 /// Expects success and silence on standard error, on glibc and then on tapmalloc.
 #[track_caller]
 pub fn on_both(run: Run) {
-    for allocator in Allocator::BOTH {
+    for allocator in allocators() {
         passes(run.clone().on(allocator));
     }
+}
+
+/// Both, or ours alone on a C library whose malloc does not keep the same rules.
+pub fn allocators() -> impl Iterator<Item = Allocator> {
+    Allocator::BOTH.into_iter().skip(is_other_libc().into())
 }
 
 /// Expects success and silence on standard error. Gives nothing if the case lacks a privilege.

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tapmalloc_harness::{Allocator, Run, shared_library, static_library};
+use tapmalloc_harness::{Allocator, Run, is_musl, is_other_libc, shared_library, static_library};
 
-use crate::support::{case, on_both, passes};
+use crate::support::{allocators, case, on_both, passes};
 
 const MALLOC_FAMILY: &str = "malloc free calloc realloc aligned_alloc memalign posix_memalign \
     valloc pvalloc malloc_usable_size free_sized free_aligned_sized cfree mallopt malloc_trim \
@@ -79,7 +79,9 @@ fn the_library_needs_libc_alone() {
     let mut needed = dynamic_entries("NEEDED");
     // The dynamic loader is a part of libc, and is in every process already.
     needed.retain(|name| !name.starts_with("ld-linux"));
-    assert_eq!(needed, ["libc.so.6"]);
+    // So are these, before glibc 2.34.
+    needed.retain(|name| !is_other_libc() || !["libpthread.so.0", "libdl.so.2"].contains(&&**name));
+    assert_eq!(needed, [if is_musl() { "libc.so" } else { "libc.so.6" }]);
 }
 
 cases!(|name| on_both(case("symbols.c", name)) =>
@@ -125,7 +127,7 @@ fn last_mebibytes(text: &str, label: &str) -> usize {
 /// The program holds 16 MiB in small blocks and one mapped block of 100 MiB.
 #[test]
 fn calls_malloc_stats() {
-    for allocator in Allocator::BOTH {
+    for allocator in allocators() {
         let report = case("symbols.c", "calls_malloc_stats")
             .on(allocator)
             .succeeds()
@@ -142,7 +144,7 @@ fn calls_malloc_stats() {
 
 #[test]
 fn calls_malloc_info() {
-    let [glibc, mut ours] = Allocator::BOTH.map(|allocator| {
+    let mut reports = allocators().map(|allocator| {
         let xml = case("symbols.c", "calls_malloc_info")
             .on(allocator)
             .succeeds()
@@ -164,6 +166,9 @@ fn calls_malloc_info() {
             .map(|line| line.replace(char::is_numeric, ""))
             .collect::<Vec<_>>()
     });
+    let (Some(glibc), Some(mut ours)) = (reports.next(), reports.next()) else {
+        return;
+    };
     // glibc 2.43 has no fast bins, and no totals of them. Readers of older reports expect those.
     let is_of_fast_bins = |line: &String| line.starts_with(r#"<total type="fast""#);
     assert_eq!(ours.iter().filter(|it| is_of_fast_bins(it)).count(), 2);

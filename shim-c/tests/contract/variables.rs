@@ -4,9 +4,9 @@ use std::fs::{self, Permissions};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::{PermissionsExt, chown};
 
-use tapmalloc_harness::{Allocator, Outcome, Run, scratch};
+use tapmalloc_harness::{Allocator, Outcome, Run, is_other_libc, scratch};
 
-use crate::support::{case, passes, program, skip};
+use crate::support::{allocators, case, passes, program, skip};
 
 /// One of glibc's settings, and the case that prints the figure it moves.
 struct Setting {
@@ -37,12 +37,8 @@ impl Setting {
         let ours = run
             .env(format!("TAPMALLOC_{short}"), value)
             .env(variable, contrary.to_string());
-        let runs = Allocator::BOTH.map(|allocator| ways.clone().map(|way| way.on(allocator)));
-        for run in runs
-            .into_iter()
-            .flatten()
-            .chain([ours.on(Allocator::Tapmalloc)])
-        {
+        let runs = allocators().flat_map(|allocator| ways.clone().map(|way| way.on(allocator)));
+        for run in runs.chain([ours.on(Allocator::Tapmalloc)]) {
             let outcome = passes(run).unwrap();
             let figure = outcome.stdout.parse().unwrap();
             assert!(
@@ -110,7 +106,8 @@ fn malloc_perturb() {
 fn malloc_check() {
     let overflow = case("misuse.c", "overflow_into_the_next_block").arg("48");
     let ours = overflow.clone().on(Allocator::Tapmalloc);
-    for run in [overflow.preload("libc_malloc_debug.so.0"), ours.clone()] {
+    let runs = [overflow.preload("libc_malloc_debug.so.0"), ours.clone()];
+    for run in runs.into_iter().skip(is_other_libc().into()) {
         for (name, value) in [
             ("MALLOC_CHECK_", "3"),
             ("GLIBC_TUNABLES", "glibc.malloc.check=3"),
@@ -195,10 +192,11 @@ fn an_unknown_name_gets_one_line_with_the_choices() {
 fn no_variable_is_read_under_at_secure() {
     const NO_GROUP: u32 = 65534;
     let copy = scratch("at_secure").join("program");
-    for build in [
+    let builds = [
         program("variables.c"),
         program("variables.c").link_tapmalloc(),
-    ] {
+    ];
+    for build in builds.into_iter().skip(is_other_libc().into()) {
         // Copied by a child: a descriptor open for writing here could leak into a parallel test's
         // fork and make the file busy.
         Run::new("cp")

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use tapmalloc_harness::{Build, Run, scratch, shared_library, skip};
+use tapmalloc_harness::{
+    Build, Run, is_musl, is_other_libc, openable_library, scratch, shared_library, skip,
+};
 
 use crate::{MODE, each_case, source};
 
@@ -27,7 +29,11 @@ impl Arrival {
     }
 
     fn prepare(self, run: Run, mode: &str, expected: &str) -> Run {
-        let run = run.arg(shared_library()).arg(expected).env(MODE, mode);
+        let library = match self {
+            Opened => openable_library(),
+            Preloaded | Needed => shared_library(),
+        };
+        let run = run.arg(library).arg(expected).env(MODE, mode);
         match self {
             Preloaded => run.preload(shared_library()),
             Needed | Opened => run,
@@ -76,7 +82,8 @@ fn patch_mode_passes_the_health_check() {
         let unseen = report.lines().filter(|line| !line.ends_with(": seen"));
         let unseen = Vec::from_iter(unseen.flat_map(|line| line.split(':').next()));
         let absent = (!has_process_madvise()).then_some("process_madvise");
-        let expected = Vec::from_iter(absent.into_iter().chain(["inline_syscall", "mode 2"]));
+        let absent = absent.into_iter().chain(is_musl().then_some("dlclose"));
+        let expected = Vec::from_iter(absent.chain(["inline_syscall", "mode 2"]));
         assert_eq!(unseen, expected, "{report}");
     }
 }
@@ -148,9 +155,15 @@ fn another_malloc_is_never_displaced() {
 #[test]
 fn libcs_symbols_lead_to_the_preloaded_library_unless_hooks_are_off() {
     let left = |mode| Preloaded.answer("print_functions_left_in_libc", mode);
+    if is_musl() {
+        assert_eq!(left(""), "valloc ");
+        return assert_eq!(left("none").split_whitespace().count(), 9);
+    }
     assert!(left("").starts_with("valloc pvalloc mallopt"));
     assert!(left("").ends_with("malloc_info "));
-    assert_eq!(left("none").split_whitespace().count(), 16);
+    // `mallinfo2` came in 2.33.
+    let all = left("none").split_whitespace().count();
+    assert!(all == 16 || is_other_libc() && all == 15, "{all}");
 }
 
 #[test]
@@ -214,7 +227,7 @@ fn relocations_in_an_unknown_format_call_the_takeover_off() {
     let run = Needed.prepare(Run::new(program).arg("print_owner"), "reloc", "");
     let outcome = run.succeeds();
     assert_eq!(outcome.stdout, "not ours\n");
-    let reason = "glibc's malloc stays in charge: a loaded object reaches `free`";
+    let reason = "'s malloc stays in charge: a loaded object reaches `free`";
     assert!(outcome.stderr.contains(reason), "{outcome}");
 }
 

@@ -1,6 +1,6 @@
 //! Forks and signals that come in the middle of something.
 
-use tapmalloc_harness::{Run, scratch};
+use tapmalloc_harness::{Run, is_musl, scratch};
 
 use crate::{MODE, each_case, program};
 
@@ -36,7 +36,8 @@ fn the_log_and_the_recorder_bear_both() {
         let trace = scratch(case).join("trace.tap");
         let run = Run::new(program(file).compile()).arg(case);
         let log = run.clone().env("TAPMALLOC_LOG", "events").succeeds().stderr;
-        assert!(log.contains("VM_UNMAPPED"), "{case}");
+        let releases = !(is_musl() && case.starts_with("dlclose"));
+        assert!(!releases || log.contains("VM_UNMAPPED"), "{case}");
         let recorded = run.env("TAPMALLOC_RECORD", &trace).succeeds();
         assert!(recorded.stderr.is_empty() && trace.exists(), "{recorded}");
     }

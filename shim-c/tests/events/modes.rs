@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tapmalloc_harness::{Allocator, Build, Run, static_library};
+use tapmalloc_harness::{Allocator, Build, Run, is_musl, static_library};
 
 use crate::MODE;
 use crate::glibc::has_process_madvise;
@@ -25,6 +25,10 @@ fn the_health_check_finds_what_reloc_promises() {
     let promised = match has_process_madvise() {
         true => promised.to_owned(),
         false => promised.replace("process_madvise ", ""),
+    };
+    let promised = match is_musl() {
+        true => promised.replace("dlclose ", ""),
+        false => promised,
     };
     assert_eq!(seen.join(" "), promised, "{report}");
     assert!(report.contains("only patch mode sees"), "{report}");

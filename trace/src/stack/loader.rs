@@ -2,7 +2,7 @@
 //!
 //! An [`Object`] borrows the object's memory, which stays mapped while the calling thread has a
 //! frame in it. A look-up takes no lock, since a fork or a signal handler may find the loader's
-//! held for good. It asks `_dl_find_object`, or before glibc 2.35 follows the debugger's list.
+//! held for good. It asks `_dl_find_object`, or on musl and before glibc 2.35 follows the debugger's list.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::{iter, mem, ptr, slice};
@@ -75,17 +75,22 @@ impl Loader {
                 symbol
             }
         };
-        // SAFETY: glibc's symbols of these names have these types.
+        // SAFETY: libc's symbols of these names have these types.
         let (find_object, debug) = unsafe {
             (
                 mem::transmute::<*mut c_void, Option<FindObject>>(look_up(c"_dl_find_object")),
-                look_up(c"_r_debug").cast::<Debug>().as_ref(),
+                match cfg!(target_env = "musl") {
+                    true => (look_up(c"_dl_debug_addr").cast::<&Debug>().as_ref()).copied(),
+                    false => look_up(c"_r_debug").cast::<Debug>().as_ref(),
+                },
             )
         };
         let mut permanent = [0; PERMANENT_OBJECTS];
         let (mut slots, mut program) = (permanent.iter_mut(), None);
         each_object(&mut |object| {
-            program.get_or_insert(*object);
+            // musl gives the program a name.
+            let name = ptr::null();
+            program.get_or_insert(Object { name, ..*object });
             if let Some(slot) = slots.next() {
                 *slot = object.segments.as_ptr().addr();
             }

@@ -15,7 +15,7 @@ use crate::api::events::Kind;
 use crate::global::Tapmalloc;
 use crate::hub::{self, Mode};
 use crate::os::memory::page_size;
-use crate::os::{bypass, c_heap};
+use crate::os::{bypass, c_heap, c_library};
 
 /// What it takes to see a route.
 #[derive(Clone, Copy)]
@@ -248,14 +248,6 @@ fn later_loads(witness: &Witness) -> Option<bool> {
     })
 }
 
-/// With the `m` mode, stdio maps a file at the first read and unmaps it on closing.
 fn libc_internal(witness: &Witness) -> Option<bool> {
-    // SAFETY: the strings are C strings, and the stream is closed once.
-    unsafe {
-        let file = libc::fopen(c"/proc/self/exe".as_ptr(), c"rme".as_ptr());
-        (!file.is_null()).then(|| {
-            libc::fgetc(file);
-            witness.hears(ANY, || libc::fclose(file))
-        })
-    }
+    c_library::release_internally(|release| witness.hears(ANY, release))
 }

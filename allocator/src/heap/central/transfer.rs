@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::slice;
 
+use crate::os::c_library::bytes;
 use crate::slab::Block;
 
 /// A stack of free blocks of one class. Zero bytes are one with no storage.
@@ -45,9 +46,11 @@ impl TransferCache {
         let Some(slots) = self.slots.filter(|_| blocks.len() <= room) else {
             return false;
         };
-        let from = NonNull::from(blocks).cast();
         // SAFETY: the storage has that much room after its blocks.
-        unsafe { (slots.add(self.length as usize)).copy_from_nonoverlapping(from, blocks.len()) };
+        unsafe {
+            let to = slots.as_ptr().add(self.length as usize);
+            bytes::copy_nonoverlapping(blocks.as_ptr(), to, blocks.len());
+        }
         self.length += blocks.len() as u32;
         true
     }
@@ -57,9 +60,13 @@ impl TransferCache {
     pub(super) fn take<'a>(&mut self, slots: &'a mut [MaybeUninit<Block>]) -> &'a mut [Block] {
         let count = slots.len().min(self.length as usize);
         let left = self.length as usize - count;
-        let taken = slots[..count].write_copy_of_slice(&self.blocks()[left..]);
+        let (from, to) = (self.blocks()[left..].as_ptr(), slots.as_mut_ptr().cast());
         self.length = left as u32;
-        taken
+        // SAFETY: both hold `count` slots, which the copy initialises, and the storage is not `slots`.
+        unsafe {
+            bytes::copy_nonoverlapping(from, to, count);
+            slice::from_raw_parts_mut(to, count)
+        }
     }
 
     #[inline]

@@ -11,6 +11,7 @@ use crate::chunk::HEADER;
 use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
 use crate::heap::tcache::refill;
 use crate::heap::vm::page_map;
+use crate::os::c_library::bytes;
 use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{TagLookup, with_gate};
@@ -43,8 +44,8 @@ extern "C" fn allocate_medium(size: usize) -> Option<Block> {
 #[inline(always)]
 pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
     match try_allocate(size).or_else(|| try_allocate_medium(size)) {
-        // SAFETY: the block has that many bytes. `memset` returns it, which makes a tail call.
-        Some(block) => Block::new(unsafe { libc::memset(block.as_ptr().cast(), 0, size) }.cast()),
+        // SAFETY: the block has that many bytes. `clear` returns it, which makes a tail call.
+        Some(block) => Block::new(unsafe { bytes::clear(block.as_ptr(), size) }),
         None => slow::allocate(size, HEADER, true),
     }
 }

@@ -12,7 +12,7 @@ use crate::heap::tcache::{self, binding, flush, gc, refill};
 use crate::heap::vm::density;
 use crate::heap::vm::pages::{self, Caller};
 use crate::heap::{direct, init, reclaim};
-use crate::os::errno;
+use crate::os::{c_library, errno};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Cache, CacheBin};
 
@@ -222,7 +222,7 @@ pub(super) unsafe extern "C" fn copy_and_keep(
 ) -> Option<Block> {
     // SAFETY: both hold the bytes, and `bin` is the one for `old`.
     unsafe {
-        new.copy_from_nonoverlapping(old, bytes);
+        c_library::bytes::copy_nonoverlapping(old.as_ptr(), new.as_ptr(), bytes);
         keep(old, bin);
     }
     // The compiler would keep `new` in the caller, and so make no tail call.

@@ -10,50 +10,48 @@ use crate::heap::central::table::{self, ADDING};
 use crate::heap::tcache::binding::arena_of;
 use crate::heap::vm::unmap_later;
 use crate::heap::{direct, reclaim};
+use crate::os::c_library::{self, HeapLocks};
 use crate::os::{errno, process};
 use crate::sync::elision;
 use crate::thread;
 
-unsafe extern "C" {
-    fn _IO_list_lock();
-    fn _IO_list_unlock();
-    fn _IO_list_resetlock();
-}
-
 /// Registers the handlers. This may call `malloc`, so `malloc` does not call it.
 pub(super) fn register() {
-    // SAFETY: the handlers may run at any `fork`.
-    errno::preserve(|| unsafe { libc::pthread_atfork(Some(prepare), Some(parent), Some(child)) });
+    errno::preserve(c_library::lock_around_fork::<AllLocks>);
 }
 
-unsafe extern "C" fn prepare() {
-    if process::is_single_threaded() {
-        return;
-    }
-    // stdio allocates while it holds this lock, and `fork` is about to take it.
-    // SAFETY: the lock is recursive, and is let go after the fork.
-    unsafe { _IO_list_lock() };
-    CACHES.hold();
-    ADDING.hold();
-    table::all().for_each(|arena| arena.state.hold());
-    direct::TOTALS.hold();
-    unmap_later::LIST.hold();
-    // SAFETY: those are all the heap's locks, and no arena is added while they are held.
-    unsafe { elision::set_holds_all_locks(true) };
-}
-
-unsafe extern "C" fn parent() {
-    if elision::holds_all_locks() {
-        // SAFETY: this thread took these locks in `prepare`.
-        unsafe {
-            release_all();
-            _IO_list_unlock();
-        }
+/// Registers the handlers where a constructor would be too late. The loader is still relocating, so
+/// this may use little of libc, and no TLS.
+#[inline(always)]
+pub fn at_relocation() {
+    if c_library::must_register_early() {
+        c_library::lock_around_fork::<AllLocks>();
     }
 }
 
-unsafe extern "C" fn child() {
-    if elision::holds_all_locks() {
+struct AllLocks;
+
+impl HeapLocks for AllLocks {
+    unsafe fn hold() {
+        CACHES.hold();
+        ADDING.hold();
+        table::all().for_each(|arena| arena.state.hold());
+        direct::TOTALS.hold();
+        unmap_later::LIST.hold();
+        // SAFETY: those are all the heap's locks, and no arena is added while they are held.
+        unsafe { elision::set_holds_all_locks(true) };
+    }
+
+    fn are_held() -> bool {
+        elision::holds_all_locks()
+    }
+
+    unsafe fn release_in_parent() {
+        // SAFETY: this thread took the locks in `hold`.
+        unsafe { release_all() };
+    }
+
+    unsafe fn release_in_child() {
         CACHES.lock().keep_only(process::thread_identity());
         for arena in table::all() {
             arena.vacate();
@@ -61,11 +59,11 @@ unsafe extern "C" fn child() {
             unsafe { reclaim::abandon_loans(arena) };
         }
         thread::with_cache(|cache| cache.map(|cache| arena_of(cache).enter()));
-        // SAFETY: this thread took these locks in `prepare`, before the fork.
-        unsafe {
-            release_all();
-            _IO_list_resetlock();
-        }
+        // SAFETY: this thread took the locks in `hold`, before the fork.
+        unsafe { release_all() };
+    }
+
+    fn resume_in_child() {
         background::start();
     }
 }

@@ -8,7 +8,7 @@ use crate::config::{self, Key};
 use crate::heap::base::Mode;
 use crate::heap::inspect::stats;
 use crate::os::process::Environment;
-use crate::os::{line, object};
+use crate::os::{line, object, tls};
 
 type Strings = *const *const c_char;
 
@@ -28,8 +28,9 @@ static AFTER_LOAD: extern "C" fn() = after_load;
 static AT_EXIT: extern "C" fn() = at_exit;
 
 unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
-    // SAFETY: glibc passes each constructor the environment; `environ` may not be set yet.
-    config::load(unsafe { Environment::from_raw(environment) });
+    // SAFETY: that is the constructor's third argument.
+    config::load(unsafe { Environment::of_constructor(environment) });
+    tls::start();
     start();
     if Key::Check.is_on() && !Mode::CHECK.is_on() {
         let reason = "a block was allocated before it could be read";

@@ -1,7 +1,23 @@
 //! A user's `cdylib`, such as a Python extension.
 
+use std::cell::Cell;
+use std::hint::black_box;
+
 #[global_allocator]
 static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
+
+thread_local! {
+    /// More than glibc has to spare in the static TLS block.
+    static SCRATCH: Cell<[u8; 2048]> = const { Cell::new([0; 2048]) };
+}
+
+/// Returns the sum of both, by way of the heap and of thread-local storage.
+#[unsafe(no_mangle)]
+pub extern "C" fn extension_add(first: f64, second: f64) -> f64 {
+    let boxed = black_box(Box::new(first));
+    SCRATCH.with(|scratch| _ = black_box(scratch));
+    *boxed + second
+}
 
 const HEADER: usize = size_of::<Vec<u8>>();
 

@@ -1,4 +1,4 @@
-//! A user's program. It loads the C library named by its argument and says whose heap serves it.
+//! A user's program. It says whose heap serves the C library named by its argument, or else libc.
 
 use std::alloc::{Layout, alloc_zeroed, dealloc, realloc};
 use std::collections::BTreeMap;
@@ -15,6 +15,7 @@ unsafe extern "C" {
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     fn free(block: *mut c_void);
+    fn strdup(text: *const c_char) -> *mut c_void;
 }
 
 /// Whether the statistics count the large block that `allocate` returns.
@@ -59,7 +60,15 @@ fn realloc_keeps_the_alignment() {
 
 fn serves_c() -> bool {
     const RTLD_NOW: c_int = 2;
-    let path = CString::new(env::args().nth(1).unwrap()).unwrap();
+    let Some(path) = env::args().nth(1) else {
+        let text = CString::new("x".repeat(LARGE)).unwrap();
+        // SAFETY: the text is a C string, and the copy is malloc's block.
+        let (counted, copy) = is_counted(|| unsafe { strdup(text.as_ptr()) });
+        // SAFETY: the copy is not used again.
+        unsafe { free(copy) };
+        return counted;
+    };
+    let path = CString::new(path).unwrap();
     // SAFETY: the library defines this function with this signature, and it returns malloc's block.
     unsafe {
         let symbol = dlsym(dlopen(path.as_ptr(), RTLD_NOW), c"plugin_allocate".as_ptr());

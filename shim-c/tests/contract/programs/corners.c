@@ -1,6 +1,10 @@
 /* Zero, huge and ill-formed requests, and what each does to errno. */
 #include "support.h"
+#ifdef __GLIBC__
 #include <gnu/libc-version.h>
+#else
+#define gnu_get_libc_version() "0"
+#endif
 
 #define CHECK_REFUSED(call, error)                                                                 \
     do {                                                                                           \

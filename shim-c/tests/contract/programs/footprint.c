@@ -346,7 +346,8 @@ static void the_background_thread_comes_back_after_fork(void) {
 }
 
 static void the_background_thread_takes_no_signal_and_does_not_poll(void) {
-    const unsigned long long unblockable = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1) | 3ULL << 31;
+    const unsigned long long of_libc = ((1ULL << (SIGRTMIN - 32)) - 1) << 31;
+    const unsigned long long unblockable = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1) | of_libc;
     earn(16 * MIB);
     sleep_until_small();
     CHECK((background_field("SigBlk:", 16) | unblockable) == ~0ULL);

@@ -21,7 +21,10 @@ static void fork_beside(void *(*first)(void *), void *(*second)(void *)) {
         if (child == 0) {
             churn(round, 50);
             join(start(churn_briefly, (void *)round));
+#ifdef __GLIBC__
+            /* musl leaves a stream locked if another thread was using it. */
             fflush(NULL);
+#endif
             if (round % 10 == 0)
                 check_heap();
             _exit(0);

@@ -5,12 +5,22 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-extern char **__libc_stack_end;
-long __sysconf(int);
+/* Where the kernel left the number of arguments. */
+static char **first_stack(void) {
+#ifdef __GLIBC__
+    extern char **__libc_stack_end;
+    return __libc_stack_end;
+#else
+    char **word = environ - 2;
+    while ((uintptr_t)*word != (uintptr_t)(environ - 2 - word))
+        word--;
+    return word;
+#endif
+}
 
 /* The auxiliary vector lies on the first stack, after the arguments and the environment. */
 static unsigned long from_the_kernel(unsigned long type) {
-    unsigned long *word = (unsigned long *)__libc_stack_end;
+    unsigned long *word = (unsigned long *)first_stack();
     for (word += *word + 2; *word;)
         word++;
     for (word++; *word; word += 2)
@@ -27,13 +37,16 @@ static volatile long calls, calls_by_kind[KINDS], first_failure, last_failure = 
 
 /* The heap may ask before `main`, so this reads the arguments where the kernel left them. */
 static size_t page_size(void) {
-    char **argv = __libc_stack_end + 1;
+    char **argv = first_stack() + 1;
     bool pretend = argv[1] != NULL && strcmp(argv[1], "larger_pages") == 0;
     return pretend ? (size_t)atol(argv[2]) : from_the_kernel(AT_PAGESZ);
 }
 
 int getpagesize(void) { return (int)page_size(); }
+#ifdef __GLIBC__
+long __sysconf(int);
 long sysconf(int name) { return name == _SC_PAGESIZE ? (long)page_size() : __sysconf(name); }
+#endif
 unsigned long getauxval(unsigned long type) {
     return type == AT_PAGESZ ? page_size() : from_the_kernel(type);
 }
@@ -73,7 +86,9 @@ void *mmap(void *address, size_t size, int protection, int flags, int file, off_
     return (void *)start;
 }
 
+#ifdef __GLIBC__
 void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
+#endif
 
 int munmap(void *address, size_t size) {
     if (fails(UNMAP, address) || syscall(SYS_munmap, address, whole_pages(size)) != 0)

@@ -2,7 +2,8 @@
 #include "support.h"
 #include <limits.h>
 
-int __cxa_thread_atexit_impl(void (*)(void *), void *, void *);
+/* musl lacks it. */
+__attribute__((weak)) int __cxa_thread_atexit_impl(void (*)(void *), void *, void *);
 extern void *__dso_handle;
 
 static bool ran_early;
@@ -32,7 +33,14 @@ static void run_early(int argc, char **argv) {
     }
 }
 
+#ifdef __GLIBC__
 __attribute__((section(".preinit_array"), used)) static void (*early)(int, char **) = run_early;
+#else
+/* musl has nothing earlier, and passes no arguments. The kernel puts them side by side. */
+__attribute__((constructor)) static void early(void) {
+    run_early(2, (char *[]){NULL, strchr(program_invocation_name, 0) + 1});
+}
+#endif
 
 static void carry_on(void) {
     CHECK(ran_early);
@@ -142,6 +150,9 @@ static void hundred_thousand_short_threads(void) {
 
 /* libc flushes streams last of all, after every exit handler and every library's destructor. */
 static ssize_t write_late(void *block, const char *text, size_t size) {
+    /* musl calls once more, with nothing. */
+    if (size == 0)
+        return 0;
     free(block);
     churn(3, 200);
     join(start(churn_briefly, NULL));

@@ -160,6 +160,9 @@ static void seccomp_filter_written_for_glibc(void) {
         /* This program and its threads. */
         ALLOW(clone), ALLOW(clone3), ALLOW(rseq), ALLOW(set_robust_list), ALLOW(rt_sigaction),
         ALLOW(rt_sigprocmask), ALLOW(write), ALLOW(exit), ALLOW(exit_group),
+#ifndef __GLIBC__
+        ALLOW(membarrier),
+#endif
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP)};
     const struct sock_fprog program = {COUNT(filter), filter};
     const struct sigaction action = {.sa_sigaction = report_forbidden_call, .sa_flags = SA_SIGINFO};

@@ -87,6 +87,35 @@ static void thread_exits_after_dlclose(void) {
     await_success(child);
 }
 
+static void *extensions[32];
+static size_t extension_count;
+
+static void *use_every_extension(void *wait) {
+    if (wait != NULL)
+        pthread_barrier_wait(&barrier);
+    for (size_t i = 0; i < extension_count; i++) {
+        double (*add)(double, double) = find(extensions[i], "extension_add");
+        void *(*allocate)(size_t) = find(extensions[i], "extension_allocate");
+        void (*release)(void *) = find(extensions[i], "extension_release");
+        CHECK(add(1.5, 2.25) == 3.75);
+        FOR_EACH_SIZE(size) { release(memset(allocate(size), 1, size < MIB ? size : 1)); }
+    }
+    return NULL;
+}
+
+/* Each argument is an extension. They serve threads from before they were loaded, and from after. */
+static void many_extensions_load(void) {
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_t earlier = start(use_every_extension, &barrier);
+    for (; case_arguments[0] != NULL && extension_count < COUNT(extensions); case_arguments++)
+        extensions[extension_count++] = load(RTLD_NOW | RTLD_LOCAL);
+    CHECK_THAT(extension_count, >, 6);
+    pthread_barrier_wait(&barrier);
+    join(start(use_every_extension, NULL));
+    use_every_extension(NULL);
+    join(earlier);
+}
+
 MAIN(CASE(first_call_from_the_loader), CASE(deepbind_library_trades_blocks),
      CASE(lazy_deepbind_library_trades_blocks), CASE(impossible_new_in_a_local_plugin),
-     CASE(thread_exits_after_dlclose))
+     CASE(thread_exits_after_dlclose), CASE(many_extensions_load))

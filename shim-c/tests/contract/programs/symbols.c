@@ -12,6 +12,17 @@ void *__libc_valloc(size_t);
 void *__libc_pvalloc(size_t);
 struct mallinfo __libc_mallinfo(void);
 int __libc_mallopt(int, int);
+#ifndef __GLIBC__
+#pragma weak __libc_malloc
+#pragma weak __libc_free
+#pragma weak __libc_calloc
+#pragma weak __libc_realloc
+#pragma weak __libc_memalign
+#pragma weak __libc_valloc
+#pragma weak __libc_pvalloc
+#pragma weak __libc_mallinfo
+#pragma weak __libc_mallopt
+#endif
 
 static void try_malloc(void *(*allocate)(size_t), void (*release)(void *)) {
     FOR_EACH_SIZE(size) {

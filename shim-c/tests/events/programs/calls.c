@@ -99,6 +99,7 @@ static void a_segment_that_came_unseen_has_its_own_size(void) {
 }
 
 static void the_break(void) {
+    NEEDS_GLIBC("way to move the break");
     char *start = (char *)(((uintptr_t)sbrk(0) + PAGE) & -PAGE);
     CHECK(brk(start) == 0);
     subscribe(CALLS | PAGES, 0, record);
@@ -158,7 +159,8 @@ static void orig_calls_raise_nothing(void) {
     int segment = shmget(IPC_PRIVATE, PAGE, 0600);
     pages = tapmalloc_orig_shmat(segment, NULL, 0);
     CHECK(shmctl(segment, IPC_RMID, NULL) == 0 && tapmalloc_orig_shmdt(pages) == 0);
-    CHECK(tapmalloc_orig_brk(tapmalloc_orig_sbrk(PAGE)) == 0);
+    /* musl refuses both. */
+    CHECK(tapmalloc_orig_brk(tapmalloc_orig_sbrk(PAGE)) == (HAS_GLIBC(0) ? 0 : -1));
     CHECK(tapmalloc_orig_munmap((void *)1, 1) == -1 && errno == EINVAL);
     no_more();
 }

@@ -63,8 +63,8 @@ static void other_threads_change_the_list_meanwhile(void) {
 }
 
 static const char *const MOVERS[] = {"libanl.so.1", "libBrokenLocale.so.1"};
-static void *movers[2];
-static uintptr_t move_at;
+static void *volatile movers[2];
+static volatile uintptr_t move_at;
 
 /* Does what another thread might: each library goes to the end of the list, in its old link. */
 static void load_again(tapmalloc_event *event, void *arg) {

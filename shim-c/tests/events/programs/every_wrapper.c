@@ -20,6 +20,8 @@ static void allocate(void) {
 /* `dlsym` is among the wrapped. */
 static any *next(const char *name) {
     void *(*look_up)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+    if (!look_up)
+        look_up = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
     any *volatile found = look_up(RTLD_NEXT, name);
     return found;
 }

@@ -3,6 +3,8 @@
 #include <check.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -21,9 +23,32 @@ static inline void *find_in(const char *library, const char *name) {
     return found;
 }
 
+/* A function of libc's by the symbols in its file, which nobody has rewritten. */
+static inline void *in_libcs_file(const char *name) {
+    static char *_Atomic mapped;
+    Dl_info libc;
+    CHECK(dladdr(find_in("libc.so.6", "printf"), &libc));
+    if (!mapped)
+        mapped = mmap(NULL, 64 * MIB, PROT_READ, MAP_PRIVATE, open(libc.dli_fname, O_RDONLY), 0);
+    char *file = mapped;
+    CHECK(file != MAP_FAILED);
+    Elf64_Shdr *sections = (Elf64_Shdr *)(file + ((Elf64_Ehdr *)file)->e_shoff), *table = sections;
+    while (table->sh_type != SHT_DYNSYM)
+        table++;
+    Elf64_Sym *symbols = (Elf64_Sym *)(file + table->sh_offset);
+    for (size_t index = 0; index < table->sh_size / sizeof *symbols; index++)
+        if (strcmp(file + sections[table->sh_link].sh_offset + symbols[index].st_name, name) == 0)
+            return (char *)libc.dli_fbase + symbols[index].st_value;
+    FAIL("libc has no %s", name);
+}
+
 #define API(name) ((__typeof__(&name))find_in(case_arguments[0], #name))
-/* glibc's own function, whoever has taken its usual name. */
+/* libc's own function, whoever has taken its usual name. */
+#ifdef __GLIBC__
 #define GLIBC(name) ((__typeof__(&name))find_in("libc.so.6", "__libc_" #name))
+#else
+#define GLIBC(name) ((__typeof__(&name))in_libcs_file(#name))
+#endif
 #define EXPECTED(word) (strcmp(case_arguments[1], word) == 0)
 
 static char *_Atomic watched;

@@ -8,12 +8,18 @@ static void every_function_uses_one_heap(void) {
     CHECK(posix_memalign(&aligned, 64, 10) == 0);
     void *blocks[] = {malloc(10),       calloc(10, 1), realloc(NULL, 10),     strdup("123456789"),
                       memalign(64, 10), aligned,       aligned_alloc(64, 64), valloc(10),
-                      pvalloc(10),      malloc(MIB)};
+#ifdef __GLIBC__
+                      pvalloc(10),
+#endif
+                      malloc(MIB)};
     for (size_t index = 0; index < sizeof blocks / sizeof *blocks; index++) {
         CHECK_THAT(API(tapmalloc_owns)(blocks[index]), ==, EXPECTED("ours"));
         CHECK_THAT(malloc_usable_size(blocks[index]), >=, 10);
         free(reallocarray(blocks[index], 100, 100));
     }
+    /* A libc that lacks the function has no figures. */
+    if (!HAS_GLIBC(33) && !EXPECTED("ours"))
+        return;
     size_t before = mallinfo2().uordblks;
     void *counted = malloc(100000);
     CHECK_THAT(mallinfo2().uordblks - before, >=, 100000);
@@ -37,7 +43,8 @@ static void glibcs_blocks_are_reported_and_go_back(void) {
     void *small = glibc_malloc(40);
     uintptr_t address = (uintptr_t)small;
     free(small);
-    CHECK((uintptr_t)glibc_malloc(40) == address);
+    /* musl avoids handing out the same address again. */
+    CHECK(!HAS_GLIBC(0) || (uintptr_t)glibc_malloc(40) == address);
 
     char *large = memset(glibc_malloc(64 * MIB), MARK, 64 * MIB);
     watch(large + 60 * MIB);

@@ -9,9 +9,9 @@ static void finish(void) {
     watched = NULL;
 }
 
-/* libc's private name for it is the same function, and no table leads from there to a hook. */
+/* No table leads from libc's own function to a hook. */
 static void pointer_copied_before_install(void) {
-    int (*unmap)(void *, size_t) = find_in("libc.so.6", "__munmap");
+    int (*unmap)(void *, size_t) = in_libcs_file("munmap");
     start();
     char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     watch(memset(page, MARK, 1));
@@ -42,10 +42,14 @@ static void *watch_thread_variable(void *unused) {
 static void stack_too_large_to_keep(void) {
     start();
     run_in_thread(watch_thread_variable, 64 * MIB);
-    finish();
+    /* An old libpthread may make the call through a slot of its own. */
+    if (HAS_GLIBC(34) || !HAS_GLIBC(0) || EXPECTED("seen"))
+        finish();
+    watched = NULL;
 }
 
 static void file_mapped_by_stdio(void) {
+    NEEDS_GLIBC("stream that maps its file");
     char path[64], text[2] = {MARK, MARK};
     int descriptor = memfd_create("marks", 0);
     CHECK(write(descriptor, text, sizeof text) == sizeof text);
@@ -53,7 +57,9 @@ static void file_mapped_by_stdio(void) {
     FILE *file = fopen(path, "rm");
     CHECK(file && fgetc(file) == MARK);
     start();
+#ifdef __GLIBC__
     watch(file->_IO_buf_base);
+#endif
     fclose(file);
     finish();
 }
@@ -84,12 +90,14 @@ static void *trim_own_arena(void *unused) {
 }
 
 static void glibc_lowers_the_break(void) {
+    NEEDS_GLIBC("malloc that lowers the break");
     start();
     trim_own_arena(NULL);
     finish();
 }
 
 static void glibc_shrinks_a_threads_arena(void) {
+    NEEDS_GLIBC("arenas");
     start();
     run_in_thread(trim_own_arena, MIB);
     finish();

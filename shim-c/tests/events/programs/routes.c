@@ -164,11 +164,13 @@ BOTH_WAYS(detach) {
 }
 
 BOTH_WAYS(lower_break) {
+    NEEDS_GLIBC("way to move the break");
     char *start = expect(sbrk(3 * PAGE), 3 * PAGE);
     CHECK(CALL(brk, start) == (raw ? (long)start : 0));
 }
 
 static void shrink_by_sbrk(void) {
+    NEEDS_GLIBC("way to move the break");
     char *start = expect(sbrk(3 * PAGE), 3 * PAGE);
     CHECK(sbrk(-(intptr_t)(3 * PAGE)) == start + 3 * PAGE);
     was_heard();
@@ -228,6 +230,7 @@ static void constructor_during_dlopen(void) {
 }
 
 static void close_with_plugin(const char *path) {
+    NEEDS_GLIBC("dlclose that unloads");
     void *library = open_library(path, RTLD_NOW);
     uintptr_t data = (uintptr_t)expect(dlsym(library, "plugin_data"), 1 << 17);
     CHECK(dlclose(library) == 0 && !is_mapped(data));

@@ -18,6 +18,8 @@ static void print_functions_left_in_libc(void) {
                            "malloc_stats", "malloc_info", "posix_memalign", "malloc_usable_size"};
     for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
         Dl_info found;
+        if (!HAS_GLIBC(33) && !dlsym(dlopen("libc.so.6", RTLD_NOW), names[index]))
+            continue;
         CHECK(dladdr(find_in("libc.so.6", names[index]), &found));
         if (!strstr(found.dli_fname, "libtapmalloc"))
             printf("%s ", names[index]);
@@ -51,7 +53,7 @@ static void print_health_with_a_slot_that_is_missed(void) {
     uintptr_t tables[DT_NUM] = {0};
     for (Elf64_Dyn *entry = program->l_ld; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag < DT_NUM)
-            tables[entry->d_tag] = entry->d_un.d_ptr;
+            tables[entry->d_tag] = entry->d_un.d_ptr + (HAS_GLIBC(0) ? 0 : program->l_addr);
     Elf64_Sym *symbols = (Elf64_Sym *)tables[DT_SYMTAB];
     Elf64_Rela *slot = (Elf64_Rela *)tables[DT_JMPREL];
     while (strcmp((char *)tables[DT_STRTAB] + symbols[ELF64_R_SYM(slot->r_info)].st_name, "munmap"))
