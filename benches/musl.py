@@ -57,7 +57,9 @@ def build(workloads: list[str]) -> None:
         run("scripts/toolchain", "musl", *cargo, "tapmalloc-shim")
         run(*FOR_GLIBC, *cargo, "tapmalloc-shim")
         sources, mimalloc = mimalloc_sources(), FOLDER / "mimalloc.o"
-        flags = "-c -O3 -DNDEBUG -DMI_MALLOC_OVERRIDE -DMI_LIBC_MUSL -fno-builtin-malloc"
+        flags = (
+            "-c -O3 -DNDEBUG -DMI_MALLOC_OVERRIDE -DMI_LIBC_MUSL -fno-builtin-malloc"
+        )
         files = [f"-I{sources}/include", sources / "src/static.c", "-o", mimalloc]
         compile_c(FOR_MUSL, *flags.split(), *files)
         ways: list[tuple[list[str], list[object]]] = [
@@ -130,7 +132,9 @@ def print_table(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-r", "--rounds", type=int, default=5, choices=range(1, 100), metavar="N")
+    parser.add_argument(
+        "-r", "--rounds", type=int, default=5, choices=range(1, 100), metavar="N"
+    )
     parser.add_argument("-w", "--workloads", nargs="+", choices=SYNTHETIC + RUST)
     stage = parser.add_mutually_exclusive_group()
     stage.add_argument("--build-only", action="store_true", help="measure later")
