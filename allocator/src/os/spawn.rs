@@ -10,6 +10,9 @@ pub(crate) fn spawn(
     run: extern "C" fn(*mut c_void) -> *mut c_void,
     argument: *mut c_void,
 ) -> Result<(), c_int> {
+    if !c_library::has_started() {
+        return Err(libc::EAGAIN);
+    }
     let before = signals::change_mask(libc::SIG_SETMASK, !c_library::RESERVED_SIGNALS);
     // SAFETY: the thread's id is written to a local, and `run` takes any argument.
     let error = errno::preserve(|| unsafe {

@@ -9,10 +9,15 @@ use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use tapmalloc_reloc::{LIBC, find_object};
 
+use super::{bypass, c_library};
+
 type Read = unsafe extern "C" fn(libc::clockid_t, *mut libc::timespec) -> c_int;
 
 /// A [`Read`]. Code needs no ordering.
 static READ: AtomicPtr<()> = AtomicPtr::new(libc::clock_gettime as *mut ());
+
+/// libc's function, while [`READ`] is [`read_early`].
+static WAITING: AtomicPtr<()> = AtomicPtr::new(libc::clock_gettime as *mut ());
 
 /// Finds libc's function, unless libc is linked in. This takes the loader's lock.
 pub(crate) fn bind() {
@@ -22,8 +27,23 @@ pub(crate) fn bind() {
             .then(|| object.function(c"clock_gettime"))?
     });
     if let Some(own) = own {
-        READ.store(own.cast_mut(), Relaxed);
+        let mut read = own.cast_mut();
+        if !c_library::has_started() {
+            WAITING.store(mem::replace(&mut read, read_early as *mut ()), Relaxed);
+        }
+        READ.store(read, Relaxed);
     }
+}
+
+/// Asks the kernel, and gives way to libc's function once that works.
+#[cold]
+unsafe extern "C" fn read_early(clock: libc::clockid_t, now: *mut libc::timespec) -> c_int {
+    if c_library::has_started() {
+        READ.store(WAITING.load(Relaxed), Relaxed);
+    }
+    let arguments = [clock as usize, now.expose_provenance()];
+    // SAFETY: `now` is writable, as for any `clock_gettime`.
+    unsafe { bypass::system_call(libc::SYS_clock_gettime, arguments) as c_int }
 }
 
 /// Reads `clock`, which every kernel has, so that `errno` stays.

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use tapmalloc_harness::{
-    Allocator, Build, Run, cargo, is_musl, profile_folder, root, scratch, static_library, target,
+    Allocator, Build, Run, cargo, is_musl, is_other_libc, profile_folder, root, scratch,
+    static_library, target,
 };
 
 use crate::support::{case, file, library, passes, program};
@@ -37,7 +38,8 @@ fn linking_the_static_library() {
 #[test]
 fn static_linking_with_glibc() {
     passes(Run::new(program("linked.cpp").flag("-static").compile()));
-    for flag in ["-static", "-static-pie"] {
+    // glibc 2.17 has no start file for the second.
+    for flag in &["-static", "-static-pie"][..if is_other_libc() { 1 } else { 2 }] {
         let run = Run::new(
             linked("linked.cpp")
                 .flag(flag)

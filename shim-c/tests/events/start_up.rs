@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use tapmalloc_harness::{Build, Run, scratch, shared_library, static_library};
+use tapmalloc_harness::{Build, Run, is_other_libc, scratch, shared_library, static_library};
 
 use crate::{MODE, program, source};
 
@@ -87,4 +87,17 @@ fn a_malloc_in_preinit_array_finds_the_variables() {
         let outcome = run.arg("overflow").env("TAPMALLOC_CHECK", "1").output();
         assert!(outcome.stderr.contains("overflow past"), "{outcome}");
     }
+}
+
+/// Before glibc 2.34, the library's constructor then runs before those of libc and libpthread.
+#[test]
+fn libpthread_may_be_loaded_first() {
+    let build = Build::program(source("start_up.c")).flags(["-Wl,--no-as-needed", "-lpthread"]);
+    let run = Run::new(build.link_tapmalloc().compile()).arg("lives");
+    let trace = scratch("libpthread_first").join("trace.tap");
+    let outcome = run.clone().env("TAPMALLOC_RECORD", &trace).succeeds();
+    assert!(outcome.stderr.is_empty() && trace.exists(), "{outcome}");
+    let outcome = run.env("TAPMALLOC_BACKGROUND", "1").succeeds();
+    let is_told = is_other_libc() && outcome.stderr.contains("link it before libpthread");
+    assert!(outcome.stderr.is_empty() || is_told, "{outcome}");
 }

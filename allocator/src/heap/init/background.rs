@@ -11,12 +11,18 @@ use super::start::with_cache;
 use crate::config::Key;
 use crate::heap::reclaim::{decay, wake};
 use crate::os::process::coarse_milliseconds;
-use crate::os::{futex, line, spawn, threads};
+use crate::os::{c_library, futex, line, spawn, threads};
 
 /// Starts the thread, if it is wanted.
 pub(super) fn start() {
     if !Key::Background.is_on() {
         return;
+    }
+    if !c_library::has_started() {
+        return line::report(format_args!(
+            "TAPMALLOC_BACKGROUND is ignored: this glibc cannot start a thread yet; preload \
+             tapmalloc, or link it before libpthread"
+        ));
     }
     // Only the exit of a thread that has a cache is heard of.
     with_cache(|_| ());

@@ -45,6 +45,20 @@ pub(crate) const HAS_SYSV_SIGNAL: bool = true;
 /// The signals that libc keeps for itself. `setuid` waits for every thread to take one of them.
 pub(crate) const RESERVED_SIGNALS: u64 = signals::only(32) | signals::only(33);
 
+/// Whether libc can read a clock and start a thread yet.
+///
+/// Before 2.34 that takes the constructors of libc and libpthread. `.preinit_array` comes earlier,
+/// and so does our own constructor if libpthread was loaded before us.
+pub(crate) fn has_started() -> bool {
+    unsafe extern "C" {
+        static environ: usize;
+        static program_invocation_name: *const u8;
+    }
+    // SAFETY: libc's constructor sets both. The name is a C string, and empty until then.
+    !tapmalloc_reloc::c_library::has_libpthread()
+        || unsafe { environ != 0 || program_invocation_name.read() != 0 }
+}
+
 /// The break that `sbrk` counts from, if it keeps one apart from the kernel's.
 pub(crate) fn remembered_break() -> Option<usize> {
     Some(__curbrk.load(Relaxed)).filter(|&known| known != 0)

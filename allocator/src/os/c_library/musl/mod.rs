@@ -50,6 +50,11 @@ pub(crate) fn must_register_early() -> bool {
     false
 }
 
+/// musl is ready before it runs anyone's code.
+pub(crate) fn has_started() -> bool {
+    true
+}
+
 /// `sbrk` asks the kernel each time, and never moves the break.
 pub(crate) fn remembered_break() -> Option<usize> {
     None
