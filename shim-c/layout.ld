@@ -15,7 +15,7 @@ SECTIONS
     *(.text.*4slab3run*lend_run* .text.*6thread5claim*)
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.tapmalloc_* .text.*4heap7reclaim5decay3pay* .text.*7central5state*11restore_run*)
-    *(.text.*7central10huge_pages* .text.*6tcache5flush6bypass*)
+    *(.text.*4free14to_many_owners* .text.*7central10huge_pages* .text.*6tcache5flush6bypass*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
   .eh_frame : { KEEP(*(.eh_frame)) }

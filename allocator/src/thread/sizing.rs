@@ -15,6 +15,9 @@ const ACCUMULATING: usize = 64;
 /// A medium bin fetches no more blocks at once, and about no more bytes.
 const MOST_IN_MEDIUM_BATCH: usize = 16;
 const MEDIUM_BATCH_BYTES: usize = 64 << 10;
+/// About what a relay holds, and how many flushes between two cache GCs show that a bin is none.
+const RELAY_BYTES: usize = 16 << 10;
+const BUSY: u8 = u8::MAX;
 
 /// Which way blocks last moved between a bin and the arena.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +40,8 @@ pub(crate) struct Sizing {
     used: Cell<bool>,
     /// Whether a transfer cache had blocks for the bin when it had nowhere to put them.
     wants_storage: Cell<bool>,
+    /// Flushes since the last cache GC. At [`BUSY`], where a refill puts it too, it stays.
+    flushes: Cell<u8>,
 }
 
 impl Sizing {
@@ -51,6 +56,7 @@ impl Sizing {
             idle_visits: Cell::new(0),
             used: Cell::new(false),
             wants_storage: Cell::new(false),
+            flushes: Cell::new(0),
         }
     }
 
@@ -64,6 +70,13 @@ impl Sizing {
             size if class.index() >= SizeClass::MEDIUM_END => ((128 << 10) >> size.ilog2()).max(4),
             _ => 64,
         }
+    }
+
+    /// The capacity of a *relay*, if this is one: a bin whose thread allocates no such blocks, and
+    /// frees them at a modest rate. It needs only enough of them to be worth a lock.
+    #[inline]
+    pub(crate) fn relay_capacity(&self, class: SizeClass) -> Option<usize> {
+        (self.flushes.get() < BUSY).then(|| (RELAY_BYTES / class.size().max(1)).clamp(4, 128))
     }
 
     /// The capacity after `capacity` on the way to the usual one.
@@ -143,6 +156,7 @@ impl Sizing {
 
     /// True if the bin has visited the slow path since the last call.
     pub(crate) fn take_used(&self) -> bool {
+        self.flushes.set(self.flushes.get() / BUSY * BUSY);
         self.used.replace(false)
     }
 
@@ -159,6 +173,7 @@ impl Sizing {
     /// Starts over.
     pub(crate) fn reset(&self) {
         self.batch.set(0);
+        self.flushes.set(0);
         self.last_transfer.set(Transfer::None);
     }
 
@@ -166,6 +181,10 @@ impl Sizing {
     #[inline]
     fn note_transfer(&self, transfer: Transfer) -> bool {
         self.used.set(true);
+        self.flushes.set(match transfer {
+            Transfer::Refill => BUSY,
+            _ => self.flushes.get().saturating_add(1),
+        });
         let before = self.last_transfer.replace(transfer);
         let idle_visits = self.idle_visits.replace(0);
         before != transfer && before != Transfer::None && idle_visits < SWING_VISITS

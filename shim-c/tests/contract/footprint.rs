@@ -12,6 +12,7 @@ cases!(|name| passes(footprint(name)) =>
     parked_threads_of_pages_are_small, parked_threads_of_large_blocks_are_small,
     parked_threads_of_small_blocks_are_small, trim_empties_the_caches_of_parked_threads,
     caches_are_left_alone_where_the_fence_is_refused, decay_empties_the_caches_of_parked_threads,
+    workers_keep_little_of_what_they_only_free, blocks_of_many_arenas_go_back_from_one_thread,
     memory_that_is_reused_is_kept_and_no_more, threads_that_take_turns_share_what_is_kept,
     decay_follows_the_clock_when_a_busy_thread_slows_down, a_survivor_pins_about_a_page,
     decay_purges_between_survivors, the_room_between_survivors_is_used_again,

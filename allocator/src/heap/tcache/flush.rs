@@ -13,6 +13,8 @@ use crate::thread::{Cache, CacheBin, Sizing};
 const MEDIUM_BYTES: usize = 1 << 20;
 /// A `free` sends no more blocks than this back to their slabs, which bounds how long it takes.
 const MOST_AT_ONCE: usize = 128;
+/// With more arenas than this, a thread keeps little of a class that it only frees.
+const FEW_ARENAS: u8 = 4;
 /// What a bin holds while its thread bypasses the cache, if the process has one arena.
 const BYPASS_BYTES: usize = 1 << 10;
 
@@ -33,7 +35,10 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, class: SizeClass, is_remo
         limit_medium(cache);
     }
     let (capacity, own) = (bin.capacity(), Some(arena_of(cache)));
-    let is_growing = capacity < Sizing::usual_capacity(class);
+    let wanted = (bin.sizing.relay_capacity(class))
+        .filter(|_| table::get(FEW_ARENAS).is_some())
+        .unwrap_or(Sizing::usual_capacity(class));
+    let is_growing = capacity < wanted;
     if is_remote {
         bin.sizing.note_idle_visit();
         all_but(0, cache, bin, own);
@@ -53,7 +58,11 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, class: SizeClass, is_remo
         bin.sizing.note_idle_visit();
     }
     if is_growing {
-        storage::resize(cache, bin, Sizing::next_capacity(class, capacity));
+        storage::resize(
+            cache,
+            bin,
+            Sizing::next_capacity(class, capacity).min(wanted),
+        );
     }
 }
 

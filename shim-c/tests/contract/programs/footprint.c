@@ -131,6 +131,69 @@ static void decay_empties_the_caches_of_parked_threads(void) {
     with_parked_threads(FILLS_CACHES, trickle_until_small);
 }
 
+enum { WORKERS = 12, EACH = 16000 };
+
+/* Frees every twelfth block of a table. The large block shows that it is not about to sleep. */
+static void *free_a_share(void *first) {
+    free(served(malloc(70 * KIB)));
+    pthread_barrier_wait(&all_full);
+    for (size_t i = 0; i < EACH; i++) {
+        free(((void **)first)[i * WORKERS]);
+        if (i % 256 == 0)
+            free(served(malloc(70 * KIB)));
+    }
+    pthread_barrier_wait(&all_free);
+    pthread_barrier_wait(&may_go_on);
+    return NULL;
+}
+
+static void *fill_a_share(void *first) {
+    uint64_t seed = (uintptr_t)first;
+    free(served(malloc(70 * KIB)));
+    pthread_barrier_wait(&all_full);
+    for (size_t i = 0; i < EACH; i++)
+        ((void **)first)[i * WORKERS] = filled(16 + next_random(&seed) % 1000, 1);
+    return NULL;
+}
+
+static void run_workers(void *(*work)(void *), void **blocks, void (*meanwhile)(void)) {
+    pthread_t threads[WORKERS];
+    pthread_barrier_init(&all_full, NULL, WORKERS);
+    for (size_t i = 0; i < WORKERS; i++)
+        threads[i] = start(work, blocks + i);
+    if (meanwhile != NULL)
+        meanwhile();
+    for (size_t i = 0; i < WORKERS; i++)
+        join(threads[i]);
+}
+
+static void expect_little_cached(void) {
+    pthread_barrier_wait(&all_free);
+    CHECK_THAT(mallinfo2().fsmblks, <, WORKERS * 700 * KIB);
+    pthread_barrier_wait(&may_go_on);
+}
+
+static void workers_keep_little_of_what_they_only_free(void) {
+    void **blocks = table(WORKERS * EACH);
+    uint64_t seed = 1;
+    for (size_t i = 0; i < WORKERS * EACH; i++)
+        blocks[i] = filled(16 + next_random(&seed) % 1000, 1);
+    pthread_barrier_init(&all_free, NULL, WORKERS + 1);
+    pthread_barrier_init(&may_go_on, NULL, WORKERS + 1);
+    run_workers(free_a_share, blocks, expect_little_cached);
+}
+
+static void blocks_of_many_arenas_go_back_from_one_thread(void) {
+    void **blocks = table(WORKERS * EACH);
+    run_workers(fill_a_share, blocks, NULL);
+    for (size_t i = 0; i < WORKERS * EACH; i++)
+        free(blocks[i]);
+    check_heap();
+    malloc_trim(0);
+    CHECK_THAT(mallinfo2().uordblks, <, 64 * KIB);
+    CHECK_THAT(resident(), <, 12 * MIB);
+}
+
 /* Waves of `size`, until one takes few faults: its memory is then kept. */
 static void earn(size_t size) {
     for (int wave = 0;; wave++) {
@@ -387,6 +450,7 @@ MAIN(CASE(parked_threads_of_pages_are_small), CASE(parked_threads_of_large_block
      CASE(parked_threads_of_small_blocks_are_small), CASE(trim_empties_the_caches_of_parked_threads),
      CASE(caches_are_left_alone_where_the_fence_is_refused),
      CASE(decay_empties_the_caches_of_parked_threads),
+     CASE(workers_keep_little_of_what_they_only_free), CASE(blocks_of_many_arenas_go_back_from_one_thread),
      CASE(memory_that_is_reused_is_kept_and_no_more),
      CASE(threads_that_take_turns_share_what_is_kept),
      CASE(decay_follows_the_clock_when_a_busy_thread_slows_down), CASE(a_survivor_pins_about_a_page),
