@@ -11,6 +11,7 @@
 /* In 2100: a timed wait for a date in the past would return at once, and its caller spin. */
 static const time_t SECONDS = 4102444800;
 
+// cppcheck-suppress unknownMacro
 int REPLACING(clock_gettime)(clockid_t clock, struct timespec *now) {
     (void)clock;
     *now = (struct timespec){SECONDS, 0};
