@@ -103,6 +103,11 @@ unsafe fn start(path: &CStr, environment: Environment) -> Result<(), Failure> {
     if recorder.session().is_none() {
         return Ok(());
     }
+    if !recorder.settings.loader.can_unwind_program() {
+        line::report(format_args!(
+            "recorded stacks will end at the program's code; link it with -Wl,--eh-frame-hdr"
+        ));
+    }
     recorder.publish();
     hub::OWN.on_allocating.set(listen::note_start);
     task::at_exit(at_exit);

@@ -217,15 +217,21 @@ fn rust_s_blocks_and_c_s_are_in_one_trace() {
 /// Unlike the others, this takes the library from the harness, so it runs on any C library.
 #[test]
 fn the_library_records_by_itself_when_preloaded_or_linked_statically() {
-    let linked = program("subject.c").flags(["-static", "-Wl,--undefined=malloc"]);
-    let linked = linked.flag(static_library()).flags(["-ldl", "-lpthread"]);
+    let linked = |index| {
+        let build = program("subject.c").flags(["-static", "-Wl,--undefined=malloc", index]);
+        let build = build.flag(static_library()).flags(["-ldl", "-lpthread"]);
+        build.compile()
+    };
     let folder = Folder::new();
+    let blind = folder.run(linked("-Wl,--no-eh-frame-hdr")).arg("totals");
+    let outcome = blind.env("TAPMALLOC_RECORD", "blind.tap").succeeds();
+    assert_has(&outcome.stderr, "link it with -Wl,--eh-frame-hdr");
     for (trace, run) in [
         (
             "preloaded.tap",
             folder.run(subject()).on(Allocator::Tapmalloc),
         ),
-        ("static.tap", folder.run(linked.compile())),
+        ("static.tap", folder.run(linked("-Wl,--eh-frame-hdr"))),
     ] {
         run.arg("totals").env("TAPMALLOC_RECORD", trace).succeeds();
         let report = folder.report(trace);

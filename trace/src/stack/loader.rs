@@ -103,6 +103,11 @@ impl Loader {
         }
     }
 
+    /// Whether the program has the index by which its unwind tables are found.
+    pub fn can_unwind_program(&self) -> bool {
+        (self.program).is_some_and(|program| program.unwind_index().is_some())
+    }
+
     pub(super) fn is_permanent(&self, object: &Object) -> bool {
         self.permanent.contains(&object.segments.as_ptr().addr())
     }
