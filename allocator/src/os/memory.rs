@@ -2,9 +2,9 @@
 
 use core::ffi::{c_int, c_void};
 use core::ptr::{self, NonNull};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
-use super::errno;
+use super::{bypass, errno};
 
 /// The size of a page, as the running kernel has it.
 #[inline]
@@ -74,6 +74,34 @@ impl PageRange {
     }
 }
 
+/// The first call of one of libc's functions.
+///
+/// A wrapper of the function looks the real one up then, and before glibc 2.34 `dlsym` allocates. If
+/// the heap called the wrapper again to serve that, the two would recurse for ever.
+struct FirstCall(AtomicU8);
+
+impl FirstCall {
+    const TO_COME: u8 = 0;
+    const UNDER_WAY: u8 = 1;
+    const OVER: u8 = 2;
+
+    const fn new() -> Self {
+        Self(AtomicU8::new(Self::TO_COME))
+    }
+
+    /// Makes the call, unless the first has not yet returned.
+    fn unless_under_way<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
+        match self.0.load(Relaxed) {
+            Self::UNDER_WAY => return None,
+            Self::TO_COME => self.0.store(Self::UNDER_WAY, Relaxed),
+            _ => return Some(call()),
+        }
+        let result = call();
+        self.0.store(Self::OVER, Relaxed);
+        Some(result)
+    }
+}
+
 /// Maps `length` bytes of zeros, at `hint` if that is not 0 and nothing is there.
 pub(crate) fn map(hint: usize, length: usize) -> Option<PageRange> {
     map_with(0, hint, length)
@@ -85,11 +113,26 @@ pub(crate) fn map_small_pages(hint: usize, length: usize) -> Option<PageRange> {
 }
 
 fn map_with(flags: c_int, hint: usize, length: usize) -> Option<PageRange> {
-    let hint = ptr::without_provenance_mut(hint);
+    static FIRST: FirstCall = FirstCall::new();
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    let place = ptr::without_provenance_mut(hint);
     // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
-    let result = errno::preserve(|| unsafe { libc::mmap(hint, length, protection, flags, -1, 0) });
+    let through_libc = || unsafe { libc::mmap(place, length, protection, flags, -1, 0) };
+    let result = FIRST.unless_under_way(|| errno::preserve(through_libc));
+    let result = result.unwrap_or_else(|| {
+        let arguments = [
+            hint,
+            length,
+            protection as usize,
+            flags as usize,
+            usize::MAX,
+            0,
+        ];
+        // SAFETY: it is the same call. Any error becomes `MAP_FAILED`.
+        let result = unsafe { bypass::system_call(libc::SYS_mmap, arguments) };
+        ptr::with_exposed_provenance_mut(result.max(-1) as usize)
+    });
     PageRange::from_result(result, length)
 }
 
@@ -136,8 +179,13 @@ pub(crate) fn set_huge_pages(range: PageRange, wanted: bool) -> bool {
     } else {
         libc::MADV_NOHUGEPAGE
     };
+    static FIRST: FirstCall = FirstCall::new();
+    let arguments = [range.address(), range.length, advice as usize];
     // SAFETY: this advice changes no contents.
-    unsafe { advise(range, advice).is_ok() }
+    unsafe {
+        (FIRST.unless_under_way(|| advise(range, advice).is_ok()))
+            .unwrap_or_else(|| bypass::system_call(libc::SYS_madvise, arguments) == 0)
+    }
 }
 
 /// Faults `range` in with one call. Kernels before 5.14 refuse with `EINVAL`.

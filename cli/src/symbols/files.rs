@@ -24,7 +24,9 @@ pub fn find(module: &ModuleFile) -> Result<Option<PathBuf>, String> {
     if !path.is_absolute() || path.ends_with("linux-vdso.so.1") {
         return Ok(None);
     }
-    let matches = |file: &Path| build_id_of(file).is_some_and(|found| found == *build_id);
+    // In a file that has no build id, blazesym takes the note of a SystemTap probe for one.
+    let is_same = |found: Vec<u8>| build_id.is_empty() || found == *build_id;
+    let matches = |file: &Path| build_id_of(file).is_some_and(is_same);
     if matches(path) {
         keep(path);
         return Ok(Some(path.clone()));

@@ -11,6 +11,10 @@ use crate::{MODE, program, source};
 const NEEDED_FOR_A_BLOCK: &str = "mmap mmap64 munmap mremap madvise mprotect syscall memcpy \
     memmove memset pthread_self __errno_location __getauxval";
 
+/// Before glibc 2.34 a wrapper's look-up allocates, so under a preloaded `malloc` these can have none.
+const NEEDED_BY_ANY_MALLOC: &str =
+    "memcpy memmove memset pthread_self __errno_location __getauxval";
+
 /// The functions that the library imports.
 fn imports() -> Vec<String> {
     let readelf = Run::new("readelf").args(["--dyn-syms", "--wide"]);
@@ -34,10 +38,14 @@ fn wrappers(names: &[String], guard_all: bool) -> PathBuf {
         true => format!("GUARDED({name})"),
         false => format!("PLAIN({name})"),
     };
-    let list = format!(
-        "-DWRAPPERS={}",
-        String::from_iter(names.iter().map(wrapper))
-    );
+    let is_possible = |name: &&String| {
+        !is_other_libc()
+            || !NEEDED_BY_ANY_MALLOC
+                .split_whitespace()
+                .any(|it| it == *name)
+    };
+    let list = String::from_iter(names.iter().filter(is_possible).map(wrapper));
+    let list = format!("-DWRAPPERS={list}");
     let build = Build::shared_object(source("every_wrapper.c"));
     build.flag(list).compile()
 }

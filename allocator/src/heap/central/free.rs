@@ -103,7 +103,8 @@ pub(crate) unsafe fn internal(block: Block) {
 
 /// Empties the transfer caches of an arena, and frees their storage.
 pub(crate) fn drain_transfer_caches(arena: &Arena) {
-    let mut slots = [MaybeUninit::uninit(); 256];
+    // Few, since a thread on musl may have a stack of 2 KiB.
+    let mut slots = [MaybeUninit::uninit(); 64];
     let mut state = arena.state.lock();
     for class in SizeClass::all() {
         // Others may add blocks meanwhile; those are for the next time.

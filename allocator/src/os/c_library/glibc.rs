@@ -51,12 +51,18 @@ pub(crate) const RESERVED_SIGNALS: u64 = signals::only(32) | signals::only(33);
 /// and so does our own constructor if libpthread was loaded before us.
 pub(crate) fn has_started() -> bool {
     unsafe extern "C" {
-        static environ: usize;
         static program_invocation_name: *const u8;
     }
-    // SAFETY: libc's constructor sets both. The name is a C string, and empty until then.
-    !tapmalloc_reloc::c_library::has_libpthread()
-        || unsafe { environ != 0 || program_invocation_name.read() != 0 }
+    if !tapmalloc_reloc::c_library::has_libpthread() {
+        return true;
+    }
+    // libc's constructor sets the name, which is empty until then. `environ` would not tell, since
+    // RHEL 7's libpthread sets it earlier. The kernel puts an empty `argv[0]` between these two.
+    let arguments = getauxval(libc::AT_RANDOM) as usize..getauxval(libc::AT_EXECFN) as usize;
+    // SAFETY: the name is a C string.
+    unsafe {
+        program_invocation_name.read() != 0 || arguments.contains(&program_invocation_name.addr())
+    }
 }
 
 /// The break that `sbrk` counts from, if it keeps one apart from the kernel's.

@@ -1,6 +1,9 @@
-/* glibc's fortified `fprintf`, which Debian's libunwind.a calls and musl lacks. */
+/* Functions of glibc's that Debian's libunwind.a and libgcc.a call, and musl lacks. */
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/auxv.h>
+
+__attribute__((weak)) unsigned long __getauxval(unsigned long key) { return getauxval(key); }
 
 int __fprintf_chk(FILE *stream, int level, const char *format, ...) {
     (void)level;
