@@ -79,6 +79,8 @@ def build(workloads: list[str]) -> None:
         bins = ["on-system", "on-mimalloc", "on-tapmalloc"]
         # Not with `scripts/toolchain`'s flags, so in a folder of its own.
         static = [*FOR_MUSL, f"CARGO_TARGET_DIR={FOLDER}"]
+        # mimalloc's C needs helpers that a `std` built from source lacks.
+        static.append("RUSTFLAGS=-Clink-arg=-lgcc")
         run(*static, *cargo, "-Fmimalloc,tapmalloc", *(f"--bin={it}" for it in bins))
         run(*FOR_GLIBC, *cargo, "-Ftapmalloc", "--bin=on-tapmalloc")
         built = [FOLDER / TRIPLE / "release" / it for it in bins]

@@ -39,7 +39,11 @@ fn a_third_party_crate_is_heard_while_its_pages_hold_their_data() {
     let _subscription = listen(
         Subscriber::new(Kind::VM_MAPPED | Kind::VM_UNMAPPED),
         move |event| {
-            // SAFETY: this thread's events are all about the map below, and come while it exists.
+            // Taking notes may grow libc's heap.
+            if ![PAGE, 2 * PAGE].contains(&event.size) {
+                return;
+            }
+            // SAFETY: this thread's other events are about the map below, and come while it exists.
             let first = unsafe { event.address.cast::<u8>().read_volatile() };
             heard.add((event.kind, event.cause, event.size, first));
         },

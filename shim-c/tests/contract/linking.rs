@@ -213,7 +213,10 @@ fn static_c_programs() {
         let program = build.flag(static_library()).compile();
         let cases = Run::new(&program).output().stdout;
         assert!(cases.lines().count() > 3, "{cases}");
-        for case in cases.lines() {
+        // Under an emulator, the resident set is the emulator's.
+        let is_blind =
+            |case: &&str| env::var_os("QEMU_CPU").is_some() && case.ends_with("gibibyte");
+        for case in cases.lines().filter(|case| !is_blind(case)) {
             let run = Run::new(&program).arg(case).env("TAPMALLOC_STATS", "1");
             let outcome = run.succeeds();
             assert!(outcome.stderr.starts_with("tapmalloc"), "{outcome}");
