@@ -180,7 +180,8 @@ impl Direct {
 
     /// See [`huge_pages::offer_to_map`].
     fn offer_huge_pages(self, untouched: usize, had_offer: bool) {
-        let has_offer = huge_pages::offer_to_map(self.range(), untouched, had_offer);
+        let has_offer =
+            huge_pages::offer_to_map(self.range(), self.0.addr().get(), untouched, had_offer);
         // SAFETY: a `Direct` has a header, which is for whoever has the block.
         unsafe { (*self.header().as_ptr()).has_offer = has_offer.into() };
     }

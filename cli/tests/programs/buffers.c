@@ -193,13 +193,13 @@ static void calls(void) {
     CHECK_THAT(tapmalloc_perf_read("shmat", &(tapmalloc_perf_figures){0}), ==, -ENOENT);
 
     /* A large block gets a mapping of its own, and writing its header takes a fault. So does each of
-     * the 11 words that tell it that the block before was not written. */
+     * the 22 words that tell it that the block before was not written. */
     for (int round = 0; round < 20; round++) CHECK(aligned_alloc(64, 64 << 20));
     CHECK_THAT(figures("memalign").events, ==, 20);
     if (strcmp(case_arguments[0], "page_faults") == 0) {
         CHECK_THAT(figures("munmap").median, ==, 0);
         CHECK_THAT(figures("memalign").median, >=, 1);
-        CHECK_THAT(figures("memalign").median, <=, 8 + 11);
+        CHECK_THAT(figures("memalign").median, <=, 8 + 22);
     } else {
         CHECK_THAT(figures("munmap").median, >, 0);
     }

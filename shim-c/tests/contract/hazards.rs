@@ -106,6 +106,7 @@ fn huge_pages(name: &str) -> Run {
 cases!(|name| passes(huge_pages(name)) =>
     large_blocks_are_offered_huge_pages, a_purge_withdraws_the_offer,
     a_written_block_that_is_still_live_earns_an_offer,
+    a_block_that_was_only_faulted_in_and_is_still_live_earns_an_offer,
     barely_used_large_blocks_stay_small, sparse_blocks_get_no_offer_without_evidence,
     a_wrong_guess_costs_no_more_than_the_credit, a_block_with_guard_pages_can_be_freed,
 );

@@ -70,11 +70,15 @@ fn spend(block: Span, bytes: usize) -> bool {
     credit() >= bytes && CREDIT.fetch_update(Relaxed, Relaxed, left).is_ok()
 }
 
-/// Offers them to a direct map that has `untouched` bytes. It must stay one mapping, for `mremap`.
-/// `had_offer` says whether it had one before it grew. Returns whether it has one now.
-pub(crate) fn offer_to_map(range: PageRange, untouched: usize, had_offer: bool) -> bool {
-    let is_wanted =
-        range.length >= LEAST && spend(Span::new(range.address(), range.end()), untouched);
+/// Offers them to the direct map of `block`, which has `untouched` bytes. It must stay one mapping, for
+/// `mremap`. `had_offer` says whether it had one before it grew. Returns whether it has one now.
+pub(crate) fn offer_to_map(
+    range: PageRange,
+    block: usize,
+    untouched: usize,
+    had_offer: bool,
+) -> bool {
+    let is_wanted = range.length >= LEAST && spend(Span::new(block, range.end()), untouched);
     if is_wanted != had_offer {
         pages::set_huge_pages(range, is_wanted);
     }
@@ -97,9 +101,10 @@ pub(crate) unsafe fn offer_to_chunk(chunk: Chunk, touched: Span) {
         return;
     }
     let untouched = inner(chunk).length() - touched.clip(inner(chunk)).length();
+    let block = Span::new(chunk.block().addr().get(), chunk.span().end);
     if let Some(range) = chunk
         .pages_in(inner(chunk))
-        .filter(|_| untouched >= HUGE_PAGE && spend(chunk.span(), untouched))
+        .filter(|_| untouched >= HUGE_PAGE && spend(block, untouched))
     {
         debug_assert!(chunk.role() == role::PLAIN);
         OFFERS.fetch_add(1, Relaxed);

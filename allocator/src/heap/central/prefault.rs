@@ -14,7 +14,7 @@
 use core::mem;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::chunk::{Allocation, ChunkPool, Fit, Span};
+use crate::chunk::{Allocation, Chunk, ChunkPool, Fit, Span};
 use crate::heap::vm::pages;
 use crate::os::memory::PageRange;
 
@@ -85,7 +85,7 @@ impl Prefault {
     #[inline(always)]
     pub(super) fn note_taken(&mut self, allocation: &Allocation, size: usize) {
         if size > DENSE_BLOCK {
-            self.note_large(allocation.chunk().span(), allocation.dirty().length());
+            self.note_large(allocation.chunk(), allocation.dirty().length());
         } else if self.is_ahead(allocation.chunk().span().end) {
             self.ahead.start = allocation.chunk().span().end;
         }
@@ -97,9 +97,10 @@ impl Prefault {
         self.ahead.start < end && end <= self.ahead.end
     }
 
-    /// Notes that a large block has got `span`, of which `dirty` bytes were not fresh.
+    /// Notes that a large block has got `chunk`, of which `dirty` bytes were not fresh.
     #[inline]
-    pub(crate) fn note_large(&mut self, span: Span, dirty: usize) {
+    pub(crate) fn note_large(&mut self, chunk: Chunk, dirty: usize) {
+        let span = chunk.span();
         let prefaulted = span.clip(self.ahead).length();
         let grown = span.length().saturating_sub(dirty) + prefaulted;
         if grown < DENSE_BLOCK / 2 {
@@ -114,7 +115,7 @@ impl Prefault {
         }
         if span.length() < TOO_LARGE {
             self.large.copy_within(1.., 0);
-            self.large[WITNESSES] = span;
+            self.large[WITNESSES] = Span::new(chunk.block().addr().get(), span.end);
             self.unseen = (self.unseen.0 + 1, self.unseen.1 + grown);
         }
     }

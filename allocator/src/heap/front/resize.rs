@@ -118,7 +118,7 @@ unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) ->
             let fresh = state.chunks.totals().fresh - fresh;
             state
                 .prefault
-                .note_large(chunk.span(), chunk.size().saturating_sub(fresh));
+                .note_large(chunk, chunk.size().saturating_sub(fresh));
             arena.note_allocation(state);
             Ok(())
         })

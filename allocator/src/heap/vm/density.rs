@@ -55,17 +55,23 @@ pub(crate) fn seem_written(blocks: &[Span], were_written: bool) -> bool {
     // Half of the words in ordinary data are zeros.
     let least = if were_written { 4 } else { 6 };
     let total: usize = blocks.iter().map(|block| block.length()).sum();
-    let address = |step: usize| {
+    let place = |step: usize| {
         let mut offset = golden(step, total);
         blocks.iter().find_map(|block| {
-            let within = (offset < block.length()).then(|| block.start + offset);
+            let within = (offset < block.length()).then_some((block.start, offset));
             offset = offset.wrapping_sub(block.length());
             within
         })
     };
+    let is_written = |(start, offset): (usize, usize)| {
+        // A loop that only faults a block in writes at whole pages from its start. The first of
+        // those tells nothing, since even a barely used block has it written.
+        let stride = offset & !(page_size() - 1);
+        futex::is_not_zero(start + offset) || stride > 0 && futex::is_not_zero(start + stride)
+    };
     let mut written = 0;
     for step in 1..=WORDS {
-        written += usize::from(address(step).is_some_and(futex::is_not_zero));
+        written += usize::from(place(step).is_some_and(is_written));
         if written >= least || written + WORDS - step < least {
             break;
         }

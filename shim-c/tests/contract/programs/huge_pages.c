@@ -59,6 +59,14 @@ static void a_written_block_that_is_still_live_earns_an_offer(void) {
     CHECK(is_offered(served(malloc(16 * MIB)) + 8 * MIB));
 }
 
+static void a_block_that_was_only_faulted_in_and_is_still_live_earns_an_offer(void) {
+    require_huge_pages();
+    volatile char *block = served(malloc(16 * MIB));
+    for (size_t place = 0; place < 16 * MIB; place += sysconf(_SC_PAGESIZE))
+        block[place] = 1;
+    CHECK(is_offered(served(malloc(16 * MIB)) + 8 * MIB));
+}
+
 static void huge_pages_can_be_turned_off(void) {
     require_huge_pages();
     check_offers(false);
@@ -148,6 +156,7 @@ static void barely_used_large_blocks_stay_small(void) {
 
 MAIN(CASE(large_blocks_are_offered_huge_pages), CASE(huge_pages_can_be_turned_off),
      CASE(a_written_block_that_is_still_live_earns_an_offer),
+     CASE(a_block_that_was_only_faulted_in_and_is_still_live_earns_an_offer),
      CASE(a_purge_withdraws_the_offer), CASE(barely_used_large_blocks_stay_small),
      CASE(sparse_blocks_get_no_offer_without_evidence),
      CASE(a_wrong_guess_costs_no_more_than_the_credit), CASE(a_block_with_guard_pages_can_be_freed),
