@@ -4,18 +4,18 @@
  * are seldom read and not executable, make the boundary. Their index, .eh_frame_hdr, must stay on
  * one side of all code: lld sorts its offsets as unsigned, and no unwinder could search it.
  *
- * Anything missing here still works; it only costs that RSS. */
+ * Anything missing here still works; it only costs that RSS, which a test notices. */
 SECTIONS
 {
   .text.rare : {
     *(.text.*4heap5front10instrument* .text.*4heap5front7foreign* .text.*4heap5front5route11last_resort*)
     *(.text.*4heap7reclaim5purge* .text.*4heap6direct* .text.*4heap7inspect* .text.*4heap6tcache2gc*)
-    *(.text.*4heap7reclaim5eager* .text.*4heap7reclaim5reuse* .text.*4heap7reclaim5decay3run*)
+    *(.text.*4heap7reclaim5eager* .text.*4heap7reclaim5decay3run*)
     *(.text.*4heap4init10background3run* .text.*4heap*12each_mapping* .text.*4heap2vm7density*)
     *(.text.*4slab3run*lend_run* .text.*6thread5claim*)
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.tapmalloc_* .text.*4heap7reclaim5decay3pay* .text.*7central5state*11restore_run*)
-    *(.text.*4free14to_many_owners* .text.*7central10huge_pages* .text.*6tcache5flush6bypass*)
+    *(.text.*4free14to_many_owners* .text.*10huge_pages*5spend* .text.*10huge_pages*learn* .text.*6tcache5flush6bypass*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
   .eh_frame : { KEEP(*(.eh_frame)) }
@@ -27,7 +27,8 @@ SECTIONS
     *(.text.*9tapmalloc6thread* .text.*9tapmalloc4sync* .text.*tapmalloc..sync*)
     *(.text.*9tapmalloc2os9c_library*16lock_around_fork*)
     *(.text.*9tapmalloc2os6object* .text.*9tapmalloc2os6memory* .text.*9tapmalloc1c13free_for_null*)
-    *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*7at_load* .text.*7at_exit* .text.*4spin4once*)
+    *(.text.*9tapmalloc3hub* .text.*9tapmalloc6wiring* .text.*4spin4once*)
+    *(.text.*at_load* .text.*13at_relocation* .text.*7at_exit*)
     *(.text.*9tapmalloc6config* .text.*9tapmalloc5glibc9functions* .text.*tapmalloc_reloc4fork*)
     *(.text.*tapmalloc_reloc11definitions* .text.*tapmalloc_reloc6object* .text.*tapmalloc_reloc6symbol*)
     *(.text.*tapmalloc_reloc6loader* .text.*tapmalloc_reloc7resolve* .text.*tapmalloc_reloc5pages*)

@@ -10,7 +10,7 @@ extern "C" fn before_at_load() -> usize {
 
 // The function is never called. The word that would hold its address is kept ("R") for the relocation.
 core::arch::global_asm!(
-    ".pushsection .text.tapmalloc_early_at_load,\"ax\",@progbits",
+    ".pushsection .text.early_at_load,\"ax\",@progbits",
     ".type tapmalloc_early,@gnu_indirect_function",
     "tapmalloc_early:",
     #[cfg(target_arch = "x86_64")]

@@ -177,3 +177,13 @@ fn calls_malloc_info() {
     }
     assert_eq!(ours, glibc);
 }
+
+/// If this fails, a function that every process runs is missing from `layout.ld`.
+#[test]
+#[cfg(all(target_arch = "x86_64", not(coverage)))]
+fn a_small_program_runs_no_rare_code() {
+    let run = Run::new(crate::support::program("small.c").compile());
+    let printed = run.on(Allocator::Tapmalloc).succeeds().stdout;
+    let is_touched = Vec::from_iter(printed.lines().map(|resident| resident != "0"));
+    assert_eq!(is_touched, [false, true], "{printed}");
+}
