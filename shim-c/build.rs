@@ -15,7 +15,10 @@ fn main() {
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64") {
         // On aarch64 the tables share a mapping with the code, and would make no boundary.
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/layout.ld");
-        println!("cargo::rustc-cdylib-link-arg=-T{script}");
+        // The benchmarks do without it where valgrind must know whose code is whose.
+        if env::var_os("CARGO_CFG_PLAIN_LAYOUT").is_none() {
+            println!("cargo::rustc-cdylib-link-arg=-T{script}");
+        }
         // See `src/properties.rs`. The compiler's start files may lack the note, and need no change.
         link("-z,shstk");
     }

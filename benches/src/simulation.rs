@@ -14,6 +14,7 @@ use crate::allocator::Allocator;
 use crate::cache::{Cache, source};
 use crate::callgrind;
 use crate::launch::Launch;
+use crate::names::OURS;
 use crate::race::{self, Heat};
 use crate::results::{Results, Sample};
 use crate::workload::Workload;
@@ -54,6 +55,9 @@ pub fn prepare(
         "the Rust workloads inline their allocator, so it cannot be told apart: choose others"
     );
     still_clock(cache)?;
+    if allocators.iter().any(is_ours) {
+        plain_library(cache)?;
+    }
     let mut heats = race::prepare(cache, workloads, allocators)?;
     for (heat, workload) in heats.iter_mut().zip(workloads) {
         heat.group = GROUP;
@@ -69,6 +73,25 @@ pub fn prepare(
 /// A library to preload under valgrind.
 pub fn still_clock(cache: &Cache) -> Result<PathBuf> {
     cache.library("tools/still-clock.c")
+}
+
+fn is_ours(allocator: &Allocator) -> bool {
+    allocator.rust_feature == Some(OURS)
+}
+
+/// Whether `library` has a section that `layout.ld` makes.
+fn has_layout(library: &Path) -> Result<bool> {
+    Ok(String::from_utf8_lossy(&fs::read(library)?).contains("\0.text.common\0"))
+}
+
+/// tapmalloc without `layout.ld`: valgrind gives an object only the code that is in `.text`.
+fn plain_library(cache: &Cache) -> Result<PathBuf> {
+    let arguments = [
+        "--package=tapmalloc-shim",
+        "--config=build.rustflags=['--cfg=plain_layout']",
+        "--target-dir=target/plain-layout",
+    ];
+    cache.workspace_file("libtapmalloc.so", &arguments)
 }
 
 pub fn run(
@@ -116,6 +139,12 @@ fn simulate(
 ) -> Result<Sample> {
     let options = [OPTIONS, if settings.no_misses { &[] } else { CACHES }].concat();
     let mut simulated = launch.clone();
+    if is_ours(allocator) {
+        let (usual, plain) = (allocator.library.to_string_lossy(), plain_library(cache)?);
+        for variable in &mut simulated.variables {
+            *variable = variable.replace(&*usual, &plain.to_string_lossy());
+        }
+    }
     let preload = format!("LD_PRELOAD={}", still_clock(cache)?.display());
     simulated.variables.push(preload);
     let variables = simulated.variables.iter().map(OsStr::new);
@@ -150,8 +179,8 @@ fn simulate(
             && (!allocator.is_glibc() || file.contains("malloc/"))
     })?;
     ensure!(
-        own > 0.0,
-        "callgrind saw none of its code; glibc's needs libc6-dbg"
+        own > 0.0 && (is_ours(allocator) || !has_layout(&allocator.library)?),
+        "callgrind cannot see its code: glibc needs libc6-dbg, and tapmalloc `--cfg plain_layout`"
     );
     sample.insert("own_instructions".into(), own);
     Ok(sample)

@@ -96,11 +96,13 @@ fn a_race_stops_when_it_is_sure_or_out_of_time() {
 
 #[test]
 fn a_simulation_tells_the_allocator_from_the_program() {
-    let command = "simulate -aglibc -wshort-lived --work=0.01 --no-misses";
+    let command = "simulate -aglibc,tapmalloc -wshort-lived --work=0.01 --no-misses";
     let (ran, series) = series(&scratch("simulation.json"), command);
-    let count = |figure: &str| series[0]["samples"]["glibc"][0][figure].as_f64().unwrap();
-    let share = count("own_instructions") / count("instructions");
-    assert!((0.4..0.9).contains(&share), "{}", ran.stdout);
+    for (name, expected) in [("glibc", 0.4..0.9), ("tapmalloc", 0.15..0.6)] {
+        let count = |figure: &str| series[0]["samples"][name][0][figure].as_f64().unwrap();
+        let share = count("own_instructions") / count("instructions");
+        assert!(expected.contains(&share), "{}", ran.stdout);
+    }
 }
 
 #[test]
