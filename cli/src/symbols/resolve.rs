@@ -33,7 +33,7 @@ impl Resolver {
             module: (!path.is_empty()).then(|| path.to_string()),
             inlined,
         };
-        let plain = file.and_then(|file| self.look_up(file, address, false));
+        let plain = file.and_then(|file| self.in_symbol_table(file, address));
         let debug = file.and_then(|file| self.look_up(file, address, true));
         let Some(found) = debug.as_ref().or(plain.as_ref()) else {
             return vec![symbol(format!("{address:#x}"), None, false)];
@@ -46,6 +46,20 @@ impl Resolver {
             .into_iter()
             .chain(inlined)
             .collect()
+    }
+
+    /// On aarch64, symbols named `$d` and `$x` mark data and code. Those of the debugging sections
+    /// seem to lie inside functions, so the search goes on below them.
+    fn in_symbol_table(&self, file: &Path, address: u64) -> Option<Sym<'_>> {
+        let mut found = self.look_up(file, address, false)?;
+        while matches!(found.name.split('.').next(), Some("$d" | "$x")) {
+            found = self.look_up(file, found.addr.checked_sub(1)?, false)?;
+            let ends_before = |size| size > 0 && found.addr + size as u64 <= address;
+            if found.size.is_some_and(ends_before) {
+                return None;
+            }
+        }
+        Some(found)
     }
 
     fn look_up(&self, file: &Path, address: u64, debug_syms: bool) -> Option<Sym<'_>> {
