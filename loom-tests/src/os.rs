@@ -2,6 +2,8 @@
 
 #![allow(dead_code, unsafe_code)]
 
+#[path = "../../allocator/src/os/bypass.rs"]
+pub(crate) mod bypass;
 #[path = "../../allocator/src/os/errno.rs"]
 pub(crate) mod errno;
 #[path = "../../allocator/src/os/memory.rs"]
