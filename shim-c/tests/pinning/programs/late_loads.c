@@ -6,6 +6,7 @@
 #include <link.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define CUDA TAPMALLOC_MEMORY_CUDA
@@ -113,6 +114,8 @@ static void a_child_calls_dlsym_while_the_list_of_objects_is_locked(void) {
 }
 
 static void a_child_subscribes_while_the_list_of_objects_is_locked(void) {
+    if (syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, 0) != 0)
+        SKIP("this system has no process_vm_readv");
     listen();
     CHECK(dlsym(open_library("libcuda_plugin.so"), "plugin_allocates"));
     open_library("libplain_plugin.so");
