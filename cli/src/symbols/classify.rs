@@ -12,6 +12,9 @@ const ALLOCATOR_PREFIXES: [&str; 5] = [
 const ALLOCATOR_FUNCTIONS: [&str; 3] = ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc"];
 /// It runs the program's own code.
 const CALLS_BACK: &str = "::count_allocations";
+/// In a static program, no module tells these from the program's own code.
+const C_FUNCTIONS: &str =
+    "malloc calloc realloc aligned_alloc memalign posix_memalign valloc pvalloc";
 const RUNTIME_PREFIXES: [&str; 5] = ["std::", "__gnu_cxx::", "alloc::", "core::", "hashbrown::"];
 const RUNTIME_FOLDERS: [&str; 4] = ["/include/c++/", "/rustc/", "/rust/deps/", "/rustlib/src/"];
 const SYSTEM_LIBRARIES: [&str; 9] = [
@@ -40,6 +43,7 @@ impl Symbol {
         let name = self.function.trim_start_matches('<');
         let file = self.file.as_deref().unwrap_or_default();
         self.is_in_system_library()
+            || C_FUNCTIONS.split(' ').any(|function| function == name)
             || RUNTIME_PREFIXES
                 .iter()
                 .any(|prefix| name.starts_with(prefix))

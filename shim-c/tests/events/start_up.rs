@@ -39,6 +39,10 @@ fn wrappers(names: &[String], guard_all: bool) -> PathBuf {
         false => format!("PLAIN({name})"),
     };
     let is_possible = |name: &&String| {
+        // With counters in it, the heap copies through libc in the middle of its very first calls.
+        if cfg!(coverage) && name.starts_with("mem") {
+            return false;
+        }
         !is_other_libc()
             || !NEEDED_BY_ANY_MALLOC
                 .split_whitespace()
