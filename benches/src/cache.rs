@@ -161,6 +161,16 @@ impl Cache {
         })
     }
 
+    /// tapmalloc's shared library, built with `--cfg NAME` in a folder of its own.
+    pub fn library_with_cfg(&self, name: &str) -> Result<PathBuf> {
+        let flags = format!("--config=build.rustflags=['--cfg={name}']");
+        let folder = format!("--target-dir=target/{}", name.replace('_', "-"));
+        self.workspace_file(
+            "libtapmalloc.so",
+            &["--package=tapmalloc-shim", &flags, &folder],
+        )
+    }
+
     /// Builds part of this workspace for release, and returns a private copy of the
     /// file `name`, so that a build during the race does not change what is racing.
     pub fn workspace_file(&self, name: &str, arguments: &[&str]) -> Result<PathBuf> {

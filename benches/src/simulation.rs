@@ -86,12 +86,7 @@ fn has_layout(library: &Path) -> Result<bool> {
 
 /// tapmalloc without `layout.ld`: valgrind gives an object only the code that is in `.text`.
 fn plain_library(cache: &Cache) -> Result<PathBuf> {
-    let arguments = [
-        "--package=tapmalloc-shim",
-        "--config=build.rustflags=['--cfg=plain_layout']",
-        "--target-dir=target/plain-layout",
-    ];
-    cache.workspace_file("libtapmalloc.so", &arguments)
+    cache.library_with_cfg("plain_layout")
 }
 
 pub fn run(

@@ -134,6 +134,12 @@ impl Chunk {
         Span::new(self.address(), self.address() + self.size())
     }
 
+    /// The part of [`span`](Self::span) from the block on.
+    #[inline]
+    pub(crate) fn block_span(self) -> Span {
+        Span::new(self.block().addr().get(), self.span().end)
+    }
+
     /// How many bytes of the block may be used.
     #[inline]
     pub(crate) fn usable(self) -> usize {

@@ -47,12 +47,7 @@ pub fn prepare(cache: &Cache, patterns: &Patterns, allocators: &[Allocator]) -> 
 }
 
 fn counting_library(cache: &Cache) -> Result<PathBuf> {
-    let arguments = [
-        "--package=tapmalloc-shim",
-        "--config=build.rustflags=['--cfg=count_locks']",
-        "--target-dir=target/count-locks",
-    ];
-    cache.workspace_file("libtapmalloc.so", &arguments)
+    cache.library_with_cfg("count_locks")
 }
 
 /// A folder for `VALGRIND_LIB` with our tool in it.

@@ -87,6 +87,14 @@ fn key(mib: &[usize]) -> Option<usize> {
     }
 }
 
+/// What `original` returns, or jemalloc's error for a name that it does not know.
+fn unless_refused(name: &[u8], original: impl FnOnce() -> c_int) -> c_int {
+    match is_refused(name) {
+        true => libc::ENOENT,
+        false => original(),
+    }
+}
+
 /// `mallctl`. `answer` is null unless the caller gave both a place and its length.
 ///
 /// # Safety
@@ -98,11 +106,7 @@ pub(super) unsafe fn by_name(
 ) -> c_int {
     // SAFETY: the name is a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let error = if is_refused(name) {
-        libc::ENOENT
-    } else {
-        original()
-    };
+    let error = unless_refused(name, original);
     if let (0, Some(request)) = (error, Request::named(name)) {
         // SAFETY: jemalloc has served it.
         unsafe { request.serve(answer) };
@@ -122,11 +126,7 @@ pub(super) unsafe fn translate(
 ) -> c_int {
     // SAFETY: the name is a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    let error = if is_refused(name) {
-        libc::ENOENT
-    } else {
-        original()
-    };
+    let error = unless_refused(name, original);
     if let (0, Some(request)) = (error, Request::named(name)) {
         // SAFETY: jemalloc has written that many numbers.
         let mib = unsafe { slice::from_raw_parts(mib, *length) };

@@ -101,10 +101,9 @@ pub(crate) unsafe fn offer_to_chunk(chunk: Chunk, touched: Span) {
         return;
     }
     let untouched = inner(chunk).length() - touched.clip(inner(chunk)).length();
-    let block = Span::new(chunk.block().addr().get(), chunk.span().end);
     if let Some(range) = chunk
         .pages_in(inner(chunk))
-        .filter(|_| untouched >= HUGE_PAGE && spend(block, untouched))
+        .filter(|_| untouched >= HUGE_PAGE && spend(chunk.block_span(), untouched))
     {
         debug_assert!(chunk.role() == role::PLAIN);
         OFFERS.fetch_add(1, Relaxed);
@@ -126,9 +125,8 @@ pub(crate) unsafe fn before_change(chunk: Chunk) {
     }
     // SAFETY: the chunk is the caller's, and an arena's memory is never protected when it is freed.
     unsafe {
-        let block = Span::new(chunk.block().addr().get(), chunk.address() + chunk.size());
         chunk
-            .pages_in(block)
+            .pages_in(chunk.block_span())
             .into_iter()
             .for_each(|range| learn_from(range, false));
         if chunk.role() == role::HUGE_PAGES {

@@ -115,7 +115,7 @@ impl Prefault {
         }
         if span.length() < TOO_LARGE {
             self.large.copy_within(1.., 0);
-            self.large[WITNESSES] = Span::new(chunk.block().addr().get(), span.end);
+            self.large[WITNESSES] = chunk.block_span();
             self.unseen = (self.unseen.0 + 1, self.unseen.1 + grown);
         }
     }
