@@ -36,6 +36,8 @@ pub use error::Error;
 pub use fork::FORK_HANDLERS;
 pub use hook::Hook;
 pub use loader::{find_object, for_each_object, pin};
+#[doc(hidden)]
+pub use object::symbol_in;
 pub use object::{Object, Segment};
 pub use patch::{patch, unpatch};
 pub use redirect::{redirect, redirect_symbols, restore};

@@ -4,7 +4,7 @@
 //! relocated yet, but its tables are complete before it joins the list.
 #![allow(unsafe_code)]
 
-use core::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char, c_void};
 use core::ops::Range;
 use core::{fmt, slice};
 
@@ -52,6 +52,22 @@ pub struct Segment {
     pub range: Range<usize>,
     /// The `PROT_*` bits that its header asks for. RELRO later takes writing away from a part.
     pub protection: i32,
+}
+
+/// Looks `name` up in the object that has these headers, without the loader's lock.
+///
+/// # Safety
+/// They are those of a library that is loaded with `bias`, and stays so.
+pub unsafe fn symbol_in(bias: u64, headers: &[Elf64_Phdr], name: &CStr) -> Option<*mut c_void> {
+    let mut object = Object {
+        base: bias as usize,
+        path: core::ptr::null(),
+        headers,
+        is_program: false,
+        tables: Tables::default(),
+    };
+    object.tables = object.read_tables();
+    object.symbol(name).map(|address| address.cast_mut().cast())
 }
 
 impl Object {

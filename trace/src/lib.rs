@@ -26,7 +26,7 @@ pub use {
     error::FormatError,
     header::{ChunkHeader, FileHeader, State},
     record::{Event, Module, Operation, Record},
-    stack::{Loader, Unwinder},
+    stack::{CodeRange, Depot, KeptFrame, Loader, Stacks, Unwinder},
 };
 
 /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.

@@ -4,7 +4,8 @@
 //! identified again in every stack that it appears in; if another has taken its place, the caller
 //! clears everything.
 
-use super::loader::{Loader, Object};
+use super::loader::Loader;
+use super::object::Object;
 use super::rule::{Base, Rule, Workspace};
 use super::spread;
 use crate::bytes::checksum;

@@ -1,18 +1,18 @@
 //! Finds the loaded ELF object that holds an address.
 //!
-//! An [`Object`] borrows the object's memory, which stays mapped while the calling thread has a
-//! frame in it. A look-up takes no lock, since a fork or a signal handler may find the loader's
+//! A look-up takes no lock, since a fork or a signal handler may find the loader's
 //! held for good. It asks `_dl_find_object`, or on musl and before glibc 2.35 follows the debugger's list.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::{iter, mem, ptr, slice};
+use core::{iter, mem, ptr};
 
-use libc::{Elf64_Ehdr, Elf64_Phdr, PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE, dl_phdr_info};
+use libc::{PT_DYNAMIC, PT_LOAD, PT_PHDR, dl_phdr_info};
+use tapmalloc_reloc::symbol_in;
 
 use super::memory::is_readable;
-use crate::bytes::Reader;
+use super::object::Object;
 
-const NOTE_BUILD_ID: u32 = 3;
+const DT_DEBUG: u64 = 21;
 /// A list that seems longer has been changed under the search.
 const LONGEST_LIST: usize = 1 << 16;
 /// Objects past this many count as ones that may be closed, which is only slower.
@@ -103,6 +103,54 @@ impl Loader {
         }
     }
 
+    /// Looks at the process at any moment, even inside `malloc`: this takes no lock and allocates
+    /// nothing. It writes in place, since a loader is too large for a small stack.
+    ///
+    /// # Safety
+    ///
+    /// `place` is zeroed memory for a loader.
+    pub unsafe fn inspect_in_place<'a>(place: *mut Self) -> &'a Self {
+        // SAFETY: zeros are a loader that knows nothing, once it has a program or none.
+        let this = unsafe {
+            (&raw mut (*place).program).write(the_program());
+            &mut *place
+        };
+        let debug = this.program.as_ref().and_then(debug_record);
+        this.first_link = debug.map_or(0, |debug| debug.first.expose_provenance());
+        this.permanent[0] = this.program.map_or(0, |it| it.segments.as_ptr().addr());
+        // libc was loaded with the program, so it and all before it in the list stay for good.
+        // SAFETY: this follows no link but theirs. musl's libc is its loader.
+        let next = |link: &&LinkMap| unsafe { link.next.as_ref() };
+        // SAFETY: the first link is the program's.
+        let first = debug.and_then(|debug| next(&unsafe { debug.first.as_ref() }?));
+        for (slot, link) in (this.permanent.iter_mut().skip(1)).zip(iter::successors(first, next)) {
+            let is_there = link.bias.is_multiple_of(4096) && is_readable(link.bias);
+            // SAFETY: the page is readable, and the object stays.
+            let object = || unsafe { Object::from_header(link.bias, link.bias, link.name) };
+            let Some(object) = is_there.then(object).flatten() else {
+                continue;
+            };
+            *slot = object.segments.as_ptr().addr();
+            // SAFETY: the headers are those of a loaded object, which stays.
+            let symbol = |name| unsafe { symbol_in(link.bias, object.segments, name) };
+            if symbol(c"__libc_start_main").is_some() && symbol(c"qsort").is_some() {
+                let found = symbol(c"_dl_find_object").unwrap_or(ptr::null_mut());
+                // SAFETY: libc's symbol of that name has this type.
+                this.find_object =
+                    unsafe { mem::transmute::<*mut c_void, Option<FindObject>>(found) };
+                break;
+            }
+        }
+        this
+    }
+
+    /// An address in the program's code.
+    pub(super) fn program_code(&self) -> Option<u64> {
+        let program = self.program?;
+        let code = (program.segments_of(PT_LOAD)).find(|it| it.p_flags & libc::PF_X != 0)?;
+        Some(program.bias.wrapping_add(code.p_vaddr))
+    }
+
     /// Whether the program has the index by which its unwind tables are found.
     pub fn can_unwind_program(&self) -> bool {
         (self.program).is_some_and(|program| program.unwind_index().is_some())
@@ -184,6 +232,32 @@ impl Loader {
     }
 }
 
+/// The program, as the kernel or the loader has described it.
+fn the_program() -> Option<Object> {
+    // SAFETY: these entries give the program's headers.
+    let mut program = unsafe {
+        let headers = Some(libc::getauxval(libc::AT_PHDR)).filter(|&headers| headers != 0)?;
+        Object::new(0, ptr::null(), headers, libc::getauxval(libc::AT_PHNUM))
+    };
+    let headers = program.segments.as_ptr().addr() as u64;
+    // A static program may not list its headers, which then lie in its first page.
+    let listed = program.segments_of(PT_PHDR).next().map(|it| it.p_vaddr);
+    let in_first_page = || Some(program.segments_of(PT_LOAD).next()?.p_vaddr + headers % 4096);
+    program.bias = headers.wrapping_sub(listed.or_else(in_first_page)?);
+    Some(program)
+}
+
+/// The head of the list that the loader keeps for debuggers. A static program has none.
+fn debug_record(program: &Object) -> Option<&'static Debug> {
+    let dynamic = program.contents(program.segments_of(PT_DYNAMIC).next()?)?;
+    let (words, _) = dynamic.as_chunks::<8>();
+    let [_, value] = (words.as_chunks::<2>().0.iter())
+        .map(|entry| entry.map(u64::from_ne_bytes))
+        .find(|&[tag, _]| tag == DT_DEBUG)?;
+    // SAFETY: the loader has left that entry 0, or pointed it at its record, which lasts for good.
+    unsafe { ptr::with_exposed_provenance::<Debug>(value as usize).as_ref() }
+}
+
 /// Visits each loaded object, under the loader's lock.
 fn each_object(mut work: &mut dyn FnMut(&Object)) {
     unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, work: *mut c_void) -> c_int {
@@ -198,107 +272,6 @@ fn each_object(mut work: &mut dyn FnMut(&Object)) {
     }
     // SAFETY: `visit` gets the type that it expects, which outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut work).cast()) };
-}
-
-/// A loaded executable or shared object.
-#[derive(Clone, Copy)]
-pub(super) struct Object {
-    pub bias: u64,
-    name: *const c_char,
-    segments: &'static [Elf64_Phdr],
-}
-
-impl Object {
-    /// # Safety
-    ///
-    /// The arguments describe a loaded object; `name` is a C string or null.
-    unsafe fn new(bias: u64, name: *const c_char, headers: u64, count: u64) -> Self {
-        let headers = ptr::with_exposed_provenance(headers as usize);
-        // SAFETY: a loaded object has that many program headers there, which never change.
-        let segments = unsafe { slice::from_raw_parts(headers, count as usize) };
-        Self {
-            bias,
-            name,
-            segments,
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `start` begins a readable page. If that holds an ELF header, it is that of a loaded object
-    /// with this bias and name.
-    unsafe fn from_header(start: u64, bias: u64, name: *const c_char) -> Option<Self> {
-        // SAFETY: the page is readable, and a loaded object's header leads to its program headers.
-        unsafe {
-            let header = &*ptr::with_exposed_provenance::<Elf64_Ehdr>(start as usize);
-            let headers = start.wrapping_add(header.e_phoff);
-            (header.e_ident.starts_with(b"\x7fELF"))
-                .then(|| Self::new(bias, name, headers, header.e_phnum.into()))
-        }
-    }
-
-    /// The name that it was loaded by, which is empty for the program.
-    pub fn name(&self) -> &[u8] {
-        if self.name.is_null() {
-            return &[];
-        }
-        // SAFETY: `new` was promised a C string or null.
-        unsafe { CStr::from_ptr(self.name) }.to_bytes()
-    }
-
-    /// The bytes from `address` to the end of the loaded segment that holds it.
-    pub fn rest_of_segment(&self, address: u64) -> Option<&[u8]> {
-        let length = self.segments_of(PT_LOAD).find_map(|segment| {
-            let offset = address
-                .wrapping_sub(self.bias)
-                .checked_sub(segment.p_vaddr)?;
-            segment
-                .p_memsz
-                .checked_sub(offset)
-                .filter(|&length| length > 0)
-        })?;
-        let start = ptr::with_exposed_provenance(address as usize);
-        // SAFETY: the range lies in a loaded segment. Callers read only its constant tables.
-        Some(unsafe { slice::from_raw_parts(start, length as usize) })
-    }
-
-    /// The `.eh_frame_hdr` section.
-    pub fn unwind_index(&self) -> Option<&[u8]> {
-        self.segments_of(PT_GNU_EH_FRAME)
-            .find_map(|segment| self.contents(segment))
-    }
-
-    pub fn build_id(&self) -> &[u8] {
-        let mut notes = self.segments_of(PT_NOTE);
-        let found = notes.find_map(|notes| find_build_id(self.contents(notes)?, notes.p_align));
-        found.unwrap_or_default()
-    }
-
-    fn segments_of(&self, kind: u32) -> impl Iterator<Item = &Elf64_Phdr> {
-        self.segments
-            .iter()
-            .filter(move |segment| segment.p_type == kind)
-    }
-
-    fn contents(&self, segment: &Elf64_Phdr) -> Option<&[u8]> {
-        let rest = self.rest_of_segment(self.bias.wrapping_add(segment.p_vaddr))?;
-        rest.get(..segment.p_memsz as usize)
-    }
-}
-
-fn find_build_id(mut notes: &[u8], alignment: u64) -> Option<&[u8]> {
-    const NAME: usize = 12;
-    let alignment = if alignment == 8 { 8 } else { 4 };
-    loop {
-        let mut reader = Reader(notes);
-        let mut word = || reader.array().ok().map(u32::from_ne_bytes);
-        let (name_length, length, kind) = (word()? as usize, word()? as usize, word()?);
-        let start = (NAME + name_length).next_multiple_of(alignment);
-        if kind == NOTE_BUILD_ID && notes.get(NAME..NAME + name_length)? == b"GNU\0" {
-            return notes.get(start..start + length);
-        }
-        notes = notes.get((start + length).next_multiple_of(alignment)..)?;
-    }
 }
 
 #[cfg(test)]

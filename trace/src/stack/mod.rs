@@ -3,6 +3,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | `object` | Reads a loaded ELF object. |
 //! | `loader` | Finds the ELF object that holds an address. |
 //! | `rule` | Reduces an address's `.eh_frame` entry to a rule that is quick to follow. |
 //! | `code` | Caches rules, numbers modules, and notices one that was closed. |
@@ -11,12 +12,15 @@
 //! | `tree` | Numbers stacks. |
 //! | `previous` | Keeps the last walk, and tells where a new one meets it. |
 //! | `walk` | Follows rules until it meets the previous stack. |
+//! | `depot` | Keeps stacks in memory, where there is no trace. |
 
 #![allow(unsafe_code)]
 
 mod code;
+mod depot;
 mod loader;
 mod memory;
+mod object;
 mod previous;
 mod registers;
 mod rule;
@@ -24,7 +28,9 @@ mod step;
 mod tree;
 mod walk;
 
+pub use depot::{Depot, KeptFrame, Stacks};
 pub use loader::Loader;
+pub use object::CodeRange;
 pub use walk::Unwinder;
 
 /// A deeper stack loses its outermost frames.

@@ -11,7 +11,7 @@ use gimli::{
     UnwindTableRow,
 };
 
-use super::loader::Object;
+use super::object::Object;
 use super::registers::{FRAME_POINTER, STACK_POINTER, VENDOR};
 
 /// What an offset is counted from.

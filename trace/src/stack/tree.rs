@@ -5,7 +5,7 @@
 
 use super::spread;
 
-const CAPACITY: usize = 1 << 19;
+pub(super) const CAPACITY: usize = 1 << 19;
 
 #[derive(Clone, Copy)]
 struct Node {
@@ -30,22 +30,31 @@ impl Tree {
         self.frames as usize + frames < CAPACITY
     }
 
-    /// The number of the frame at `address` under `caller`, and whether it is new.
+    /// The number of the frame at `address` under `caller`, or else the node and link where it belongs.
     #[inline(always)]
-    pub fn callee(&mut self, caller: u32, address: u64) -> (u32, bool) {
+    pub fn find(&mut self, caller: u32, address: u64) -> Result<u32, (u32, usize)> {
         let mut path = spread(address);
         let (mut node, mut link) = (caller, 0);
         loop {
             let next = self.node(node).links[link];
             if next == 0 {
-                break;
+                return Err((node, link));
             }
             if self.node(next).address == address {
-                return (next, false);
+                return Ok(next);
             }
             (node, link) = (next, 1 + (path >> 63) as usize);
             path <<= 1;
         }
+    }
+
+    /// The number of the frame at `address` under `caller`, and whether it is new.
+    #[inline(always)]
+    pub fn callee(&mut self, caller: u32, address: u64) -> (u32, bool) {
+        let (node, link) = match self.find(caller, address) {
+            Ok(known) => return (known, false),
+            Err(place) => place,
+        };
         self.frames += 1;
         let new = self.frames;
         self.node(node).links[link] = new;

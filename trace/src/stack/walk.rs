@@ -47,6 +47,16 @@ impl Unwinder {
         self.previous.clear();
     }
 
+    /// Passes the module that holds `address` to `emit`, if it is new.
+    pub(super) fn introduce(
+        &mut self,
+        address: u64,
+        loader: &Loader,
+        emit: &mut dyn FnMut(&Record<'_>),
+    ) {
+        self.code.site(address, loader, emit);
+    }
+
     #[cold]
     fn start_afresh(&mut self, emit: &mut dyn FnMut(&Record<'_>)) {
         self.previous.clear();

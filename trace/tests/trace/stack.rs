@@ -4,7 +4,7 @@
 
 use std::hint::black_box;
 
-use tapmalloc_trace::{Loader, Record, Unwinder};
+use tapmalloc_trace::{Depot, Loader, Record, Stacks, Unwinder};
 
 struct Lane {
     unwinder: Box<Unwinder>,
@@ -173,4 +173,60 @@ fn a_wrong_rule_ends_the_stack_without_a_fault() {
     }
 
     assert_eq!(lie(&mut Lane::new(), depth), 2);
+}
+
+/// A depot, with a loader that took no lock.
+fn depot() -> (Box<Depot>, &'static Loader) {
+    // SAFETY: zeroed memory is a depot, and the place for a loader.
+    unsafe {
+        let place = Box::leak(Box::<Loader>::new_zeroed()).as_mut_ptr();
+        let depot = Box::<Depot>::new_zeroed().assume_init();
+        (depot, Loader::inspect_in_place(place))
+    }
+}
+
+#[test]
+fn a_depot_keeps_the_stack_that_glibc_finds() {
+    let (mut depot, loader) = depot();
+    let mut expected = [0_u64; 256];
+    // SAFETY: the buffer has room for that many addresses.
+    let depth = unsafe { libc::backtrace(expected.as_mut_ptr().cast(), 255) };
+    let stack = depot.capture(loader).unwrap();
+    let stacks = depot.stacks();
+    let return_address = |number: u32| {
+        let frame = stacks.frames()[number as usize];
+        let (module, code) = stacks.module(frame.module).unwrap();
+        assert!((code.start..code.end).contains(&(module.bias + frame.address)));
+        module.bias + frame.address + 1
+    };
+    let found: Vec<u64> = stacks.walk(stack).map(return_address).collect();
+    assert_eq!(found[1..], expected[1..depth as usize]);
+    let program = std::env::current_exe().unwrap();
+    assert_eq!(
+        stacks.module(1).unwrap().0.path,
+        program.as_os_str().as_encoded_bytes()
+    );
+}
+
+#[test]
+fn a_full_depot_refuses_new_stacks_and_still_knows_the_old() {
+    #[inline(never)]
+    fn capture(path: u64, depot: &mut Depot, loader: &Loader) -> Option<u32> {
+        match path {
+            ..=1 => depot.capture(loader),
+            _ if path.is_multiple_of(2) => black_box(capture(path / 2, depot, loader)),
+            _ => black_box(black_box(capture(black_box(path / 2), depot, loader))),
+        }
+    }
+    let (mut depot, loader) = depot();
+    let (count, mut stacks) = (Stacks::MOST_FRAMES as u64 / 8, Vec::new());
+    for round in 0..black_box(count + 1) {
+        stacks.push(capture((round % count) | 1 << 40, &mut depot, loader));
+    }
+    let [first, .., last, first_again] = stacks[..] else {
+        unreachable!()
+    };
+    assert!(first.is_some() && last.is_none());
+    assert_eq!(depot.stacks().frames().len(), Stacks::MOST_FRAMES);
+    assert_eq!(first_again, first);
 }
