@@ -16,6 +16,7 @@ SECTIONS
     *(.text.*6wiring*subscribe* .text.*6wiring8announce* .text.*6wiring7install* .text.*9operators4next*)
     *(.text.tapmalloc_* .text.*4heap7reclaim5decay3pay* .text.*7central5state*11restore_run*)
     *(.text.*4free14to_many_owners* .text.*10huge_pages*5spend* .text.*10huge_pages*learn* .text.*6tcache5flush6bypass*)
+    *(.text.*6config*12read_default* .text.*6config5table*5named* .text.*4heap4init6change*)
     *(.text.*8redirect8withdraw* .text.*8redirect8redirect17*)
   }
   .eh_frame : { KEEP(*(.eh_frame)) }

@@ -8,7 +8,7 @@
 //!
 //! [`stats`], [`trim`] and [`check`] look after the heap. [`events`] tells of its blocks and of
 //! every page that the process maps or gives back, through [`hooks`] on libc's functions; those two
-//! work under any allocator.
+//! work under any allocator. [`defaults!`] and [`settings`] tune it from code.
 //!
 //! | Feature | Effect |
 //! |---|---|
@@ -89,7 +89,7 @@ pub mod internal {
     pub use tapmalloc_reloc as reloc;
 
     pub use crate::c;
-    pub use crate::config::{GlibcNames, Kind, SETTINGS, Setting, Values};
+    pub use crate::config::{DefaultsNote, GlibcNames, Kind, SETTINGS, Setting, Values};
     pub use crate::displaced::Displaced;
     pub use crate::heap::at_relocation;
     pub use crate::hub::profiler::Mark;
@@ -110,14 +110,14 @@ export_malloc!(with_neighbours: || ());
 #[cfg(native)]
 pub use api::count::{Allocations, count_allocations};
 #[cfg(native)]
-pub use api::{backstop, buffers, device, events, hooks, perf};
+pub use api::{backstop, buffers, device, events, hooks, perf, settings};
 
 #[cfg(not(native))]
 mod fallback;
 #[cfg(not(native))]
 pub use fallback::{
     Allocations, Corruption, Stats, Tapmalloc, backstop, buffers, check, count_allocations, device,
-    events, hooks, perf, stats, trim,
+    events, hooks, perf, settings, stats, trim,
 };
 
 /// Whether [`Tapmalloc`] is this crate's own heap, as on 64-bit Linux on x86-64 and aarch64.

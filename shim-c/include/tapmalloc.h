@@ -12,6 +12,21 @@
   tapmalloc_track_buffer((pointer), (count) * sizeof *(pointer), #pointer)
 
 /**
+ * Gives the program its own default for a setting. It holds from the first allocation, and
+ * variables override it. Use it at file scope, in the program and not in a shared library:
+ *
+ *     TAPMALLOC_DEFAULT(trim_threshold, "64 MiB");
+ *
+ * It refers to no symbol, so the program need not link the library, and runs without it.
+ */
+#define TAPMALLOC_DEFAULT(name, value) \
+  __attribute__((used, section(".note.tapmalloc"), aligned(4))) static const struct { \
+    uint32_t header[3]; \
+    char owner[12]; \
+    char entry[(sizeof(#name "=" value) + 3) / 4 * 4]; \
+  } tapmalloc_default_##name = {{10, sizeof(#name "=" value), 1}, "tapmalloc", #name "=" value}
+
+/**
  * A call to `mmap`.
  */
 #define TAPMALLOC_EVENT_MMAP (1 << 0)
@@ -563,6 +578,27 @@ int tapmalloc_queue_drain(struct tapmalloc_queue *queue, tapmalloc_handler handl
  * Ends a queue's subscription and frees it. Null is ignored.
  */
 void tapmalloc_queue_destroy(struct tapmalloc_queue *queue);
+
+/**
+ * Changes a setting now, whatever a variable has said. `name` is that of the variable, in any case
+ * and with or without `TAPMALLOC_`. `value` is written as in the variable, and "" brings back
+ * tapmalloc's own default. docs/configuration.md is the manual.
+ *
+ * Returns 0, `-ENOENT` for an unknown name, `-EINVAL` for a bad value or a null, `-EPERM` if the
+ * setting is read only at start-up, or the negative `errno` with which what it turns on failed.
+ */
+int tapmalloc_set(const char *name, const char *value);
+
+/**
+ * Writes the value that a setting was last given, or else its default, as text: "on", "off", a
+ * decimal number, a word or a path. It is "" if tapmalloc chooses as it goes. As `snprintf` does,
+ * it writes at most `size` bytes, the last a zero, and returns the length of the whole text.
+ *
+ * Returns `-ENOENT` for an unknown name, or `-EINVAL` for a null; `buffer` may be null if `size` is 0.
+ */
+int tapmalloc_get(const char *name,
+                  char *buffer,
+                  size_t size);
 
 /**
  * Returns `size` bytes of zeros on a device in software, which fault when the CPU touches them;

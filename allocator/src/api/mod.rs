@@ -7,3 +7,4 @@ pub mod device;
 pub mod events;
 pub mod hooks;
 pub mod perf;
+pub mod settings;

@@ -1,18 +1,20 @@
-//! Settings, read once from the environment and changed only by `mallopt`.
+//! Settings, read once from the program's defaults and the environment. Calls may change some.
 //!
 //! Nothing here allocates. It may call `os`.
 
 #![allow(unsafe_code)]
 
+mod defaults;
 mod parse;
 mod table;
 mod values;
 
 use core::ffi::c_int;
 use core::fmt;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
+pub use self::defaults::DefaultsNote;
 pub use self::parse::Kind;
 pub(crate) use self::table::Key;
 pub use self::table::{GlibcNames, SETTINGS, Setting};
@@ -23,7 +25,7 @@ use crate::os::process::{self, Environment};
 static VALUES: Values = Values::unset();
 static IS_LOADED: AtomicBool = AtomicBool::new(false);
 
-/// Reads `environment`, unless one has been read already.
+/// Reads the program's defaults and `environment`, unless one has been read already.
 ///
 /// It waits for nobody: a wrapper of a function that it calls may come back here, and a child may
 /// be forked halfway. Calls that overlap all store the same values, and only the first complains.
@@ -32,6 +34,8 @@ pub(crate) fn load(environment: Environment) {
     if IS_LOADED.load(Acquire) {
         return;
     }
+    // They are part of the program, so a set-user-id one has them too.
+    defaults::each_entry(read_default);
     if !process::is_secure() {
         // libc has no environment yet in `.preinit_array`. If none is found, a constructor brings it.
         let Some(environment) = environment.or_initial() else {
@@ -48,9 +52,21 @@ pub(crate) fn load(environment: Environment) {
     IS_LOADED.store(true, Release);
 }
 
-/// Applies a call of `mallopt`.
-pub(crate) fn set_parameter(parameter: c_int, value: c_int) {
-    VALUES.set_parameter(parameter, value);
+/// Complains of each entry once, though [`load`] may run again.
+#[cold]
+fn read_default(index: usize, entry: &'static [u8]) {
+    static READ: AtomicUsize = AtomicUsize::new(0);
+    let is_first = READ.fetch_max(index + 1, Relaxed) <= index;
+    VALUES.read_default(entry, &mut |message| {
+        if is_first {
+            line::report(message);
+        }
+    });
+}
+
+/// Applies a call of `mallopt`. False if the parameter is not one of ours.
+pub(crate) fn set_parameter(parameter: c_int, value: c_int) -> bool {
+    VALUES.set_parameter(parameter, value)
 }
 
 impl Key {
@@ -66,12 +82,18 @@ impl Key {
         self.get().is_some_and(|value| value != 0)
     }
 
+    /// Sets or unsets a live setting. None is [`Kind::Text`], whose value is an address.
+    pub(crate) fn replace(self, value: Option<usize>) {
+        if self.setting().is_live && !matches!(self.setting().kind, Kind::Text) {
+            VALUES.replace(self, value);
+        }
+    }
+
     /// The value of a [`Kind::Text`] setting.
-    #[cfg(feature = "record")]
     pub(crate) fn text(self) -> Option<&'static core::ffi::CStr> {
         let is_text = matches!(SETTINGS[self as usize].kind, Kind::Text);
         let address = self.get().filter(|_| is_text)?;
-        // SAFETY: such a value is the address of the tail of an environment string.
+        // SAFETY: such a value is the address of the tail of an environment string or a default.
         Some(unsafe { core::ffi::CStr::from_ptr(core::ptr::with_exposed_provenance(address)) })
     }
 }

@@ -23,29 +23,34 @@ pub enum Kind {
 /// Describes the values that a kind takes, to follow "expected".
 impl fmt::Display for Kind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = match self {
-            Self::Switch => "1, on, yes, true, 0, off, no or false",
-            Self::Count => "a whole number",
-            Self::Byte => "a number from 0 to 255",
-            Self::Size => "a size such as 65536, 64k or 2 MiB",
-            Self::Text => "text",
-            Self::Choice(words) => {
-                for (index, word) in words.iter().enumerate() {
-                    let separator = match index {
-                        0 => "",
-                        _ if index + 1 == words.len() => " or ",
-                        _ => ", ",
-                    };
-                    write!(formatter, "{separator}{word}")?;
-                }
-                ""
-            }
+        let Self::Choice(words) = self else {
+            return formatter.write_str(self.description());
         };
-        formatter.write_str(text)
+        for (index, word) in words.iter().enumerate() {
+            let separator = match index {
+                0 => "",
+                _ if index + 1 == words.len() => " or ",
+                _ => ", ",
+            };
+            write!(formatter, "{separator}{word}")?;
+        }
+        Ok(())
     }
 }
 
 impl Kind {
+    /// As it is displayed, but without the words of a choice.
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Switch => "1, on, yes, true, 0, off, no or false",
+            Self::Count => "a whole number",
+            Self::Byte => "a number from 0 to 255",
+            Self::Size => "a size such as 65536, 64k or 2 MiB",
+            Self::Choice(_) => "one of the words that the manual lists",
+            Self::Text => "text",
+        }
+    }
+
     /// Reads the value of a `TAPMALLOC_*` variable. Case and surrounding blanks do not matter.
     /// For [`Kind::Text`] the value is the address of the text.
     pub fn parse(self, text: &[u8]) -> Option<usize> {

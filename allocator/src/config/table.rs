@@ -4,6 +4,8 @@ use core::ffi::c_int;
 
 use super::parse::Kind;
 
+pub(super) const PREFIX: &str = "TAPMALLOC_";
+
 // The parameters of `mallopt`, as glibc numbers them. musl has none.
 pub(super) const M_TRIM_THRESHOLD: c_int = -1;
 pub(super) const M_TOP_PAD: c_int = -2;
@@ -26,6 +28,15 @@ pub struct Setting {
     pub summary: &'static str,
     /// How glibc spells it.
     pub glibc: Option<GlibcNames>,
+    /// Whether it can change while the program runs. Its row then ends in `; live`.
+    pub is_live: bool,
+}
+
+impl Setting {
+    /// The variable's name without its prefix.
+    pub(crate) fn short_name(&self) -> &'static str {
+        self.name.strip_prefix(PREFIX).unwrap_or(self.name)
+    }
 }
 
 /// The names by which deployments already give a setting to glibc.
@@ -44,6 +55,7 @@ macro_rules! settings {
     ($($key:ident {
         $name:literal, $kind:expr, default $default:literal, $summary:literal
         $(, glibc($variable:literal, $tunable:literal, $parameter:expr))?
+        $(; $live:ident)?
     })*) => {
         /// Names a row of [`SETTINGS`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +64,7 @@ macro_rules! settings {
         }
 
         pub(crate) const COUNT: usize = [$(Key::$key),*].len();
+        const KEYS: [Key; COUNT] = [$(Key::$key),*];
 
         /// Every setting.
         pub static SETTINGS: [Setting; COUNT] = [$(Setting {
@@ -60,39 +73,56 @@ macro_rules! settings {
             default: $default,
             summary: $summary,
             glibc: settings!(@glibc $($variable, $tunable, $parameter)?),
+            is_live: settings!(@live $($live)?),
         },)*];
     };
+    (@live) => { false };
+    (@live live) => { true };
     (@glibc) => { None };
     (@glibc $variable:literal, $tunable:literal, $parameter:expr) => {
         Some(GlibcNames { variable: $variable, tunable: $tunable, parameter: $parameter })
     };
 }
 
+impl Key {
+    /// The setting that code calls `name`: its variable, in any case, with or without the prefix.
+    pub(crate) fn named(name: &[u8]) -> Option<Self> {
+        KEYS.into_iter().find(|key| {
+            let spellings = [key.setting().name, key.setting().short_name()];
+            (spellings.iter()).any(|it| it.as_bytes().eq_ignore_ascii_case(name.trim_ascii()))
+        })
+    }
+
+    pub(crate) fn setting(self) -> &'static Setting {
+        &SETTINGS[self as usize]
+    }
+}
+
 settings! {
     ArenaMax {
         "TAPMALLOC_ARENA_MAX", Kind::Count, default "8 per processor",
         "The most arenas that threads are spread over, up to 128; 0 means the default.",
-        glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(M_ARENA_MAX))
+        glibc("MALLOC_ARENA_MAX", "glibc.malloc.arena_max", Some(M_ARENA_MAX)); live
     }
     MmapThreshold {
         "TAPMALLOC_MMAP_THRESHOLD", Kind::Size, default "1 MiB, rising as mapped blocks are freed",
         "Blocks of this size or more get a mapping of their own; values under 64 KiB count as that.",
-        glibc("MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", Some(M_MMAP_THRESHOLD))
+        glibc("MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold", Some(M_MMAP_THRESHOLD)); live
     }
     MmapMax {
         "TAPMALLOC_MMAP_MAX", Kind::Count, default "16384",
         "The most blocks that have a mapping of their own at one time.",
-        glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(M_MMAP_MAX))
+        glibc("MALLOC_MMAP_MAX_", "glibc.malloc.mmap_max", Some(M_MMAP_MAX)); live
     }
     TrimThreshold {
         "TAPMALLOC_TRIM_THRESHOLD", Kind::Size, default "8 MiB for the process, and more as it is reused",
         "An arena keeps this much free memory resident, and gives back any more at once.",
-        glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(M_TRIM_THRESHOLD))
+        glibc("MALLOC_TRIM_THRESHOLD_", "glibc.malloc.trim_threshold", Some(M_TRIM_THRESHOLD)); live
     }
     TopPad {
         "TAPMALLOC_TOP_PAD", Kind::Size, default "0",
         "An arena grows by this much more than it needs, and keeps as much when it shrinks.",
-        glibc("MALLOC_TOP_PAD_", "glibc.malloc.top_pad", Some(M_TOP_PAD))
+        glibc("MALLOC_TOP_PAD_", "glibc.malloc.top_pad", Some(M_TOP_PAD)); live
     }
     HugePages {
         "TAPMALLOC_HUGE_PAGES", Kind::Switch, default "on",
@@ -100,12 +130,12 @@ settings! {
     }
     Background {
         "TAPMALLOC_BACKGROUND", Kind::Switch, default "off",
-        "Start a thread that gives free memory back while the program sleeps."
+        "Start a thread that gives free memory back while the program sleeps."; live
     }
     Perturb {
         "TAPMALLOC_PERTURB", Kind::Byte, default "0",
         "Unless 0, fill freed blocks with this byte and new ones with its complement.",
-        glibc("MALLOC_PERTURB_", "glibc.malloc.perturb", Some(M_PERTURB))
+        glibc("MALLOC_PERTURB_", "glibc.malloc.perturb", Some(M_PERTURB)); live
     }
     Check {
         "TAPMALLOC_CHECK", Kind::Switch, default "off",
@@ -141,6 +171,6 @@ settings! {
     }
     Stats {
         "TAPMALLOC_STATS", Kind::Switch, default "off",
-        "Print the heap's statistics on standard error at exit."
+        "Print the heap's statistics on standard error at exit."; live
     }
 }

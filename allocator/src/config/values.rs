@@ -1,21 +1,20 @@
-//! The values of the settings, and how environment entries and `mallopt` fill them in.
+//! The values of the settings, and how defaults, environment entries and calls fill them in.
 
 use core::ffi::c_int;
 use core::fmt;
 use core::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed};
 
 use super::parse::Kind;
-use super::table::{COUNT, GlibcNames, Key, SETTINGS, Setting};
+use super::table::{COUNT, GlibcNames, Key, PREFIX, SETTINGS, Setting};
 use crate::os::line::Escaped;
-
-const PREFIX: &str = "TAPMALLOC_";
 
 /// Where a value came from. A later source overrides an earlier one.
 #[derive(Clone, Copy)]
 enum Source {
-    GlibcVariable = 1,
+    ProgramDefault = 1,
+    GlibcVariable,
     Tunable,
-    Mallopt,
+    Call,
     OwnVariable,
 }
 
@@ -55,11 +54,29 @@ impl Values {
         }
     }
 
-    /// Takes in a call of `mallopt`. Unknown parameters are ignored.
-    pub(super) fn set_parameter(&self, parameter: c_int, value: c_int) {
-        if let Some((row, setting)) = find_glibc(|names| names.parameter == Some(parameter)) {
-            self.set(row, setting.kind.fit(value as usize), Source::Mallopt);
-        }
+    /// Takes in one `name=value` entry of the program's own defaults.
+    #[cold]
+    pub fn read_default(&self, entry: &[u8], complain: Complain<'_>) {
+        let Some((name, text)) = assignment(entry) else {
+            return;
+        };
+        let complain: Complain<'_> =
+            &mut |mistake| complain(format_args!("in the program's defaults, {mistake}"));
+        let row = Key::named(name).map(|key| (key as usize, key.setting()));
+        self.read_value(row, (name, text), Source::ProgramDefault, complain);
+    }
+
+    /// Takes in a call of `mallopt`. False for an unknown parameter, which is ignored.
+    pub(super) fn set_parameter(&self, parameter: c_int, value: c_int) -> bool {
+        find_glibc(|names| names.parameter == Some(parameter))
+            .map(|(row, setting)| self.set(row, setting.kind.fit(value as usize), Source::Call))
+            .is_some()
+    }
+
+    /// Sets or unsets a value, wherever the last one came from. `mallopt` may change it again.
+    pub(super) fn replace(&self, key: Key, value: Option<usize>) {
+        self.sources[key as usize].store(Source::Call as u8, Relaxed);
+        self.values[key as usize].store(value.map_or(0, |it| it.saturating_add(1)), Relaxed);
     }
 
     fn read_own(&self, entry: &[u8], complain: Complain<'_>) {
@@ -67,9 +84,20 @@ impl Values {
             return;
         };
         let mut rows = SETTINGS.iter().enumerate();
-        match rows.find(|(_, setting)| setting.name.as_bytes() == name) {
+        let row = rows.find(|(_, setting)| setting.name.as_bytes() == name);
+        self.read_value(row, (name, text), Source::OwnVariable, complain);
+    }
+
+    fn read_value(
+        &self,
+        row: Option<(usize, &Setting)>,
+        (name, text): (&[u8], &[u8]),
+        source: Source,
+        complain: Complain<'_>,
+    ) {
+        match row {
             Some((row, setting)) => match setting.kind.parse(text) {
-                Some(value) => self.set(row, value, Source::OwnVariable),
+                Some(value) => self.set(row, value, source),
                 None => refuse(name, text, setting, complain),
             },
             None => complain(format_args!(
@@ -171,6 +199,21 @@ mod tests {
         values.set_parameter(crate::config::table::M_TOP_PAD, 9);
         assert_eq!(values.get(Key::ArenaMax), Some(3));
         assert_eq!(values.get(Key::TopPad), Some(9));
+    }
+
+    #[test]
+    fn any_variable_wins_over_a_default_and_a_call_over_both() {
+        let (values, _) = read(&["MALLOC_ARENA_MAX=1", "TAPMALLOC_TOP_PAD=2"]);
+        for entry in ["arena_max=7", "Top_Pad=7", "TAPMALLOC_MMAP_MAX=7"] {
+            values.read_default(entry.as_bytes(), &mut |line| panic!("{line}"));
+        }
+        let all = || [Key::ArenaMax, Key::TopPad, Key::MmapMax].map(|key| values.get(key));
+        assert_eq!(all(), [Some(1), Some(2), Some(7)]);
+        values.replace(Key::TopPad, Some(3));
+        values.replace(Key::MmapMax, None);
+        assert_eq!(all(), [Some(1), Some(3), None]);
+        values.set_parameter(crate::config::table::M_TOP_PAD, 4);
+        assert_eq!(values.get(Key::TopPad), Some(4));
     }
 
     #[test]

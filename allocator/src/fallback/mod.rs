@@ -12,6 +12,7 @@ mod global;
 pub mod hooks;
 mod inspect;
 pub mod perf;
+pub mod settings;
 
 pub use self::count::{Allocations, count_allocations};
 pub use self::global::Tapmalloc;

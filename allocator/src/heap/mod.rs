@@ -21,6 +21,6 @@ mod vm;
 pub(crate) use self::base::FreedBy;
 pub(crate) use self::front::*;
 pub use self::init::at_relocation;
-pub(crate) use self::init::set_parameter;
+pub(crate) use self::init::{follow_setting, set_parameter, start};
 pub(crate) use self::reclaim::trim;
 pub(crate) use self::vm::pages::Caller;

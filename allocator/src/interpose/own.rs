@@ -63,10 +63,8 @@ static RARE: [&Hook; 8] = hooks! {
     c"malloc_info" malloc_info(options: c_int, stream: *mut libc::FILE) -> c_int;
 };
 
-/// The constructor of an object that exports the malloc family. The heap's has run before it.
-///
-/// Returns whether this and some other object both define `malloc` or `free` ahead of libc.
-pub fn at_load() -> bool {
+/// See [`super::at_load`].
+pub(super) fn at_load() -> bool {
     let mode = asked_mode();
     let definers = host::Definers::find(glibc::bind_to);
     if definers.begin_with_us() {

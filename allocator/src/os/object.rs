@@ -1,7 +1,7 @@
-//! The ELF object that holds this copy of the allocator.
+//! The ELF object that holds this copy of the allocator, and the program.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 use core::{mem, slice};
 
 use super::{errno, process};
@@ -24,6 +24,55 @@ fn program_headers() -> &'static [libc::Elf64_Phdr] {
 /// True if this code is part of the program, not of a shared library.
 pub(crate) fn is_executable() -> bool {
     program_headers().as_ptr().addr() == process::auxiliary(libc::AT_PHDR)
+}
+
+/// Visits each segment of notes with its alignment, 4 or 8: the program's, and then this object's if
+/// that is another. It takes no lock.
+pub(crate) fn each_note_segment(visit: &mut dyn FnMut(&'static [u8], usize)) {
+    let (own, program) = (program_headers(), process::auxiliary(libc::AT_PHDR));
+    if program != 0 && program != own.as_ptr().addr() {
+        let first = ptr::with_exposed_provenance(program);
+        // SAFETY: the auxiliary vector gives the place and number of the program's mapped headers.
+        let headers = unsafe { slice::from_raw_parts(first, process::auxiliary(libc::AT_PHNUM)) };
+        // A program that can load libraries has a `PT_PHDR`.
+        // SAFETY: that segment is the headers themselves.
+        unsafe { notes_of(headers, libc::PT_PHDR, program, visit) };
+    }
+    let start = (&raw const __ehdr_start).expose_provenance();
+    // SAFETY: the first loaded segment starts at the ELF header.
+    unsafe { notes_of(own, libc::PT_LOAD, start, visit) };
+}
+
+/// # Safety
+/// `headers` are those of an object that stays loaded, whose first segment of `kind` is at `place`.
+#[inline(never)]
+unsafe fn notes_of(
+    headers: &[libc::Elf64_Phdr],
+    kind: u32,
+    place: usize,
+    visit: &mut dyn FnMut(&'static [u8], usize),
+) {
+    let of_kind = |kind| headers.iter().filter(move |entry| entry.p_type == kind);
+    let Some(known) = of_kind(kind).next() else {
+        return;
+    };
+    for notes in of_kind(libc::PT_NOTE) {
+        let holds = |load: &libc::Elf64_Phdr| {
+            let end = notes
+                .p_vaddr
+                .wrapping_sub(load.p_vaddr)
+                .saturating_add(notes.p_memsz);
+            end <= load.p_memsz && load.p_flags & libc::PF_R != 0
+        };
+        // A tool that edits programs may leave notes that are not loaded.
+        if notes.p_memsz != 0 && of_kind(libc::PT_LOAD).any(holds) {
+            let start = place.wrapping_add(notes.p_vaddr.wrapping_sub(known.p_vaddr) as usize);
+            let start = ptr::with_exposed_provenance(start);
+            // SAFETY: the bytes lie in a readable segment of the object, and nothing writes notes.
+            let bytes = unsafe { slice::from_raw_parts(start, notes.p_memsz as usize) };
+            visit(bytes, if notes.p_align == 8 { 8 } else { 4 });
+        }
+    }
 }
 
 /// True if the object was linked with `-z nodelete`.

@@ -6,10 +6,10 @@ use core::sync::atomic::Ordering::Release;
 
 use crate::config::{self, Key};
 use crate::event::log;
-use crate::hook;
 use crate::hub::{self, Mode};
 use crate::os::process::Environment;
 use crate::os::{line, schedule};
+use crate::{hook, interpose};
 
 type Strings = *const *const c_char;
 
@@ -24,6 +24,7 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     let [prepare, parent, child] = tapmalloc_reloc::FORK_HANDLERS;
     schedule::at_fork(prepare, parent, child);
     super::OWN.is_loaded.store(true, Release);
+    interpose::forward_tuning();
     #[cfg(not(feature = "record"))]
     report_missing_profiler();
     // The owner has read the same variables.

@@ -28,6 +28,9 @@ pub fn read_everywhere(text: &[u8]) {
         let is_refused = is_given && setting.kind.parse(text).is_none();
         let count = complaints(&[setting.name.as_bytes(), b"=", text]);
         assert_eq!(count, usize::from(is_refused), "{}", setting.name);
+        let (entry, mut count) = ([setting.name.as_bytes(), b"=", text].concat(), 0);
+        Values::unset().read_default(&entry, &mut |_| count += 1);
+        assert_eq!(count, usize::from(is_refused), "{}", setting.name);
         if let Some(glibc) = &setting.glibc {
             assert!(complaints(&[glibc.variable.as_bytes(), b"=", text]) <= count);
             complaints(&[b"GLIBC_TUNABLES=", glibc.tunable.as_bytes(), b"=", text]);

@@ -30,3 +30,13 @@ fn the_docs_list_every_setting() {
         );
     }
 }
+
+#[test]
+fn the_docs_name_the_settings_that_can_change() {
+    let live = SETTINGS.iter().filter(|setting| setting.is_live);
+    let names = live.map(|it| format!("`{}`", it.name["TAPMALLOC_".len()..].to_lowercase()));
+    let list = format!("can change: {}.", names.collect::<Vec<_>>().join(", "));
+    let page = fs::read_to_string(tapmalloc_harness::root().join("docs/configuration.md")).unwrap();
+    let page = page.replace('\n', " ");
+    assert!(page.contains(&list), "docs/configuration.md needs: {list}");
+}

@@ -14,6 +14,7 @@ mod hooks;
 mod orig;
 mod profiler;
 mod queue;
+mod settings;
 mod software;
 
 use core::ffi::c_int;

@@ -16,6 +16,7 @@ mod misuse;
 mod other_allocators;
 mod real_programs;
 mod secrets;
+mod settings;
 mod suites;
 mod symbols;
 mod variables;

@@ -3,7 +3,7 @@
 //! The first call may come from the loader or from inside libc, so starting allocates nothing, and
 //! whatever may allocate finds the heap usable without a cache.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
@@ -58,13 +58,6 @@ pub(crate) fn start() -> Option<libc::pthread_key_t> {
     });
     thread::forbid_cache(false);
     key
-}
-
-/// Applies a call of `mallopt`.
-pub(crate) fn set_parameter(parameter: c_int, value: c_int) {
-    start();
-    config::set_parameter(parameter, value);
-    Mode::PERTURB.turn(Key::Perturb.is_on());
 }
 
 /// Lends `work` the calling thread's cache, made now if it has none and may have one.

@@ -35,7 +35,7 @@ pub(super) fn if_needed(cache: Option<&Cache>, is_holding: bool) {
 }
 
 #[cold]
-fn now() {
+pub(crate) fn now() {
     if IS_WAITING.swap(0, SeqCst) != 0 {
         futex::wake(&IS_WAITING, 1);
     }

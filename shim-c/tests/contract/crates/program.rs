@@ -6,8 +6,15 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::mpsc;
 use std::{env, mem, slice, thread};
 
+use tapmalloc::settings::{self, Value};
+
 #[global_allocator]
 static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
+
+tapmalloc::defaults! {
+    perturb = 0x5a,
+    top_pad = "4 KiB",
+}
 
 const LARGE: usize = 64 << 20;
 
@@ -80,7 +87,43 @@ fn serves_c() -> bool {
     }
 }
 
+/// The complement of what fills a new block.
+fn perturbing_byte() -> u8 {
+    let block = Vec::<u8>::with_capacity(3000);
+    // SAFETY: the heap has filled the block.
+    !unsafe { block.as_ptr().add(2000).read_volatile() }
+}
+
+fn settings_come_from_code() {
+    assert_eq!(perturbing_byte(), 0x5a);
+    assert_eq!(settings::get("top_pad"), Ok(Value::Number(4096)));
+    assert_eq!(settings::set("perturb", "7"), Ok(()));
+    assert_eq!(perturbing_byte(), 7);
+    let refusal = settings::set("check", "on").unwrap_err().to_string();
+    assert!(refusal.starts_with("TAPMALLOC_CHECK is read only at start-up"));
+    assert_eq!(settings::set("perturb", ""), Ok(()));
+}
+
+/// musl has neither function.
+#[cfg(target_env = "gnu")]
+fn glibcs_calls_reach_this_heap() {
+    const M_TRIM_THRESHOLD: c_int = -1;
+    unsafe extern "C" {
+        safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        safe fn malloc_trim(pad: usize) -> c_int;
+    }
+    assert_eq!(mallopt(M_TRIM_THRESHOLD, 1 << 30), 1);
+    assert_eq!(settings::get("trim_threshold"), Ok(Value::Number(1 << 30)));
+    drop(std::hint::black_box(vec![vec![1_u8; 100_000]; 200]));
+    assert!(tapmalloc::stats().releasable > 10 << 20);
+    assert_eq!(malloc_trim(0), 1);
+    assert!(tapmalloc::stats().releasable < 1 << 20);
+}
+
 fn main() {
+    settings_come_from_code();
+    #[cfg(target_env = "gnu")]
+    glibcs_calls_reach_this_heap();
     assert!(is_counted(|| Vec::<u8>::with_capacity(LARGE)).0);
     assert!(Vec::<u8>::new().try_reserve(1 << 58).is_err());
     collections_cross_threads();
