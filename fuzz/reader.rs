@@ -43,13 +43,14 @@ fn as_lanes(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn analyse(bytes: Vec<u8>) {
-    let Ok(mut trace) = reader::Trace::open(Cursor::new(bytes)) else {
+    let process = reader::Process::open("fuzzed.tap".as_ref(), Cursor::new(bytes));
+    let Ok(mut trace) = process.and_then(|process| reader::Trace::new(vec![process])) else {
         return;
     };
-    let Ok(mut analysis) = analysis::Analysis::of(&mut trace) else {
+    let Ok(mut analysis) = analysis::Analysis::of(&mut trace, analysis::TimeRange::WHOLE) else {
         return;
     };
-    let named = analysis::buffers::Buffers::of(&trace.header, &trace.catalog);
+    let named = analysis::buffers::Buffers::of(&trace.processes[0]);
     for buffer in &named.buffers {
         assert!(*buffer.phases.end() < named.phases.len());
         let runs = buffer.uses.values();

@@ -28,10 +28,35 @@ pub fn count(count: f64) -> String {
     text
 }
 
+/// A count with its noun: `1 call`, `2,000 calls`.
+pub fn plural(number: f64, noun: &str) -> String {
+    let ending = if number.abs().round() == 1.0 { "" } else { "s" };
+    format!("{} {noun}{ending}", count(number))
+}
+
 pub fn duration(nanoseconds: f64) -> String {
     match nanoseconds.abs() {
         ..1e9 => format!("{:.1} ms", nanoseconds / 1e6),
         _ => format!("{:.2} s", nanoseconds / 1e9),
+    }
+}
+
+/// Reads a time as nanoseconds. A bare number is seconds.
+pub fn parse_time(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let factor = match unit.trim() {
+        "ns" => Some(1.0),
+        "us" | "µs" => Some(1e3),
+        "ms" => Some(1e6),
+        "" | "s" => Some(1e9),
+        "m" | "min" => Some(60e9),
+        "h" => Some(3600e9),
+        _ => None,
+    };
+    let number = number.trim().parse::<f64>().ok();
+    match number.zip(factor).map(|(number, factor)| number * factor) {
+        Some(time) if (0.0..i64::MAX as f64).contains(&time) => Ok(time.round() as u64),
+        _ => Err("expected a time such as 1.4s, 250ms or 2min".into()),
     }
 }
 

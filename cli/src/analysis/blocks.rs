@@ -1,19 +1,15 @@
 //! Keeps the live blocks, and turns calls into allocations and frees that pair up.
 //!
-//! For each address the changes alternate, starting with an allocation, whatever the trace holds.
+//! For each address of a process the changes alternate, starting with an allocation, whatever the trace holds.
+
+use std::mem;
 
 use rustc_hash::FxHashMap;
 use tapmalloc_trace::{Event, Operation};
 
+pub use super::live::Block;
+use super::live::Live;
 use crate::reader::Call;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Block {
-    pub size: u64,
-    /// Where it was allocated.
-    pub stack: u32,
-    pub queue: u32,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Change {
@@ -32,8 +28,12 @@ pub enum Change {
 /// The blocks of the heap, or those of all devices.
 #[derive(Default)]
 pub struct Blocks {
-    /// By memory type and address.
-    live: FxHashMap<(u32, u64), Block>,
+    processes: Vec<OfProcess>,
+}
+
+#[derive(Default)]
+struct OfProcess {
+    live: Live,
     /// What the current thread allocated in its last call, and what the others did in theirs.
     thread: u32,
     latest: Option<u64>,
@@ -51,7 +51,30 @@ pub fn is_device(call: &Call) -> bool {
 impl Blocks {
     /// Passes on what `call` changed. Freeing a block from before the trace changes nothing.
     #[inline(always)]
-    pub fn apply(&mut self, call: &Call, mut changed: impl FnMut(Change)) {
+    pub fn apply(&mut self, call: &Call, changed: impl FnMut(Change)) {
+        let index = call.process as usize;
+        if index >= self.processes.len() {
+            self.processes.resize_with(index + 1, OfProcess::default);
+        }
+        self.processes[index].apply(call, changed);
+    }
+
+    /// Frees all that `process` holds.
+    pub fn end(&mut self, process: u32, mut changed: impl FnMut(Change)) {
+        let ended = self.processes.get_mut(process as usize).map(mem::take);
+        for (address, block) in ended.unwrap_or_default().live.into_blocks() {
+            changed(Change::Freed {
+                address,
+                block,
+                temporary: false,
+            });
+        }
+    }
+}
+
+impl OfProcess {
+    #[inline(always)]
+    fn apply(&mut self, call: &Call, mut changed: impl FnMut(Change)) {
         let event = &call.event;
         let (freed, allocated) = match event.operation {
             Operation::Alloc | Operation::DeviceAlloc => (None, Some(event.address)),
@@ -65,7 +88,7 @@ impl Blocks {
             (self.thread, self.latest) = (call.thread, self.others_latest.remove(&call.thread));
         }
         if let Some(address) = freed
-            && let Some(block) = self.live.remove(&(event.memory_type, address))
+            && let Some(block) = self.live.remove((event.memory_type, address))
         {
             let temporary = self.latest == freed && event.flags & Event::AFTER_GAP == 0;
             changed(Change::Freed {

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use tapmalloc_trace::{FileHeader, Record};
+use tapmalloc_trace::Record;
 
-use crate::reader::{Catalog, Mark};
+use crate::reader::{Mark, Process};
 
 pub struct Buffers {
     pub page_size: u64,
@@ -28,6 +28,9 @@ pub struct Buffer {
     pub address: u64,
     pub size: u64,
     pub pages: u64,
+    /// The pages that hold nothing else. The first and the last may be shared with other data,
+    /// such as a neighbour or the heap's header, and a write to that looks like one to the buffer.
+    pub own_pages: Range<u64>,
     pub time: Range<u64>,
     /// The phases in which it was tracked.
     pub phases: RangeInclusive<usize>,
@@ -47,20 +50,22 @@ pub struct Use {
 }
 
 impl Buffers {
-    /// `catalog` is that of a trace that has been replayed.
-    pub fn of(header: &FileHeader, catalog: &Catalog) -> Self {
-        let mut marks: Vec<_> = catalog.marks.iter().collect();
+    /// `process` has been replayed.
+    pub fn of(process: &Process) -> Self {
+        let (header, start) = (&process.header, process.start);
+        let time = |ticks| start.saturating_add(header.nanoseconds(ticks));
+        let mut marks: Vec<_> = process.facts.marks.iter().collect();
         marks.sort_by_key(|(ticks, _)| ticks);
-        let last = marks.last().map_or(0, |mark| header.nanoseconds(mark.0));
-        let end = catalog.run_time.max(last);
+        let last = marks.last().map_or(0, |mark| time(mark.0));
+        let end = process.end.max(last);
         let page_size = u64::from(header.page_size).max(1);
         let mut phases = vec![Phase {
             name: "start".to_owned(),
-            time: 0..end,
+            time: start..end,
         }];
         let (mut buffers, mut live) = (Vec::<Buffer>::new(), BTreeMap::new());
         for (ticks, mark) in marks {
-            let (time, phase) = (header.nanoseconds(*ticks), phases.len() - 1);
+            let (time, phase) = (time(*ticks), phases.len() - 1);
             match *mark {
                 Mark::Phase(ref name) => {
                     phases[phase].time.end = time;
@@ -77,12 +82,15 @@ impl Buffers {
                     ref name,
                 } => {
                     let pages = pages_of(address, size, page_size);
+                    let first = u64::from(!address.is_multiple_of(page_size));
+                    let last = address.saturating_add(size) / page_size;
                     live.insert(id, buffers.len());
                     buffers.push(Buffer {
                         name: name.clone(),
                         address,
                         size,
                         pages: pages.end - pages.start,
+                        own_pages: first..last.saturating_sub(pages.start).max(first),
                         time: time..end,
                         phases: phase..=phase,
                         tracks_writes: access & Record::WRITE != 0,
@@ -125,6 +133,18 @@ impl Buffers {
 }
 
 impl Buffer {
+    /// How much of its own pages `runs` cover, from 0 to 1. `None` if all its pages are shared.
+    pub fn share(&self, runs: &[Range<u64>]) -> Option<f64> {
+        let own = &self.own_pages;
+        let within = |run: &Range<u64>| {
+            run.end
+                .min(own.end)
+                .saturating_sub(run.start.max(own.start))
+        };
+        let covered: u64 = runs.iter().map(within).sum();
+        (!own.is_empty()).then(|| covered as f64 / (own.end - own.start) as f64)
+    }
+
     fn end(&mut self, time: u64, phase: usize) {
         (self.time.end, self.phases) = (time, *self.phases.start()..=phase);
     }

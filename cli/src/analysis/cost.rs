@@ -1,5 +1,6 @@
 //! What is added up for each stack.
 
+use std::iter::Sum;
 use std::ops::{AddAssign, Neg};
 
 use super::blocks::{Block, weight};
@@ -32,6 +33,14 @@ impl AddAssign for Amount {
     }
 }
 
+impl Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        let mut total = Self::default();
+        amounts.for_each(|amount| total += amount);
+        total
+    }
+}
+
 impl Neg for Amount {
     type Output = Self;
 
@@ -52,6 +61,8 @@ pub struct Cost {
     pub peak: Amount,
     /// Live at the end.
     pub leaked: Amount,
+    /// Live at the end, less what was live at the start. It may be negative.
+    pub grown: Amount,
 }
 
 impl AddAssign for Cost {
@@ -60,6 +71,7 @@ impl AddAssign for Cost {
         self.temporary += other.temporary;
         self.peak += other.peak;
         self.leaked += other.leaked;
+        self.grown += other.grown;
     }
 }
 
@@ -72,6 +84,7 @@ impl Neg for Cost {
             temporary: -self.temporary,
             peak: -self.peak,
             leaked: -self.leaked,
+            grown: -self.grown,
         }
     }
 }
@@ -90,6 +103,8 @@ pub enum Measure {
     Calls,
     /// Number of temporary allocations
     Temporary,
+    /// Bytes live at --to, less those at --from
+    Grown,
 }
 
 impl Measure {
@@ -99,6 +114,7 @@ impl Measure {
             Self::Leaked => cost.leaked,
             Self::Allocated | Self::Calls => cost.allocated,
             Self::Temporary => cost.temporary,
+            Self::Grown => cost.grown,
         }
     }
 

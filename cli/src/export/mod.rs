@@ -16,15 +16,21 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tapmalloc_trace::{FileHeader, FormatError};
 
-use crate::analysis::{Analysis, Cost, Measure};
+use crate::analysis::{Analysis, Cost, Measure, TimeRange};
+use crate::input::{self, Input, ProcessOptions, RangeOptions};
 use crate::reader::Trace;
 use crate::symbols::Symbols;
-use crate::{input, units};
+use crate::units;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The trace, from `tapmalloc record`
-    trace: PathBuf,
+    /// The trace, from `tapmalloc record`; several make one pprof or folded profile
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+    #[command(flatten)]
+    processes: ProcessOptions,
+    #[command(flatten)]
+    range: RangeOptions,
     /// What to write
     #[arg(long)]
     format: Format,
@@ -54,35 +60,43 @@ enum Format {
 
 pub fn export(arguments: &Arguments) -> Result<()> {
     let mut symbols = Symbols::default();
-    let trace = write_whole(&arguments.output, |output| {
-        let (trace, ()) = input::read(&arguments.trace, |trace| match arguments.format {
-            Format::Csv => tables::write_csv(trace, output),
-            Format::Json => tables::write_json(trace, output),
-            Format::Perfetto => perfetto::write(trace, output),
-            Format::Buffers => buffers::write(trace, output),
+    let range = arguments.range.get()?;
+    let mut input = Input::open(&arguments.traces, &arguments.processes)?;
+    let processes = input.trace.processes.len();
+    ensure!(
+        processes == 1 || matches!(arguments.format, Format::Pprof | Format::Folded),
+        "this format holds one process, and these are {processes}. Name one trace, or export pprof or folded"
+    );
+    write_whole(&arguments.output, |output| {
+        input::read(&mut input.trace, |trace| match arguments.format {
+            Format::Csv => tables::write_csv(trace, range, output),
+            Format::Json => tables::write_json(trace, range, output),
+            Format::Perfetto => perfetto::write(trace, range, output),
+            Format::Buffers => buffers::write(trace, range, output),
             Format::Pprof => {
-                let costs = heap_costs(trace, &mut symbols)?;
+                let costs = heap_costs(trace, range, &mut symbols)?;
                 pprof::write(trace, &costs, &symbols, output)
             }
             Format::Folded => {
-                let costs = heap_costs(trace, &mut symbols)?;
+                let costs = heap_costs(trace, range, &mut symbols)?;
                 folded::write(&costs, &symbols, arguments.cost, output)
             }
         })?;
-        Ok(trace)
+        arguments.range.check(&input.trace)
     })?;
-    for note in input::notes(&arguments.trace, &trace)
-        .iter()
-        .chain(&symbols.notes)
-    {
+    for note in input.notes().iter().chain(&symbols.notes) {
         eprintln!("tapmalloc: {}", units::printable(note));
     }
     Ok(())
 }
 
 /// The cost of each stack of `symbols`.
-fn heap_costs(trace: &mut Trace<File>, symbols: &mut Symbols) -> Result<BTreeMap<u32, Cost>> {
-    let mut analysis = Analysis::of(trace)?;
+fn heap_costs(
+    trace: &mut Trace,
+    range: TimeRange,
+    symbols: &mut Symbols,
+) -> Result<BTreeMap<u32, Cost>> {
+    let mut analysis = Analysis::of(trace, range)?;
     let stacks = symbols.resolve(&trace.catalog);
     let mut costs = BTreeMap::new();
     for (stack, cost) in analysis.heap.costs() {

@@ -3,7 +3,6 @@
 //! The messages below hold those fields of pprof's `profile.proto` that we fill.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::Write;
 
 use anyhow::Result;
@@ -28,7 +27,7 @@ const COLUMNS: [Column; 6] = [
 ];
 
 pub fn write(
-    trace: &Trace<File>,
+    trace: &Trace,
     costs: &BTreeMap<u32, Cost>,
     symbols: &Symbols,
     output: &mut dyn Write,

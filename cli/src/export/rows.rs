@@ -3,12 +3,12 @@
 //! Rows come in the order of their end. A resize is a free and an allocation, so the rows of one
 //! block address alternate.
 
-use std::fs::File;
 use std::io;
 
 use anyhow::Result;
 use tapmalloc_trace::{Event, Operation};
 
+use crate::analysis::TimeRange;
 use crate::analysis::blocks::{Blocks, Change, is_device};
 use crate::reader::{Call, Item, Trace};
 use crate::table::Table;
@@ -55,9 +55,10 @@ pub struct Row {
     pub address: u64,
 }
 
-/// Passes on each row. Returns the agents, as memory type and device; agent 0 is the host.
+/// Passes on each row that ends in `range`. Returns the agents, as memory type and device; agent 0 is the host.
 pub fn for_each(
-    trace: &mut Trace<File>,
+    trace: &mut Trace,
+    range: TimeRange,
     mut visit: impl FnMut(&Row) -> io::Result<()>,
 ) -> Result<Table<(u32, u32)>> {
     let origin = trace.header.monotonic_start;
@@ -66,6 +67,10 @@ pub fn for_each(
     trace.replay(|item| {
         let Item::Call(call @ Call { event, .. }) = item else {
             return Ok(());
+        };
+        let mut visit = |row: &Row| match range.contains(call.end) {
+            true => visit(row),
+            false => Ok(()),
         };
         let row = |action, address, size, queue| Row {
             action,

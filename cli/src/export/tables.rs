@@ -3,22 +3,22 @@
 //! A row holds only numbers and our own words, so it needs no quoting and is written as it comes.
 //! Names from the program appear only in JSON's tables.
 
-use std::fs::File;
 use std::io::Write;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::rows::{self, KINDS, OPERATIONS, Row};
+use crate::analysis::TimeRange;
 use crate::reader::Trace;
 
-pub fn write_csv(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()> {
+pub fn write_csv(trace: &mut Trace, range: TimeRange, output: &mut dyn Write) -> Result<()> {
     writeln!(
         output,
         "Kind,Operation,Agent_Id,Queue_Id,Thread_Id,Allocation_Size,Alloc_Flags,\
          Start_Timestamp,End_Timestamp,Address"
     )?;
-    rows::for_each(trace, |row| {
+    rows::for_each(trace, range, |row| {
         let Row {
             action,
             agent,
@@ -40,10 +40,10 @@ pub fn write_csv(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()> 
     Ok(())
 }
 
-pub fn write_json(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()> {
+pub fn write_json(trace: &mut Trace, range: TimeRange, output: &mut dyn Write) -> Result<()> {
     write!(output, "{{\"records\":[")?;
     let mut separator = "";
-    let agents = rows::for_each(trace, |row| {
+    let agents = rows::for_each(trace, range, |row| {
         let Row {
             action,
             agent,

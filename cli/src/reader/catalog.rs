@@ -1,4 +1,4 @@
-//! All that a trace defines, with each module, location and stack held once for all lanes.
+//! All that a trace defines, with each module, location and stack held once for all lanes and processes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -50,16 +50,23 @@ pub enum Mark {
     },
 }
 
+/// What the records of one process say, other than items and stacks.
+#[derive(Default)]
+pub struct Facts {
+    /// The program's arguments.
+    pub command: Vec<String>,
+    /// Each with its time in ticks, in no particular order.
+    pub marks: Vec<(u64, Mark)>,
+    pub peak_resident: u64,
+}
+
 #[derive(Default)]
 pub struct Catalog {
-    /// The program's arguments.
+    /// The arguments of the first process.
     pub command: Vec<String>,
     /// The last name of each thread.
     pub threads: BTreeMap<u32, String>,
     pub memory_types: BTreeMap<u32, String>,
-    /// Each with its time in ticks, in no particular order.
-    pub marks: Vec<(u64, Mark)>,
-    pub peak_resident: u64,
     /// The time of the last item.
     pub run_time: u64,
     pub modules: Table<ModuleFile>,
@@ -68,7 +75,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub(super) fn module(&mut self, module: &Module<'_>) -> u32 {
+    pub fn module(&mut self, module: &Module<'_>) -> u32 {
         let path = OsStr::from_bytes(module.path).into();
         self.modules.number(ModuleFile {
             path,
@@ -76,7 +83,7 @@ impl Catalog {
         })
     }
 
-    pub(super) fn stack(&mut self, caller: u32, module: u32, address: u64) -> u32 {
+    pub fn stack(&mut self, caller: u32, module: u32, address: u64) -> u32 {
         let location = self.locations.number(Location { module, address });
         self.stacks.number(Frame { caller, location })
     }

@@ -1,15 +1,29 @@
-//! What a trace is read as.
+//! What a trace is read as. A `process` is an index into [`Trace::processes`](super::Trace).
 
 use tapmalloc_trace::Event;
 
-/// Something that happened in the recorded process.
+/// Something that happened in a recorded process.
 #[derive(Clone, Copy, Debug)]
 pub enum Item {
     Call(Call),
-    /// The size of the resident set at a time.
+    /// A reading of the resident set. The recorder takes them only at events.
     Resident {
         time: u64,
+        process: u32,
         bytes: u64,
+        /// The kernel's figure for the greatest so far, which misses nothing between readings.
+        peak: u64,
+        /// The sum of the latest readings of the processes that are running.
+        total: u64,
+        /// The last reading was so long ago that the size in between is not known.
+        gap: bool,
+    },
+    /// A process has had its last item, and others go on.
+    Exit {
+        time: u64,
+        process: u32,
+        /// The `total` of the others.
+        resident: u64,
     },
 }
 
@@ -18,6 +32,7 @@ pub enum Item {
 pub struct Call {
     /// Its `stack` is one of the [`Catalog`](super::Catalog)'s.
     pub event: Event,
+    pub process: u32,
     pub thread: u32,
     pub start: u64,
     pub end: u64,
@@ -26,7 +41,9 @@ pub struct Call {
 impl Item {
     pub fn time(&self) -> u64 {
         match *self {
-            Self::Call(Call { end: time, .. }) | Self::Resident { time, .. } => time,
+            Self::Call(Call { end: time, .. })
+            | Self::Resident { time, .. }
+            | Self::Exit { time, .. } => time,
         }
     }
 }

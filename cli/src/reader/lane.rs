@@ -6,7 +6,7 @@ use std::vec;
 use anyhow::Result;
 use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Record};
 
-use super::catalog::{Catalog, Mark};
+use super::catalog::{Catalog, Facts, Mark};
 use super::file::{explain, read_up_to};
 use super::item::{Call, Item};
 
@@ -25,6 +25,9 @@ pub struct Lane {
     /// The file ends within `records`.
     cut: bool,
     decoder: Box<Decoder>,
+    /// The index of its process, and the time at which that began.
+    process: u32,
+    origin: u64,
     thread: u32,
     /// The catalog's numbers, by the lane's. The decoder lets no undefined number through.
     stacks: Vec<u32>,
@@ -32,7 +35,7 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub fn new(chunks: Vec<Chunk>) -> Self {
+    pub fn new(chunks: Vec<Chunk>, process: u32, origin: u64) -> Self {
         Self {
             chunks: chunks.into_iter(),
             loaded: None,
@@ -40,18 +43,12 @@ impl Lane {
             position: 0,
             cut: false,
             decoder: Box::default(),
+            process,
+            origin,
             thread: 0,
             stacks: vec![0],
             modules: vec![0],
         }
-    }
-
-    pub fn unread_bytes(&self) -> u64 {
-        self.chunks
-            .as_slice()
-            .iter()
-            .map(|chunk| u64::from(chunk.header.used))
-            .sum()
     }
 
     /// Checks the unused rest of the chunk that has been read, since no checksum covers a chunk's
@@ -97,7 +94,9 @@ impl Lane {
         &mut self,
         header: &FileHeader,
         catalog: &mut Catalog,
+        facts: &mut Facts,
     ) -> Result<Option<Item>, FormatError> {
+        let time = |ticks| self.origin.saturating_add(header.nanoseconds(ticks).max(1));
         while self.position < self.records.len() {
             let mut input = &self.records[self.position..];
             let (ticks, record) = match self.decoder.decode(&mut input) {
@@ -114,21 +113,26 @@ impl Lane {
                     event.stack = self.stacks[event.stack as usize];
                     // A call too quick for the clock, or one that is reported before it is made,
                     // is given a nanosecond.
-                    let end = header.nanoseconds(ticks).max(1);
+                    let end = time(ticks);
                     let start = end.saturating_sub(header.nanoseconds(event.duration).max(1));
                     return Ok(Some(Item::Call(Call {
                         event,
+                        process: self.process,
                         thread: self.thread,
                         start,
                         end,
                     })));
                 }
                 Record::Resident { current, peak } => {
-                    catalog.peak_resident = catalog.peak_resident.max(peak);
-                    let time = header.nanoseconds(ticks).max(1);
+                    facts.peak_resident = facts.peak_resident.max(peak);
                     return Ok(Some(Item::Resident {
-                        time,
+                        time: time(ticks),
+                        process: self.process,
                         bytes: current,
+                        peak,
+                        // These two depend on other lanes, so the replay fills them in.
+                        total: 0,
+                        gap: false,
                     }));
                 }
                 Record::Frame {
@@ -152,9 +156,9 @@ impl Lane {
                 }
                 Record::Command(arguments) => {
                     let arguments = arguments.strip_suffix(&[0]).unwrap_or(arguments);
-                    catalog.command = arguments.split(|&byte| byte == 0).map(text).collect();
+                    facts.command = arguments.split(|&byte| byte == 0).map(text).collect();
                 }
-                other => catalog.marks.extend(mark(other).map(|mark| (ticks, mark))),
+                other => facts.marks.extend(mark(other).map(|mark| (ticks, mark))),
             }
         }
         Ok(None)

@@ -1,142 +1,156 @@
-//! Reads a trace as one stream of [`Item`]s in time order.
+//! Reads the files of one or more processes as one stream of [`Item`]s in time order.
 //!
-//! The file is untrusted. Memory follows the distinct stacks and one chunk for each lane, and no
-//! allocation is larger than the bytes that back it.
+//! The files are untrusted. Memory follows the distinct stacks and one chunk for each lane of each
+//! process that is running, and no allocation is larger than the bytes that back it.
 
 mod catalog;
 mod file;
 mod item;
 mod lane;
+mod process;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::io::{Read, Seek, SeekFrom};
+use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use anyhow::Result;
-use tapmalloc_trace::{ChunkHeader, FileHeader, FormatError};
+use anyhow::{Context, Result, bail};
+use tapmalloc_trace::FileHeader;
 
 pub use self::catalog::{Catalog, Mark, ModuleFile};
-use self::file::{explain, read_up_to};
 pub use self::item::{Call, Item};
-use self::lane::{Chunk, Lane};
+use self::lane::Lane;
+pub use self::process::Process;
 
-/// An open trace.
-pub struct Trace<R> {
-    file: R,
+/// A busy program's resident set is read every 10 ms. After this long without, it is not known.
+const RESIDENT_GAP: u64 = 25_000_000;
+
+/// Processes on one clock, which counts nanoseconds from the start of the first.
+pub struct Trace {
+    /// The first process's. They all have its `sample_interval`.
     pub header: FileHeader,
-    /// The file is shorter than its header says.
-    pub truncated: bool,
-    /// The file holds records that its headers do not count. It is known after a replay.
-    pub has_uncounted: bool,
-    /// How many bytes of records no checksum covers.
-    pub unchecked: u64,
+    /// In order of their start.
+    pub processes: Vec<Process>,
     /// What has been read so far, other than items.
     pub catalog: Catalog,
-    lanes: Vec<Lane>,
     /// Hears how many bytes of records were just read.
     pub progress: Box<dyn Fn(u64)>,
 }
 
-impl<R: Read + Seek> Trace<R> {
-    /// Reads the headers of the file and of its chunks.
-    pub fn open(mut file: R) -> Result<Self> {
-        let header = read_up_to(&mut file, 0, FileHeader::LENGTH)?;
-        let header = FileHeader::parse(&header).map_err(explain)?;
-        let length = file.seek(SeekFrom::End(0))?;
+/// Where a replay stands in one process.
+#[derive(Default)]
+struct Reading {
+    /// Each lane, with its next item.
+    lanes: Vec<(Lane, Option<Item>)>,
+    unfinished: usize,
+    resident: u64,
+    resident_time: u64,
+}
 
-        let mut lanes = BTreeMap::<u16, Vec<Chunk>>::new();
-        let mut offset = u64::from(header.first_chunk);
-        while offset < header.file_length {
-            let bytes = read_up_to(&mut file, offset, ChunkHeader::LENGTH)?;
-            if bytes.len() < ChunkHeader::LENGTH {
-                break;
-            }
-            let chunk = ChunkHeader::parse(&bytes).map_err(explain)?;
-            let earlier = lanes.entry(chunk.lane).or_default();
-            let unsealed = |last: &Chunk| last.header.sealed() != last.header.used;
-            if chunk.sequence != earlier.len() as u16 || earlier.last().is_some_and(unsealed) {
-                return Err(explain(FormatError::Damaged("a chunk is out of order")));
-            }
-            earlier.push(Chunk {
-                offset,
-                header: chunk,
-            });
-            offset += u64::from(chunk.length);
+impl Trace {
+    pub fn new(mut processes: Vec<Process>) -> Result<Self> {
+        // The monotonic clocks of two machines have nothing in common.
+        processes.sort_by_key(|process| process.header.unix_start);
+        let first = processes.first().context("there is no trace to read")?;
+        let header = first.header;
+        let differs = |other: &&Process| other.header.sample_interval != header.sample_interval;
+        if let Some(other) = processes.iter().find(differs) {
+            bail!(
+                "{} and {} were recorded with different --sample intervals. Report on each alone",
+                first.path.display(),
+                other.path.display()
+            );
         }
-        if offset > header.file_length {
-            return Err(explain(FormatError::Damaged("a chunk is too long")));
+        for process in &mut processes {
+            process.start = process.header.unix_start - header.unix_start;
         }
-        // A trace that is being written has moved on by now.
-        let beyond = ChunkHeader::parse(&read_up_to(&mut file, offset, ChunkHeader::LENGTH)?);
-        let has_uncounted = beyond.is_ok_and(|chunk| chunk.used != 0)
-            && FileHeader::parse(&read_up_to(&mut file, 0, FileHeader::LENGTH)?) == Ok(header);
-        let unchecked = |chunk: &Chunk| u64::from(chunk.header.used - chunk.header.sealed());
         Ok(Self {
-            file,
             header,
-            truncated: length < header.file_length,
-            has_uncounted,
-            unchecked: lanes.values().flatten().map(unchecked).sum(),
+            processes,
             catalog: Catalog::default(),
-            lanes: lanes.into_values().map(Lane::new).collect(),
             progress: Box::new(|_| ()),
         })
     }
 
     /// The bytes of records, which is what `progress` adds up to.
     pub fn record_bytes(&self) -> u64 {
-        self.lanes.iter().map(Lane::unread_bytes).sum()
+        self.processes.iter().map(Process::record_bytes).sum()
     }
 
-    /// Passes each item to `visit`. A second call finds none.
-    pub fn replay(&mut self, mut visit: impl FnMut(&Item) -> Result<()>) -> Result<()> {
-        let mut waiting = BinaryHeap::new();
-        let mut heads = Vec::new();
-        for index in 0..self.lanes.len() {
-            let head = self.next_of(index)?;
-            waiting.extend(head.map(|item| Reverse((item.time(), index))));
-            heads.push(head);
-        }
-        while let Some(Reverse((_, index))) = waiting.pop() {
-            let limit = waiting.peek().map_or(u64::MAX, |Reverse((time, _))| *time);
-            let mut head = heads[index];
-            while let Some(item) = &head {
-                if item.time() > limit {
-                    waiting.push(Reverse((item.time(), index)));
-                    break;
+    /// Passes each item to `visit`. Another call passes the same, even if the files have grown.
+    pub fn replay(&mut self, visit: impl FnMut(&Item) -> Result<()>) -> Result<()> {
+        self.replay_of(0..self.processes.len(), visit)
+    }
+
+    /// As [`Self::replay`], for some of the processes.
+    pub fn replay_of(
+        &mut self,
+        processes: Range<usize>,
+        mut visit: impl FnMut(&Item) -> Result<()>,
+    ) -> Result<()> {
+        let mut readings: Vec<_> = self.processes.iter().map(|_| Reading::default()).collect();
+        // The time of each lane's next item. A process that has not started has no lane yet.
+        let mut waiting: BinaryHeap<_> = processes
+            .map(|index| Reverse((self.processes[index].start, index, None)))
+            .collect();
+        let mut resident = 0_u64;
+        while let Some(Reverse((time, index, lane))) = waiting.pop() {
+            let (process, reading) = (&mut self.processes[index], &mut readings[index]);
+            let mut next = |process: &mut Process, lane: &mut Lane| {
+                let item = process.next(lane, &mut self.catalog, &*self.progress);
+                item.with_context(|| process.path.display().to_string())
+            };
+            let Some(number) = lane else {
+                (process.end, process.facts.marks) = (time, Vec::new());
+                for mut lane in process.lanes(index).collect::<Vec<_>>() {
+                    if let Some(item) = next(process, &mut lane)? {
+                        waiting.push(Reverse((item.time(), index, Some(reading.lanes.len()))));
+                        reading.lanes.push((lane, Some(item)));
+                    }
                 }
-                self.catalog.run_time = item.time();
+                (reading.unfinished, reading.resident_time) = (reading.lanes.len(), time);
+                if reading.unfinished == 0 && !waiting.is_empty() {
+                    process.close();
+                }
+                continue;
+            };
+            let limit = waiting.peek().map_or(u64::MAX, |Reverse((time, ..))| *time);
+            let (lane, head) = &mut reading.lanes[number];
+            while let Some(item) = head.as_mut().filter(|item| item.time() <= limit) {
+                if let Item::Resident {
+                    time,
+                    bytes,
+                    total,
+                    gap,
+                    ..
+                } = item
+                {
+                    resident = resident.wrapping_sub(reading.resident).wrapping_add(*bytes);
+                    *total = resident;
+                    *gap = time.saturating_sub(reading.resident_time) >= RESIDENT_GAP;
+                    (reading.resident, reading.resident_time) = (*bytes, *time);
+                }
+                process.end = item.time();
                 visit(item)?;
-                head = self.next_of(index)?;
+                *head = next(process, lane)?;
             }
-            heads[index] = head;
+            if let Some(item) = head {
+                waiting.push(Reverse((item.time(), index, Some(number))));
+                continue;
+            }
+            reading.unfinished -= 1;
+            if reading.unfinished == 0 && !waiting.is_empty() {
+                resident = resident.wrapping_sub(reading.resident);
+                *reading = Reading::default();
+                process.close();
+                visit(&Item::Exit {
+                    time: process.end,
+                    process: index as u32,
+                    resident,
+                })?;
+            }
         }
+        self.catalog.run_time = self.processes.iter().fold(0, |end, it| it.end.max(end));
+        self.catalog.command = self.processes[0].facts.command.clone();
         Ok(())
-    }
-
-    /// The program's arguments, which are at the start, without a replay.
-    pub fn into_command(mut self) -> Result<Vec<String>> {
-        if !self.lanes.is_empty() {
-            self.next_of(0)?;
-        }
-        Ok(self.catalog.command)
-    }
-
-    #[inline(always)]
-    fn next_of(&mut self, index: usize) -> Result<Option<Item>> {
-        let lane = &mut self.lanes[index];
-        loop {
-            if let Some(item) = lane
-                .next(&self.header, &mut self.catalog)
-                .map_err(explain)?
-            {
-                return Ok(Some(item));
-            }
-            self.has_uncounted |= lane.leave_chunk(&mut self.file)?;
-            match lane.refill(&mut self.file)? {
-                Some(bytes) => (self.progress)(bytes),
-                None => return Ok(None),
-            }
-        }
     }
 }

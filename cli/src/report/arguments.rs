@@ -2,23 +2,29 @@
 
 use std::path::PathBuf;
 
+use crate::input::{ProcessOptions, RangeOptions};
 use crate::units;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The trace, from `tapmalloc record`
-    pub trace: PathBuf,
+    /// The trace, from `tapmalloc record`; several make one report
+    #[arg(value_name = "TRACE", required = true)]
+    pub traces: Vec<PathBuf>,
+    #[command(flatten)]
+    pub processes: ProcessOptions,
+    #[command(flatten)]
+    pub range: RangeOptions,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
     /// Write an interactive page, as one file that needs no network
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "diff", "top", "stacks"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "diff", "from", "to", "top", "stacks"])]
     pub html: Option<PathBuf>,
     /// Show what changed since an older trace
     #[arg(long, value_name = "OLD")]
     pub diff: Option<PathBuf>,
     /// Exit with 1 if more than this leaked (with --diff: more than in OLD)
-    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size, conflicts_with_all = ["from", "to"])]
     pub max_leaked: Option<u64>,
     /// Leave out the leaks named in a LeakSanitizer suppression file; may be repeated
     #[arg(long, value_name = "FILE")]
@@ -26,6 +32,12 @@ pub struct Arguments {
     /// Report the blocks that libc and libstdc++ keep until exit as leaks too
     #[arg(long)]
     pub no_builtin_suppressions: bool,
+    /// Charge what this function allocates to its caller; * is any text; may be repeated
+    #[arg(long, value_name = "FUNCTION")]
+    pub wrapper: Vec<String>,
+    /// Keep well-known wrappers, such as xmalloc and zmalloc, as call sites
+    #[arg(long)]
+    pub no_builtin_wrappers: bool,
     /// How many call sites to list in each section
     #[arg(long, value_name = "N", default_value_t = 10)]
     pub top: usize,

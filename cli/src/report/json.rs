@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::ranking::{Report, Section};
+use super::run::Run;
 use crate::symbols::{Symbol, Symbols};
+use crate::units::whole;
 
 pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
     let (run, summary) = (&report.run, &report.run.summary);
@@ -13,9 +15,9 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
         json!({"pattern": entry.name, "bytes": whole(entry.hidden.bytes), "calls": whole(entry.hidden.blocks)})
     });
     let mut document = json!({
-        "command": run.command,
-        "process": run.header.process,
-        "sample_interval": run.header.sample_interval,
+        "command": run.trace.catalog.command,
+        "process": run.trace.header.process,
+        "sample_interval": run.trace.header.sample_interval,
         "incomplete": run.incomplete,
         "notes": run.notes,
         "summary": {
@@ -34,11 +36,40 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
             "leaked_device_bytes": whole(summary.device.leaked.bytes),
         },
         "suppressions": suppressions.collect::<Value>(),
+        "processes": processes(run),
     });
+    if let Some((from, to)) = run.chosen_range() {
+        document["range"] = json!({"from_ns": from, "to_ns": to});
+        document["summary"]["grown_bytes"] = whole(summary.heap.grown.bytes).into();
+        document["summary"]["grown_device_bytes"] = whole(summary.device.grown.bytes).into();
+    }
+    if report.arguments.diff.is_none() {
+        document["summary"]["peak_time_ns"] = run.peak_time.into();
+    }
     for section in &report.sections {
         document[section.key] = sites(section, &report.symbols);
     }
     writeln!(output, "{document:#}")
+}
+
+fn processes(run: &Run) -> Value {
+    let processes = run.trace.processes.iter().zip(&run.processes);
+    let processes = processes.map(|(process, totals)| {
+        json!({
+            "process": process.header.process,
+            "parent": process.header.parent,
+            "command": process.facts.command,
+            "trace": process.path.to_string_lossy(),
+            "start_ns": process.start,
+            "end_ns": process.end,
+            "allocations": whole(totals.allocated.blocks),
+            "allocated_bytes": whole(totals.allocated.bytes),
+            "peak_heap_bytes": whole(totals.peak),
+            "peak_rss_bytes": process.facts.peak_resident,
+            "leaked_bytes": whole(totals.leaked.bytes),
+        })
+    });
+    processes.collect()
 }
 
 fn sites(section: &Section, symbols: &Symbols) -> Value {
@@ -70,8 +101,4 @@ fn frame(symbol: &Symbol) -> Value {
         inlined,
     } = symbol;
     json!({"function": function, "file": file, "line": line, "module": module, "inlined": inlined})
-}
-
-fn whole(value: f64) -> i64 {
-    value.round() as i64
 }

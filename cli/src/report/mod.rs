@@ -3,6 +3,7 @@
 mod arguments;
 mod json;
 mod page;
+mod processes;
 mod ranking;
 mod run;
 mod suppressions;
@@ -10,25 +11,37 @@ mod text;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
+use std::slice;
 
 use anyhow::{Result, bail};
 
 pub use self::arguments::Arguments;
 use self::ranking::Report;
 use self::run::Run;
-use crate::symbols::Symbols;
+use crate::symbols::{Symbols, Wrappers};
 use crate::units;
 
 pub fn report(arguments: &Arguments) -> Result<ExitCode> {
     let mut symbols = Symbols::default();
-    symbols.functions_only = arguments.diff.is_some();
-    let mut run = Run::read(&arguments.trace, arguments, &mut symbols)?;
-    if let Some(old) = &arguments.diff {
-        run.subtract(Run::read(old, arguments, &mut symbols)?);
+    symbols.wrappers = Wrappers::new(&arguments.wrapper, !arguments.no_builtin_wrappers);
+    let mut run = Run::read(&arguments.traces, arguments, &mut symbols)?;
+    let mut old = (arguments.diff.as_ref())
+        .map(|old| Run::read(slice::from_ref(old), arguments, &mut symbols))
+        .transpose()?;
+    if let Some(old) = &mut old {
+        run.match_with(old, &mut symbols);
     }
     run.notes.extend(symbols.notes.iter().cloned());
+    run.notes.extend(symbols.wrappers.unmatched().map(|name| {
+        format!("--wrapper {name} matches no function. Give the whole name, or put * for the rest.")
+    }));
     if let Some(output) = &arguments.html {
-        page::write(&arguments.trace, &mut run, &symbols, output)?;
+        page::write(arguments, &mut run, old.as_mut(), &symbols, output)?;
+    }
+    if let Some(old) = old {
+        run.subtract(old);
+    }
+    if arguments.html.is_some() {
         return verdict(&run, arguments);
     }
     let sections = ranking::sections(&run, &symbols, arguments);

@@ -50,14 +50,35 @@ const DEVICE: &[(&str, &str, Measure)] = &[
     ),
     ("device_leaks", "Leaks of device memory", Measure::Leaked),
 ];
+/// The same for a range of time, at whose end the program may still have a use for what is live.
+const HEAP_IN_RANGE: &[(&str, &str, Measure)] = &[
+    ("growth", "Growth", Measure::Grown),
+    HEAP[0],
+    ("leaks", "Live at the end", Measure::Leaked),
+    HEAP[2],
+    HEAP[3],
+];
+const DEVICE_IN_RANGE: &[(&str, &str, Measure)] = &[
+    ("device_growth", "Growth of device memory", Measure::Grown),
+    DEVICE[0],
+    (
+        "device_leaks",
+        "Device memory live at the end",
+        Measure::Leaked,
+    ),
+];
 
 /// The cost of each stack of each call site, in an order that depends on the trace alone.
 type Sites = BTreeMap<u32, BTreeMap<u32, Cost>>;
 
 pub fn sections(run: &Run, symbols: &Symbols, arguments: &Arguments) -> Vec<Section> {
-    let device = (!run.device.is_empty()).then_some((&run.device, DEVICE));
+    let (heap, device) = match run.chosen_range() {
+        Some(_) => (HEAP_IN_RANGE, DEVICE_IN_RANGE),
+        None => (HEAP, DEVICE),
+    };
+    let device = (!run.device.is_empty()).then_some((&run.device, device));
     let mut sections = Vec::new();
-    for (costs, plan) in [(&run.heap, HEAP)].into_iter().chain(device) {
+    for (costs, plan) in [(&run.heap, heap)].into_iter().chain(device) {
         let sites = by_site(costs, symbols, arguments);
         sections.extend(plan.iter().map(|&(key, title, measure)| Section {
             key,
@@ -89,14 +110,15 @@ fn by_site(costs: &Costs, symbols: &Symbols, arguments: &Arguments) -> Sites {
 fn rank_sites(sites: &Sites, measure: Measure, arguments: &Arguments) -> Ranked<Site> {
     let sites = sites.iter().map(|(&symbol, stacks)| {
         let stacks = (stacks.iter()).map(|(&stack, cost)| (stack, measure.amount(cost)));
-        let total = sum(stacks.clone().map(|(_, amount)| amount));
+        let total = stacks.clone().map(|(_, amount)| amount).sum();
         let stacks = rank(stacks, measure, arguments.stacks);
         (Site { symbol, stacks }, total)
     });
     rank(sites, measure, arguments.top)
 }
 
-/// Orders by size, whichever way it changed, and leaves out what comes to nothing.
+/// Orders by size, whichever way it changed, and leaves out what comes to nothing. But in a list of
+/// growth, all that grew comes before what shrank.
 fn rank<T>(
     entries: impl Iterator<Item = (T, Amount)>,
     measure: Measure,
@@ -107,21 +129,14 @@ fn rank<T>(
     };
     let mut top: Vec<_> = entries.filter(counts).collect();
     top.sort_by(|(_, left), (_, right)| {
-        measure
-            .value(right)
-            .abs()
-            .total_cmp(&measure.value(left).abs())
+        let (left, right) = (measure.value(left), measure.value(right));
+        let shrank = |value| measure == Measure::Grown && value <= 0.0;
+        (shrank(left).cmp(&shrank(right))).then(right.abs().total_cmp(&left.abs()))
     });
     let others = top.split_off(limit.min(top.len()));
     Ranked {
         top,
         others: others.len(),
-        others_amount: sum(others.iter().map(|(_, amount)| *amount)),
+        others_amount: others.iter().map(|(_, amount)| *amount).sum(),
     }
-}
-
-fn sum(amounts: impl Iterator<Item = Amount>) -> Amount {
-    let mut total = Amount::default();
-    amounts.for_each(|amount| total += amount);
-    total
 }

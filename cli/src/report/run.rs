@@ -1,16 +1,16 @@
-//! The figures of one trace, and their change from another's.
+//! The figures of one run, and their change from another's.
 
-use std::path::Path;
+use std::mem;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
-use tapmalloc_trace::FileHeader;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arguments::Arguments;
 use super::suppressions::{Suppression, Suppressions};
-use crate::analysis::{Amount, Analysis, Cost, Profile};
-use crate::input;
-use crate::reader::Catalog;
+use crate::analysis::{Amount, Analysis, Cost, Profile, TimeRange};
+use crate::input::{self, Input};
+use crate::reader::Trace;
 use crate::symbols::Symbols;
 
 /// The cost of each stack of [`Symbols`].
@@ -27,10 +27,21 @@ pub struct Summary {
     pub suppressed: Amount,
 }
 
-/// One trace, added up.
+/// One process's part in the heap's figures.
+pub struct ProcessTotals {
+    /// The bytes at its own peak.
+    pub peak: f64,
+    pub allocated: Amount,
+    pub leaked: Amount,
+}
+
+/// The traces of one or more processes, added up.
 pub struct Run {
-    pub header: FileHeader,
-    pub command: Vec<String>,
+    pub trace: Trace,
+    /// What the figures are of. In a range, `leaked` is what is live at its end.
+    pub range: TimeRange,
+    /// For each of the trace's processes.
+    pub processes: Vec<ProcessTotals>,
     pub incomplete: bool,
     pub peak_time: u64,
     pub summary: Summary,
@@ -38,25 +49,28 @@ pub struct Run {
     pub device: Costs,
     pub suppressions: Vec<Suppression>,
     pub notes: Vec<String>,
-    pub catalog: Catalog,
     /// For each of the catalog's stacks, that of [`Symbols`].
     pub stacks: Vec<u32>,
 }
 
 impl Run {
-    pub fn read(path: &Path, arguments: &Arguments, symbols: &mut Symbols) -> Result<Self> {
+    pub fn read(paths: &[PathBuf], arguments: &Arguments, symbols: &mut Symbols) -> Result<Self> {
         let mut suppressions =
             Suppressions::load(&arguments.suppressions, !arguments.no_builtin_suppressions)?;
-        let (trace, mut analysis) = input::read(path, Analysis::of)?;
-        let stacks = symbols.resolve(&trace.catalog);
+        let range = arguments.range.get()?;
+        let mut input = Input::open(paths, &arguments.processes)?;
+        let mut analysis = input::read(&mut input.trace, |trace| Analysis::of(trace, range))?;
+        arguments.range.check(&input.trace)?;
+        let stacks = symbols.resolve(&input.trace.catalog);
 
-        let mut suppressed = Amount::default();
+        let (mut suppressed, mut hidden) = (Amount::default(), FxHashSet::default());
         let mut gather = |profile: &mut Profile| {
             let (mut costs, mut total) = (Costs::default(), Cost::default());
             for (stack, mut cost) in profile.costs() {
                 let stack = stacks[stack as usize];
                 if cost.leaked.blocks >= 0.5 && suppressions.hide(symbols, stack, cost.leaked) {
-                    suppressed += std::mem::take(&mut cost.leaked);
+                    suppressed += mem::take(&mut cost.leaked);
+                    hidden.insert(stack);
                 }
                 *costs.entry(stack).or_default() += cost;
                 total += cost;
@@ -65,23 +79,36 @@ impl Run {
         };
         let (heap, heap_total) = gather(&mut analysis.heap);
         let (device, device_total) = gather(&mut analysis.device);
-        let run_time = trace.catalog.run_time as f64;
+        let parts = &analysis.heap.processes;
+        let processes = parts.iter().map(|part| {
+            let leaks = part.leaked.iter();
+            let leaks = leaks.filter(|&(&stack, _)| !hidden.contains(&stacks[stack as usize]));
+            ProcessTotals {
+                peak: part.peak_bytes,
+                allocated: part.allocated,
+                leaked: match parts.len() {
+                    1 => heap_total.leaked,
+                    _ => leaks.map(|(_, &amount)| amount).sum(),
+                },
+            }
+        });
+        let run_time = (input.trace.catalog.run_time.min(range.to) - range.from) as f64;
         Ok(Self {
-            header: trace.header,
-            incomplete: input::is_incomplete(&trace),
-            notes: input::notes(path, &trace),
+            range,
+            processes: processes.collect(),
+            incomplete: input.is_incomplete(),
+            notes: input.notes(),
             peak_time: analysis.heap.peak_time,
             summary: Summary {
                 run_time,
                 events: analysis.events as f64,
                 allocation_rate: heap_total.allocated.blocks / run_time.max(1.0) * 1e9,
-                peak_resident: trace.catalog.peak_resident as f64,
+                peak_resident: analysis.peak_resident as f64,
                 heap: heap_total,
                 device: device_total,
                 suppressed,
             },
-            command: trace.catalog.command.clone(),
-            catalog: trace.catalog,
+            trace: input.trace,
             stacks,
             heap,
             device,
@@ -89,6 +116,31 @@ impl Run {
         })
     }
 
+    /// The start and the end of the range, if the figures are not of the whole run.
+    pub fn chosen_range(&self) -> Option<(u64, u64)> {
+        let TimeRange { from, to } = self.range;
+        (self.range != TimeRange::WHOLE).then(|| (from, to.min(self.trace.catalog.run_time)))
+    }
+
+    /// Gives the same code the same stacks in both runs, though its lines may have moved.
+    pub fn match_with(&mut self, old: &mut Self, symbols: &mut Symbols) {
+        let matched = symbols.match_builds(
+            (&old.trace.catalog, &old.stacks),
+            (&self.trace.catalog, &self.stacks),
+        );
+        for run in [self, old] {
+            for stack in &mut run.stacks {
+                *stack = matched[*stack as usize];
+            }
+            for costs in [&mut run.heap, &mut run.device] {
+                for (stack, cost) in mem::take(costs) {
+                    *costs.entry(matched[stack as usize]).or_default() += cost;
+                }
+            }
+        }
+    }
+
+    /// `old` has been matched with this run.
     pub fn subtract(&mut self, old: Self) {
         for (costs, old) in [(&mut self.heap, old.heap), (&mut self.device, old.device)] {
             for (stack, cost) in old {

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use super::processes;
 use super::ranking::{Ranked, Report, Section};
-use crate::analysis::{Amount, Measure};
+use crate::analysis::{Amount, Cost, Measure};
 use crate::symbols::Symbol;
-use crate::units::{self, printable};
+use crate::units::{self, plural, printable};
 
 /// How many callers of a call site are shown. JSON has them all.
 const CALLERS: usize = 16;
@@ -18,9 +19,13 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
         signed: report.arguments.diff.is_some(),
     };
     for section in &report.sections {
-        layout.section(section, output)?;
+        let signed = layout.signed || section.measure == Measure::Grown;
+        Layout { report, signed }.section(section, output)?;
     }
     layout.suppressions(output)?;
+    if !layout.signed {
+        processes::write(&report.run, report.arguments.top, output)?;
+    }
     layout.summary(output)?;
     if !report.run.notes.is_empty() {
         writeln!(output)?;
@@ -134,14 +139,26 @@ impl Layout<'_> {
             "command",
             format!(
                 "{} (process {})",
-                printable(&run.command.join(" ")),
-                run.header.process
+                printable(&run.trace.catalog.command.join(" ")),
+                run.trace.header.process
             ),
         )?;
-        row(
-            "run time",
-            self.sign(summary.run_time, units::duration(summary.run_time)),
-        )?;
+        let range = run.chosen_range();
+        let grown = |cost: &Cost| {
+            let (report, signed) = (self.report, true);
+            Layout { report, signed }.amount(&cost.grown, Measure::Grown)
+        };
+        if let Some((from, to)) = range {
+            let [from, to, all] =
+                [from, to, run.trace.catalog.run_time].map(|time| units::duration(time as f64));
+            row("range", format!("{from} to {to}, of {all}"))?;
+            row("growth", grown(&summary.heap))?;
+        } else {
+            row(
+                "run time",
+                self.sign(summary.run_time, units::duration(summary.run_time)),
+            )?;
+        }
         let (calls, rate) = (
             count(summary.heap.allocated.blocks),
             count(summary.allocation_rate),
@@ -158,21 +175,26 @@ impl Layout<'_> {
         };
         row("peak heap", bytes(summary.heap.peak.bytes) + &when)?;
         let resident = match summary.peak_resident == 0.0 && !self.signed {
+            true if range.is_some() => "unknown: it was not read in this range".to_owned(),
             true => "unknown: the process could not read /proc".to_owned(),
             false => bytes(summary.peak_resident),
         };
         row("peak RSS", resident)?;
-        row("leaked", self.amount(&summary.heap.leaked, Measure::Leaked))?;
+        let leaked = range.map_or("leaked", |_| "live at the end");
+        row(leaked, self.amount(&summary.heap.leaked, Measure::Leaked))?;
         row(
             "suppressed",
             self.amount(&summary.suppressed, Measure::Leaked),
         )?;
         if !run.device.is_empty() {
             row("peak device memory", bytes(summary.device.peak.bytes))?;
-            row(
-                "leaked device memory",
-                self.amount(&summary.device.leaked, Measure::Leaked),
-            )?;
+            match range {
+                Some(_) => row("device memory growth", grown(&summary.device))?,
+                None => row(
+                    "leaked device memory",
+                    self.amount(&summary.device.leaked, Measure::Leaked),
+                )?,
+            }
         }
         Ok(())
     }
@@ -193,11 +215,6 @@ impl Layout<'_> {
             text
         }
     }
-}
-
-fn plural(count: f64, noun: &str) -> String {
-    let ending = if count.abs().round() == 1.0 { "" } else { "s" };
-    format!("{} {noun}{ending}", units::count(count))
 }
 
 fn describe(symbol: &Symbol) -> String {

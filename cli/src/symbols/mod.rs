@@ -2,16 +2,19 @@
 //!
 //! Several traces can share one [`Symbols`], and then equal stacks get equal numbers.
 
+mod builds;
 mod classify;
 pub mod files;
 mod resolve;
 mod symbol;
+mod wrappers;
 
 use std::collections::BTreeSet;
 use std::iter;
 
 use self::resolve::Resolver;
 pub use self::symbol::Symbol;
+pub use self::wrappers::Wrappers;
 use crate::reader::{Catalog, ModuleFile};
 use crate::table::Table;
 
@@ -24,18 +27,37 @@ struct Node {
     symbol: u32,
 }
 
+/// Whose code a symbol is.
+#[derive(Clone, Copy, Default)]
+struct Class {
+    is_allocator: bool,
+    is_runtime: bool,
+    is_wrapper: bool,
+}
+
+/// Who is charged with a stack.
+#[derive(Clone, Copy, Default)]
+struct Charge {
+    /// The stack from its call site outward, or 0 if it is all standard libraries'.
+    site: u32,
+    /// The site called a wrapper, so nothing further in can take its place.
+    is_final: bool,
+}
+
 #[derive(Default)]
 pub struct Symbols {
     pub table: Table<Symbol>,
-    /// Files, lines and folders are dropped, for comparing two builds.
-    pub functions_only: bool,
+    /// Set it before the first [`Self::resolve`].
+    pub wrappers: Wrappers,
     /// Why some modules have no names.
     pub notes: BTreeSet<String>,
     /// The modules that the symbols came from.
     pub modules: Table<ModuleFile>,
     nodes: Table<Node>,
-    /// For each symbol, whether it is a standard library's.
-    runtime: Vec<bool>,
+    /// For each symbol.
+    classes: Vec<Class>,
+    /// For each node.
+    charges: Vec<Charge>,
     resolver: Resolver,
 }
 
@@ -74,10 +96,7 @@ impl Symbols {
             for &(symbol, is_allocator) in &locations[frame.location as usize] {
                 in_allocator |= is_allocator;
                 if !in_allocator {
-                    node = self.nodes.number(Node {
-                        caller: node,
-                        symbol,
-                    });
+                    node = self.node(node, symbol);
                 }
             }
             stacks.push((node, in_allocator));
@@ -86,14 +105,72 @@ impl Symbols {
     }
 
     fn number(&mut self, symbol: Symbol) -> (u32, bool) {
-        let (is_allocator, is_runtime) = (symbol.is_allocator(), symbol.is_runtime());
-        let number = self.table.number(match self.functions_only {
-            true => symbol.lasting_part(),
-            false => symbol,
+        let number = self.table.number(symbol);
+        for symbol in &self.table.values()[self.classes.len()..] {
+            self.classes.push(Class {
+                is_allocator: symbol.is_allocator(),
+                is_runtime: symbol.is_runtime(),
+                is_wrapper: !symbol.function.is_empty() && self.wrappers.include(&symbol.function),
+            });
+        }
+        (number, self.class(number).is_allocator)
+    }
+
+    fn class(&self, symbol: u32) -> Class {
+        self.classes
+            .get(symbol as usize)
+            .copied()
+            .unwrap_or_default()
+    }
+
+    fn charge(&self, stack: u32) -> Charge {
+        self.charges
+            .get(stack as usize)
+            .copied()
+            .unwrap_or_default()
+    }
+
+    /// The stack in which `caller` calls `symbol`.
+    fn node(&mut self, caller: u32, symbol: u32) -> u32 {
+        let node = self.nodes.number(Node { caller, symbol });
+        if node as usize >= self.charges.len() {
+            let mut charge = self.charge(caller);
+            charge.is_final |= self.is_wrapper(symbol) && charge.site != 0;
+            if !charge.is_final && !self.is_runtime(symbol) {
+                charge.site = node;
+            }
+            self.charges.resize(node as usize, Charge::default());
+            self.charges.push(charge);
+        }
+        node
+    }
+
+    /// For comparing two traces, each given by its catalog and what [`Self::resolve`] made of it.
+    /// Returns the stack that takes the place of each, so that the same code has the same number in
+    /// both, and the new build's files and lines.
+    pub fn match_builds(&mut self, old: (&Catalog, &[u32]), new: (&Catalog, &[u32])) -> Vec<u32> {
+        let used = [old.1, new.1].map(|stacks| {
+            let mut is_used = vec![false; self.nodes.values().len()];
+            stacks
+                .iter()
+                .for_each(|&stack| is_used[stack as usize] = true);
+            let mut symbols = BTreeSet::new();
+            for (number, node) in self.nodes.values().iter().enumerate().skip(1).rev() {
+                if is_used[number] {
+                    is_used[node.caller as usize] = true;
+                    symbols.insert(node.symbol);
+                }
+            }
+            symbols
         });
-        self.runtime.resize(self.table.values().len(), false);
-        self.runtime[number as usize] |= is_runtime;
-        (number, is_allocator)
+        let unchanged = builds::unchanged_modules(old.0, new.0);
+        let counterparts = builds::counterparts(self.table.values(), used, &unchanged);
+        let mut stacks = vec![0];
+        for number in 1..self.nodes.values().len() as u32 {
+            let Node { caller, symbol } = self.nodes[number];
+            stacks.push(self.node(stacks[caller as usize], counterparts[symbol as usize]));
+        }
+        stacks
     }
 
     /// The symbols of a stack from [`Self::resolve`], innermost first.
@@ -107,27 +184,37 @@ impl Symbols {
 
     /// Whether the symbol is a standard library's.
     pub fn is_runtime(&self, symbol: u32) -> bool {
-        self.runtime.get(symbol as usize) == Some(&true)
+        self.class(symbol).is_runtime
     }
 
-    /// How many of the stack's innermost frames lie above its call site: the first frame that is
-    /// not in a standard library, or failing that the innermost.
-    fn depth_of_site(&self, stack: u32) -> usize {
-        self.frames(stack)
-            .position(|symbol| !self.runtime[symbol as usize])
-            .unwrap_or(0)
+    /// Whether the symbol is one of the [`Wrappers`].
+    pub fn is_wrapper(&self, symbol: u32) -> bool {
+        self.class(symbol).is_wrapper
+    }
+
+    /// The stack from its call site outward. That is the innermost frame outside the standard
+    /// libraries, the wrappers and what they call; or failing that the innermost.
+    fn stack_of_site(&self, stack: u32) -> u32 {
+        match self.charge(stack).site {
+            0 => stack,
+            site => site,
+        }
     }
 
     /// The symbol at the stack's call site.
     pub fn site(&self, stack: u32) -> u32 {
-        self.nodes[self.split_at_site(stack).0].symbol
+        self.nodes[self.stack_of_site(stack)].symbol
     }
 
-    /// The stack from its call site outward, and the library function that the site called.
+    /// The stack from its call site outward, and the library function or wrapper that the site called.
     pub fn split_at_site(&self, stack: u32) -> (u32, Option<&str>) {
-        (0..self.depth_of_site(stack)).fold((stack, None), |(node, _), _| {
-            let Node { caller, symbol } = self.nodes[node];
-            (caller, Some(&*self.table[symbol].function))
-        })
+        let site = self.stack_of_site(stack);
+        let nodes = iter::successors(Some(stack), |&node| Some(self.nodes[node].caller));
+        let called = nodes
+            .take(LONGEST_STACK)
+            .take_while(|&node| node != site)
+            .last();
+        let function = |node| &*self.table[self.nodes[node].symbol].function;
+        (site, called.map(function))
     }
 }

@@ -18,14 +18,4 @@ impl Symbol {
     pub fn module_name(&self) -> Option<&str> {
         Path::new(self.module.as_ref()?).file_name()?.to_str()
     }
-
-    /// What stays the same when the program is edited and built again, perhaps elsewhere.
-    pub(super) fn lasting_part(self) -> Self {
-        let module = self.module_name().map(str::to_owned);
-        Self {
-            function: self.function,
-            module,
-            ..Self::default()
-        }
-    }
 }

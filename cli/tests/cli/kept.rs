@@ -22,6 +22,19 @@ fn export(folder: &Folder, format: &str) -> String {
     folder.tapmalloc(&command).succeeds().stdout
 }
 
+/// Objects may have gained keys, at any depth. All else is the same.
+fn assert_keeps(found: &Value, kept: &Value) {
+    match (found, kept) {
+        (Value::Object(found), Value::Object(kept)) => {
+            (kept.iter()).for_each(|(key, kept)| assert_keeps(&found[key], kept));
+        }
+        (Value::Array(found), Value::Array(kept)) if found.len() == kept.len() => {
+            (found.iter().zip(kept)).for_each(|(found, kept)| assert_keeps(found, kept));
+        }
+        _ => assert_eq!(found, kept),
+    }
+}
+
 #[test]
 fn traces_of_version_1_are_read_as_they_always_were() {
     let folder = Folder::new();
@@ -50,9 +63,7 @@ fn what_is_not_a_row_is_read_as_it_always_was() {
     let parsed = |format| serde_json::from_str::<Value>(&export(&folder, format)).unwrap();
     let buffers = kept(EVERY_RECORD, "buffers.json");
     let buffers: Value = serde_json::from_slice(&buffers).unwrap();
-    for (key, value) in buffers.as_object().unwrap() {
-        assert_eq!(&parsed("buffers")[key], value);
-    }
+    assert_keeps(&parsed("buffers"), &buffers);
     let tables = parsed("json");
     assert_eq!(
         tables["threads"],

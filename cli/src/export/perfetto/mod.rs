@@ -7,7 +7,6 @@ mod messages;
 mod packets;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Write};
 use std::mem;
 
@@ -16,15 +15,15 @@ use tapmalloc_trace::Operation;
 
 use self::messages::Annotation;
 use self::packets::{DEVICE_TRACK, HEAP_TRACK, Packets, RESIDENT_TRACK, number};
-use crate::analysis::Amount;
 use crate::analysis::blocks::{Blocks, Change, is_device};
+use crate::analysis::{Amount, TimeRange};
 use crate::reader::{Call, Item, Trace};
 
 /// A step is this share of the time so far, so that the output grows with the logarithm of it.
 const STEPS: u64 = 2000;
 const SHORTEST_STEP: u64 = 10_000;
 
-pub fn write(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()> {
+pub fn write(trace: &mut Trace, range: TimeRange, output: &mut dyn Write) -> Result<()> {
     let header = trace.header;
     let mut timeline = Timeline {
         packets: Packets::new(output, &header)?,
@@ -33,9 +32,23 @@ pub fn write(trace: &mut Trace<File>, output: &mut dyn Write) -> Result<()> {
             Gauge::new(DEVICE_TRACK, 0),
         ],
         bursts: BTreeMap::new(),
+        start: range.from,
         step_end: 0,
+        resident_time: range.from,
     };
-    trace.replay(|item| Ok(timeline.add(item)?))?;
+    let mut has_begun = range.from == 0;
+    trace.replay(|item| {
+        if !has_begun && item.time() >= range.from {
+            timeline.begin();
+            has_begun = true;
+        }
+        match item {
+            _ if range.contains(item.time()) => timeline.add(item)?,
+            Item::Call(call) if !has_begun => timeline.count(call),
+            _ => {}
+        }
+        Ok(())
+    })?;
     timeline.end_step()?;
     Ok(timeline.packets.name_tracks(&trace.catalog)?)
 }
@@ -74,22 +87,45 @@ struct Timeline<'a> {
     packets: Packets<'a>,
     gauges: [Gauge; 2],
     bursts: BTreeMap<u32, Burst>,
+    /// The start of the range.
+    start: u64,
     step_end: u64,
+    /// When the resident set was last read.
+    resident_time: u64,
 }
 
 impl Timeline<'_> {
+    /// Forgets what came before the range, but for what is live.
+    fn begin(&mut self) {
+        self.bursts.clear();
+        for gauge in &mut self.gauges {
+            let now = (self.start, gauge.live);
+            gauge.greatest_and_last = gauge.greatest_and_last.map(|_| [now; 2]);
+        }
+    }
+
+    /// A counter is drawn flat up to its next value, so a slice says where that is not known.
+    fn resident(&mut self, time: u64, bytes: u64, gap: bool) -> io::Result<()> {
+        let last = mem::replace(&mut self.resident_time, time);
+        if gap && last < time {
+            self.packets.resident_gap(last, time)?;
+        }
+        self.packets.counter(RESIDENT_TRACK, time, bytes as f64)
+    }
+
     fn add(&mut self, item: &Item) -> io::Result<()> {
         if item.time() > self.step_end {
             self.end_step()?;
             self.step_end = item
                 .time()
-                .saturating_add((item.time() / STEPS).max(SHORTEST_STEP));
+                .saturating_add(((item.time() - self.start) / STEPS).max(SHORTEST_STEP));
         }
-        let call = match item {
-            Item::Resident { time, bytes } => {
-                return self.packets.counter(RESIDENT_TRACK, *time, *bytes as f64);
-            }
-            Item::Call(call) => call,
+        let call = match *item {
+            Item::Resident {
+                time, bytes, gap, ..
+            } => return self.resident(time, bytes, gap),
+            Item::Exit { .. } => return Ok(()),
+            Item::Call(ref call) => call,
         };
         let name = match call.event.operation {
             Operation::Map => "map",

@@ -13,6 +13,7 @@ const PROCESS_TRACK: u64 = 1;
 pub const RESIDENT_TRACK: u64 = 2;
 pub const HEAP_TRACK: u64 = 3;
 pub const DEVICE_TRACK: u64 = 4;
+const GAP_TRACK: u64 = 5;
 /// A thread's track is its id plus this.
 const THREAD_TRACKS: u64 = 1 << 32;
 
@@ -63,6 +64,17 @@ impl<'a> Packets<'a> {
                 ..TrackEvent::default()
             },
         )
+    }
+
+    pub fn resident_gap(&mut self, start: u64, end: u64) -> io::Result<()> {
+        let edge = |kind, name: &str| TrackEvent {
+            kind,
+            track_uuid: GAP_TRACK,
+            name: name.into(),
+            ..TrackEvent::default()
+        };
+        self.event(start, edge(messages::SLICE_BEGIN, "RSS not read"))?;
+        self.event(end, edge(messages::SLICE_END, ""))
     }
 
     pub fn mark(
@@ -131,6 +143,7 @@ impl<'a> Packets<'a> {
                     thread_name,
                 });
             }
+            GAP_TRACK => (track.name, track.parent_uuid) = ("gaps in RSS".into(), PROCESS_TRACK),
             _ => {
                 let name = match uuid {
                     RESIDENT_TRACK => "RSS",

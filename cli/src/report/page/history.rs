@@ -2,8 +2,6 @@
 //!
 //! A step holds the highest value that a level had during it, so no spike is lost between steps.
 
-use std::fs::File;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -53,7 +51,7 @@ pub struct History {
 
 impl History {
     /// What happened up to `run_time`.
-    pub fn of(trace: &mut Trace<File>, sites: &Sites, run_time: u64) -> Result<Self> {
+    pub fn of(trace: &mut Trace, sites: &Sites, run_time: u64) -> Result<Self> {
         let mut history = Self {
             step_length: run_time / STEPS + 1,
             heap: Layers::new(sites.count()),
@@ -77,8 +75,18 @@ impl History {
                 history.end_step();
                 step_end = step_end.saturating_add(history.step_length);
             }
-            if let Item::Resident { bytes, .. } = *item {
-                history.resident.set(bytes as f64);
+            if let Item::Resident { total, .. }
+            | Item::Exit {
+                resident: total, ..
+            } = *item
+            {
+                history.resident.set(total as f64);
+            }
+            if let Item::Exit { process, .. } = *item {
+                device.end(process, |change| history.book_device(change));
+                heap.end(process, |change| {
+                    history.book(change, sites, sample_interval)
+                });
             }
             let Item::Call(call) = item else {
                 return Ok(());

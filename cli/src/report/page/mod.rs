@@ -11,7 +11,6 @@ mod sites;
 mod sizes;
 mod stacks;
 
-use std::mem;
 use std::path::Path;
 
 use anyhow::Result;
@@ -19,29 +18,30 @@ use serde_json::{Value, json};
 
 use self::history::History;
 use self::sites::{Names, Sites};
+use super::arguments::Arguments;
 use super::run::Run;
 use crate::analysis::buffers::Buffers;
 use crate::symbols::Symbols;
 use crate::units::whole;
 use crate::{export, input};
 
-pub fn write(path: &Path, run: &mut Run, symbols: &Symbols, output: &Path) -> Result<()> {
+pub fn write(
+    _arguments: &Arguments,
+    run: &mut Run,
+    _old: Option<&mut Run>,
+    symbols: &Symbols,
+    output: &Path,
+) -> Result<()> {
     // The call site of a stack is known only once the whole trace is read, hence a second pass.
-    let sites = Sites::new(&run.stacks, symbols);
-    let (_, history) = input::read(path, |trace| {
-        // With the first pass's tables, stacks keep their numbers even if the file has grown.
-        trace.catalog.modules = mem::take(&mut run.catalog.modules);
-        trace.catalog.locations = mem::take(&mut run.catalog.locations);
-        trace.catalog.stacks = mem::take(&mut run.catalog.stacks);
-        History::of(trace, &sites, run.catalog.run_time)
-    })?;
+    let (sites, run_time) = (Sites::new(&run.stacks, symbols), run.trace.catalog.run_time);
+    let history = input::read(&mut run.trace, |trace| History::of(trace, &sites, run_time))?;
 
     let mut names = Names::new(symbols);
     let mut figures = history.into_json(&sites, &mut names);
     figures["summary"] = summary(run);
     figures["heap"] = stacks::to_json(&run.heap, symbols, &mut names);
     figures["device"] = stacks::to_json(&run.device, symbols, &mut names);
-    figures["buffers"] = buffers::to_json(&Buffers::of(&run.header, &run.catalog));
+    figures["buffers"] = buffers::to_json(&Buffers::of(&run.trace.processes[0]));
     figures["names"] = names.into_json();
     export::write_whole(output, |output| Ok(document::write(&figures, output)?))
 }
@@ -49,9 +49,9 @@ pub fn write(path: &Path, run: &mut Run, symbols: &Symbols, output: &Path) -> Re
 fn summary(run: &Run) -> Value {
     let summary = &run.summary;
     json!({
-        "command": run.command,
-        "process": run.header.process,
-        "threads": run.catalog.threads.len(),
+        "command": run.trace.catalog.command,
+        "process": run.trace.header.process,
+        "threads": run.trace.catalog.threads.len(),
         "notes": run.notes,
         "runTime": whole(summary.run_time),
         "events": whole(summary.events),

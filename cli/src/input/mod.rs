@@ -1,0 +1,122 @@
+//! Opens traces for a person: those that the options choose, with a progress bar, and with notes on
+//! what they do not hold.
+
+mod file;
+mod notes;
+mod range;
+mod relatives;
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tapmalloc_trace::State;
+
+pub use self::file::folder_of;
+pub use self::range::RangeOptions;
+use self::relatives::Relatives;
+use crate::reader::{Process, Trace};
+
+/// The options that choose processes.
+#[derive(clap::Args)]
+pub struct ProcessOptions {
+    /// Add the traces of all other processes of the same run, which lie beside TRACE
+    #[arg(long)]
+    tree: bool,
+    /// As --tree, but keep only the processes with this id or program name; may be repeated
+    #[arg(long, value_name = "PID|NAME")]
+    process: Vec<String>,
+}
+
+/// The chosen traces.
+pub struct Input {
+    pub trace: Trace,
+    /// Those of the same run that were not asked for.
+    left_out: Vec<Process>,
+    /// Why some that were asked for are not there.
+    unreadable: Vec<String>,
+}
+
+impl Input {
+    pub fn open(paths: &[PathBuf], options: &ProcessOptions) -> Result<Self> {
+        let is_tree = options.tree || !options.process.is_empty();
+        let (mut processes, mut left_out, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+        let mut files = BTreeSet::new();
+        let mut is_new = |process: &Process| {
+            let metadata = process.path.metadata();
+            metadata.map_or(true, |file| files.insert((file.dev(), file.ino())))
+        };
+        for path in paths {
+            let mut process = file::open(path)?;
+            if paths.len() > 1 {
+                process.close();
+            }
+            if !is_new(&process) {
+                continue;
+            }
+            if is_tree {
+                let relatives = Relatives::of(&process);
+                processes.extend(relatives.processes.into_iter().filter(&mut is_new));
+                unreadable.extend(relatives.unreadable);
+            } else if paths.len() == 1 {
+                left_out = Relatives::of(&process).processes;
+            }
+            processes.push(process);
+        }
+        options.keep_chosen(&mut processes)?;
+        Ok(Self {
+            trace: Trace::new(processes)?,
+            left_out,
+            unreadable,
+        })
+    }
+
+    /// Whether events are missing that a process went on to cause. It is known after a replay.
+    pub fn is_incomplete(&self) -> bool {
+        let is_cut =
+            |it: &Process| it.truncated || it.has_uncounted || it.header.state == State::Stopped;
+        !self.unreadable.is_empty() || self.trace.processes.iter().any(is_cut)
+    }
+
+    /// What a reader of the figures has to know. It is known after a replay.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = notes::on_files(&self.trace.processes);
+        let unreadable = self.unreadable.iter();
+        notes.extend(unreadable.map(|fault| format!("A process is left out: {fault}.")));
+        notes.extend(notes::on_relatives(&self.trace.header, &self.left_out));
+        notes
+    }
+}
+
+impl ProcessOptions {
+    fn keep_chosen(&self, processes: &mut Vec<Process>) -> Result<()> {
+        let is_called = |process: &Process, name: &str| {
+            process.program() == name || name.parse() == Ok(process.header.process)
+        };
+        for name in &self.process {
+            ensure!(
+                processes.iter().any(|process| is_called(process, name)),
+                "no process of this run has the id or name `{name}`. `tapmalloc report --tree` lists them"
+            );
+        }
+        if !self.process.is_empty() {
+            processes.retain(|process| self.process.iter().any(|name| is_called(process, name)));
+        }
+        Ok(())
+    }
+}
+
+/// Lets `work` replay `trace` once, with a progress bar.
+pub fn read<T>(trace: &mut Trace, work: impl FnOnce(&mut Trace) -> Result<T>) -> Result<T> {
+    // It draws on standard error only if that is a terminal.
+    let style = ProgressStyle::with_template("reading {wide_bar} {percent}%, {eta} left")?;
+    let bar = ProgressBar::new(trace.record_bytes())
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear);
+    trace.progress = Box::new(move |bytes| bar.inc(bytes));
+    let result = work(trace);
+    trace.progress = Box::new(|_| ());
+    result
+}

@@ -1,0 +1,71 @@
+//! What a reader of the figures has to know of the files.
+
+use std::cmp::Reverse;
+
+use tapmalloc_trace::{FileHeader, State};
+
+use crate::reader::Process;
+use crate::units;
+
+/// How many other processes' traces the notes name.
+const NAMED_RELATIVES: usize = 5;
+
+/// One note for each thing that holds of any of the files.
+pub fn on_files(processes: &[Process]) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut note = |applies: fn(&Process) -> bool, text: &dyn Fn(&Process) -> String| {
+        let mut all = processes.iter().filter(|process| applies(process));
+        if let Some(first) = all.next() {
+            let others = match all.count() {
+                0 => String::new(),
+                count => format!(", like {},", units::plural(count as f64, "other trace")),
+            };
+            notes.push(format!("{}{others} {}", first.path.display(), text(first)));
+        }
+    };
+    note(|it| it.truncated, &|_| {
+        "is truncated. The figures cover what is there.".into()
+    });
+    note(|it| it.has_uncounted, &|_| {
+        "holds records that its headers do not count: it is damaged, or was copied while it was written. The figures leave them out.".into()
+    });
+    note(|it| it.header.state == State::Stopped, &|_| {
+        "ends early: the recording stopped, as on a full disk, while the program went on.".into()
+    });
+    note(|it| it.header.state == State::Recording, &|_| {
+        "ends without exit (a signal, _exit or exec, or it still runs). All that was live counts as leaked.".into()
+    });
+    note(|it| it.unchecked != 0, &|it| {
+        let unchecked = units::bytes(it.unchecked as f64);
+        format!(
+            "has no checksum for the last {unchecked} that the process wrote. Damage there would not show."
+        )
+    });
+    note(|it| it.header.flags & FileHeader::FORKED != 0, &|_| {
+        "began at a fork. Blocks from before it are in the parent's trace.".into()
+    });
+    note(|it| it.header.sample_interval != 0, &|it| {
+        let interval = units::bytes(it.header.sample_interval as f64);
+        format!("is sampled, once in {interval} on average. The figures are estimates.")
+    });
+    notes
+}
+
+/// Names the largest of the traces that the run of `first` left beside it.
+pub fn on_relatives(first: &FileHeader, relatives: &[Process]) -> Vec<String> {
+    let mut largest: Vec<_> = relatives.iter().collect();
+    largest.sort_by_key(|process| Reverse(process.header.file_length));
+    let named = largest.iter().take(NAMED_RELATIVES).map(|process| {
+        let who = match process.header.process {
+            id if id == first.process => "After exec, this process".to_owned(),
+            id => format!("Process {id}"),
+        };
+        let (path, command) = (process.path.display(), process.facts.command.join(" "));
+        format!("{who} has its own trace, {path}: {command:.80}")
+    });
+    let all = (!relatives.is_empty()).then(|| {
+        let count = relatives.len() + 1;
+        format!("This run left {count} traces. --tree reads them together.")
+    });
+    named.chain(all).collect()
+}
