@@ -110,6 +110,8 @@ export_malloc!(with_neighbours: || ());
 #[cfg(native)]
 pub use api::count::{Allocations, count_allocations};
 #[cfg(native)]
+pub use api::trace::trace_path;
+#[cfg(native)]
 pub use api::{backstop, buffers, device, events, hooks, perf, settings};
 
 #[cfg(not(native))]
@@ -117,7 +119,7 @@ mod fallback;
 #[cfg(not(native))]
 pub use fallback::{
     Allocations, Corruption, Stats, Tapmalloc, backstop, buffers, check, count_allocations, device,
-    events, hooks, perf, settings, stats, trim,
+    events, hooks, perf, settings, stats, trace_path, trim,
 };
 
 /// Whether [`Tapmalloc`] is this crate's own heap, as on 64-bit Linux on x86-64 and aarch64.

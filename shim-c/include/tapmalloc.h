@@ -533,6 +533,13 @@ int tapmalloc_orig_brk(void *address);
 void *tapmalloc_orig_sbrk(ptrdiff_t increment);
 
 /**
+ * Returns the absolute path of the file that this process records to, or null if it has no trace.
+ * It differs from `TAPMALLOC_RECORD` in a child, after an `exec`, and where that file was there
+ * already. Under a size limit, it is that of the piece being written. The string lasts for good.
+ */
+const char *tapmalloc_trace_path(void);
+
+/**
  * Names `size` bytes at `address`. While the process is recorded, the trace notes which of their
  * pages each phase touches, until they are freed, resized or unmapped. Otherwise it does nothing.
  * Up to 255 bytes of `name` are copied. docs/counters.md is the manual.

@@ -97,6 +97,7 @@ impl Decoder {
                 (self.history.frames, self.modules) = (0, 0);
                 Ok(Record::ForgetStacks)
             }
+            tag::CONTINUATION => Ok(Record::Continuation),
             tag::THREAD => Ok(Record::Thread(reader.small_number()?)),
             1..tag::FIRST_ESSENTIAL => {
                 self.advance(reader)?;

@@ -28,6 +28,12 @@ impl Encoder {
         }
     }
 
+    /// Starts the lane again, in a file whose tick 0 is the caller's `time`.
+    pub fn restart(&mut self, time: u64) {
+        self.history.clear();
+        self.history.time = time;
+    }
+
     /// The room that [`Self::encode`] wants for `record`.
     #[inline(always)]
     pub fn room_for(record: &Record<'_>) -> usize {
@@ -133,6 +139,7 @@ impl Encoder {
                 writer.byte(tag::FORGET_STACKS);
                 self.history.frames = 0;
             }
+            Record::Continuation => writer.byte(tag::CONTINUATION),
             Record::Thread(id) => {
                 writer.byte(tag::THREAD);
                 writer.number(id.into());
@@ -248,7 +255,11 @@ fn write_fields(writer: &mut Writer<'_>, record: &Record<'_>) -> Option<u8> {
             }
             tag::TOUCHED
         }
-        Record::Frame { .. } | Record::ForgetStacks | Record::Thread(_) | Record::Unknown => {
+        Record::Frame { .. }
+        | Record::ForgetStacks
+        | Record::Thread(_)
+        | Record::Continuation
+        | Record::Unknown => {
             return None;
         }
     })

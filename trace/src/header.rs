@@ -21,7 +21,7 @@ pub enum State {
     Recording = 0,
     /// The process called `exit`.
     Exited = 1,
-    /// The recorder gave up, as it does on a full disk, and the process went on.
+    /// The recorder gave up, as it does on a full disk, or began the next piece. The process went on.
     Stopped = 2,
 }
 
@@ -45,12 +45,16 @@ pub struct FileHeader {
     pub page_size: u32,
     /// An OR of [`Self::FORKED`] and [`Self::UNHOOKED`].
     pub flags: u32,
+    /// How many pieces of the recording came before this file. Their events are not in it.
+    pub piece: u32,
     /// The length of a tick in femtoseconds. The recorder refines it as it goes.
     pub tick_length: u64,
     /// The file offset at which the last chunk ends.
     pub file_length: u64,
     /// How far the recording got.
     pub state: State,
+    /// It is [`State::Stopped`] because the recording goes on in the next piece.
+    pub is_continued: bool,
 }
 
 impl FileHeader {
@@ -68,6 +72,12 @@ impl FileHeader {
     /// The offsets of two 32-bit words, of which at least one is [`Self::checksum`].
     #[doc(hidden)]
     pub const CHECKSUM_OFFSETS: [usize; 2] = [88, 92];
+    /// The offset of a 32-bit word that is [`Self::CONTINUED`] for [`Self::is_continued`].
+    #[doc(hidden)]
+    pub const CONTINUED_OFFSET: usize = 124;
+    /// No checksum covers that word, so it is one that damage is unlikely to make.
+    #[doc(hidden)]
+    pub const CONTINUED: u32 = u32::from_le_bytes(*b"MORE");
     /// The process began by `fork`, so it holds blocks that are in its parent's trace.
     pub const FORKED: u32 = 1;
     /// No hooks were installed, so the trace has only the heap's own mappings.
@@ -85,7 +95,7 @@ impl FileHeader {
         for field in [self.monotonic_start, self.unix_start, self.sample_interval] {
             writer.raw(&field.to_le_bytes());
         }
-        for field in [self.page_size, self.flags] {
+        for field in [self.page_size, self.flags, self.piece] {
             writer.raw(&field.to_le_bytes());
         }
 
@@ -95,6 +105,9 @@ impl FileHeader {
         writer.raw(&checksum(&checked).to_le_bytes());
         writer.raw(self.changing_bytes().as_flattened());
         writer.raw([self.checksum().to_le_bytes(); 2].as_flattened());
+        if self.is_continued {
+            Writer::new(&mut bytes[Self::CONTINUED_OFFSET..]).raw(&Self::CONTINUED.to_le_bytes());
+        }
         bytes
     }
 
@@ -133,9 +146,9 @@ impl FileHeader {
             sample_interval: u64::from_le_bytes(reader.array()?),
             page_size: u32::from_le_bytes(reader.array()?),
             flags: u32::from_le_bytes(reader.array()?),
+            piece: u32::from_le_bytes(reader.array()?),
             ..Self::default()
         };
-        reader.array::<4>()?;
         let sum = u32::from_le_bytes(reader.array()?);
         if sum != checksum(&Reader(bytes).array::<CHECKED_LENGTH>()?) {
             return Err(FormatError::Damaged("the header fails its checksum"));
@@ -153,6 +166,9 @@ impl FileHeader {
         if sums != [0; 2] && !sums.contains(&header.checksum()) {
             return Err(FormatError::Damaged("the header fails its checksum"));
         }
+        let marker = bytes.get(Self::CONTINUED_OFFSET..Self::LENGTH);
+        header.is_continued =
+            header.state == State::Stopped && marker == Some(&Self::CONTINUED.to_le_bytes());
         let first_chunk = u64::from(header.first_chunk);
         if !(Self::LENGTH as u64..=header.file_length).contains(&first_chunk) {
             return Err(FormatError::Damaged(

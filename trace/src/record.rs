@@ -24,6 +24,9 @@ pub enum Record<'a> {
     ForgetStacks,
     /// The lane's next events come from the thread with this kernel id.
     Thread(u32),
+    /// The file is a later piece of a recording, as its header says. A reader that would overlook
+    /// that, and take it for the whole, stops here.
+    Continuation,
     /// The name of the lane's current thread.
     ThreadName(&'a [u8]),
     /// The program's arguments, each ended by a zero byte.

@@ -18,6 +18,7 @@ pub(crate) mod tag {
     pub const FRAME: u8 = 0x60;
     pub const FORGET_STACKS: u8 = 0x61;
     pub const THREAD: u8 = 0x62;
+    pub const CONTINUATION: u8 = 0x63;
 
     /// A short block event is `1ffd_ssss`: its form, whether details follow, and the low bits of
     /// its stack.
@@ -38,7 +39,7 @@ pub(crate) const ADDRESS_STEP: i64 = 16;
 pub(crate) const WHOLE_ADDRESS: u64 = 0;
 
 /// The last short event of a stack, which its next one is likely to resemble.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Guess {
     pub address: u64,
     pub size: u64,
@@ -72,6 +73,12 @@ impl History {
             frames: 0,
             guesses: [guess; GUESSES],
         }
+    }
+
+    /// In place, since the stack may be small.
+    pub fn clear(&mut self) {
+        (self.time, self.latest, self.frames) = (0, 0, 0);
+        self.guesses.fill(Guess::default());
     }
 
     #[inline(always)]

@@ -8,3 +8,4 @@ pub mod events;
 pub mod hooks;
 pub mod perf;
 pub mod settings;
+pub(crate) mod trace;

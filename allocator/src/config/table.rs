@@ -155,6 +155,14 @@ settings! {
         "TAPMALLOC_RECORD", Kind::Text, default "no trace",
         "Record a trace to this file, in the C library or with the crate's record feature."
     }
+    RecordMaxSize {
+        "TAPMALLOC_RECORD_MAX_SIZE", Kind::Size, default "0",
+        "Unless 0, cut the trace into pieces of at most this size; values under 16 pages count as that."
+    }
+    RecordKeep {
+        "TAPMALLOC_RECORD_KEEP", Kind::Count, default "4",
+        "How many pieces each process keeps, from 1 to 1000, the one that it writes included. Older ones are deleted."
+    }
     Sample {
         "TAPMALLOC_SAMPLE", Kind::Size, default "0",
         "Unless 0, record only a sample of blocks: one in this many allocated bytes, on average."

@@ -13,7 +13,9 @@ pub mod hooks;
 mod inspect;
 pub mod perf;
 pub mod settings;
+mod trace;
 
 pub use self::count::{Allocations, count_allocations};
 pub use self::global::Tapmalloc;
 pub use self::inspect::{Corruption, Stats, check, stats, trim};
+pub use self::trace::trace_path;

@@ -46,6 +46,18 @@ impl Clock {
         self.roughly()
     }
 
+    /// This clock and `CLOCK_MONOTONIC` at one moment: the closest of a few tries, since any may be
+    /// interrupted.
+    pub(crate) fn with_monotonic(self) -> (u64, u64) {
+        let tries = [(); 3].map(|()| {
+            let before = self.now();
+            let nanoseconds = nanoseconds(libc::CLOCK_MONOTONIC);
+            let spread = self.now().saturating_sub(before);
+            (spread, (before + spread / 2, nanoseconds))
+        });
+        tries.into_iter().min().unwrap_or_default().1
+    }
+
     /// Waits for a coarse clock to move on from `time`, so that what this thread does next cannot
     /// tie with it.
     #[inline(always)]

@@ -134,6 +134,16 @@ impl File {
         buffer.get(..length.unwrap_or(0)).unwrap_or_default()
     }
 
+    /// Writes a few bytes at the start, where there is [room](Self::reserve) for them.
+    pub(crate) fn write_start(self, bytes: &[u8]) -> Result<(), Failure> {
+        let arguments = [self.number(), pointer(bytes), bytes.len(), 0];
+        // SAFETY: the bytes are readable for their length.
+        let length = unsafe { raw::call(libc::SYS_pwrite64, arguments) }.map_err(Failure)?;
+        (length == bytes.len())
+            .then_some(())
+            .ok_or(Failure(libc::EIO))
+    }
+
     /// # Safety
     /// `argument` is what `request` takes. A file that does not know the request refuses it.
     pub(crate) unsafe fn control<T>(

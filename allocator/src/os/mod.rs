@@ -23,6 +23,8 @@ pub(crate) mod isolated;
 pub(crate) mod line;
 pub(crate) mod maps;
 pub(crate) mod memory;
+#[cfg(feature = "record")]
+pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod others;
 pub(crate) mod process;

@@ -4,7 +4,9 @@
 
 use tapmalloc_trace::{ChunkHeader, Encoder, Event, Loader, Record, Unwinder};
 
-use super::output::{Chunk, Output};
+use super::chunk::Chunk;
+use super::output::Output;
+use super::shield;
 use crate::os::memory::page_size;
 
 /// Each new chunk costs about 20 µs, and a lane's last one is partly empty.
@@ -24,6 +26,8 @@ pub(super) struct Lane {
 
 pub(super) struct Stream {
     pub(super) number: u16,
+    /// The piece of the trace that it writes to.
+    pub(super) piece: u32,
     sequence: u16,
     length: usize,
     pub(super) chunk: Chunk,
@@ -31,12 +35,27 @@ pub(super) struct Stream {
 }
 
 impl Lane {
-    /// Makes the events that follow those of `thread`.
+    /// Makes the events that follow those of `thread`. True if the last was not, as is so for each
+    /// thread's first in a piece.
     #[inline(always)]
-    pub(super) fn switch_to(&mut self, output: &Output, thread: u32) {
-        if self.thread != thread {
+    pub(super) fn switch_to(&mut self, output: &Output, thread: u32) -> bool {
+        let is_other = self.thread != thread;
+        if is_other {
             self.thread = thread;
             self.stream.write(output, 0, &Record::Thread(thread));
+        }
+        is_other
+    }
+
+    /// Starts from nothing in `piece`, which began at `time`. Signals are blocked.
+    pub(super) fn restart(&mut self, piece: u32, time: u64) {
+        let stream = &mut self.stream;
+        stream.let_go();
+        (stream.piece, stream.sequence, stream.length) = (piece, 0, 0);
+        stream.encoder.restart(time);
+        // Clearing an unwinder that was never used would make its tables resident.
+        if core::mem::take(&mut self.thread) != 0 {
+            self.unwinder.forget_stacks();
         }
     }
 
@@ -61,18 +80,26 @@ impl Stream {
         {}
     }
 
-    /// As [`Self::write`], with the usual case inlined.
+    /// As [`Self::write`], with the usual case inlined. False if the event was not written.
     #[inline(always)]
-    pub(super) fn write_event(&mut self, output: &Output, time: u64, event: Event) {
-        if !self.chunk.write(
+    pub(super) fn write_event(&mut self, output: &Output, time: u64, event: Event) -> bool {
+        self.chunk.write(
             #[inline(always)]
             |free| self.encoder.encode_short(time, &event, free),
-        ) {
+        ) || {
             self.write(output, time, &Record::Event(event));
+            self.chunk.is_some()
         }
     }
 
-    /// After a failure the lane has no chunk for good, so no record follows one that was lost.
+    /// Seals and unmaps its chunk, which would keep a deleted piece on the disk. Signals are blocked.
+    pub(super) fn let_go(&mut self) {
+        core::mem::take(&mut self.chunk).seal();
+        // SAFETY: the lane has just let go of its chunk, and an empty range is no mapping.
+        unsafe { shield::replace(self.number.into(), 0, 0) };
+    }
+
+    /// After a failure the lane gets no chunk of that piece again, so no record follows one that was lost.
     #[cold]
     #[inline(never)]
     fn next_chunk(&mut self, output: &Output, room: usize) -> bool {
@@ -84,7 +111,7 @@ impl Stream {
         let length = wanted.next_multiple_of(page_size());
         let header = ChunkHeader::new(self.number, self.sequence, length as u32);
         // SAFETY: the lane has just let go of its chunk.
-        let Some(chunk) = (unsafe { output.append(header) }) else {
+        let Some(chunk) = (unsafe { output.append(header, self.piece) }) else {
             return false;
         };
         (self.chunk, self.sequence) = (chunk, self.sequence.wrapping_add(1));

@@ -8,9 +8,10 @@
 //! | `actions` | Shares the signals of faults with the program. |
 //! | `shield` | Catches the `SIGBUS` of a truncated trace. |
 //! | `name` | Which file a process gets. |
+//! | `pieces` | Under a size limit, begins the next file and deletes the oldest. |
 //! | `trace_file` | Grows that file, out of the program's reach. |
-//! | `output` | The trace, handed out in mapped chunks. |
-//! | `lane` | One stream of records, written by one thread at a time. |
+//! | `chunk`, `output` | The trace, handed out in mapped chunks. |
+//! | `lane`, `lanes` | Streams of records, each written by one thread at a time. |
 //! | `countdown`, `sampled` | Pick blocks by bytes, and remember which. |
 //! | `session` | One process's recording: its clock, its lanes and its end. |
 //! | `thread` | Each thread's state, and how it writes an event. |
@@ -29,12 +30,15 @@
 
 mod actions;
 pub(crate) mod buffers;
+mod chunk;
 mod countdown;
 mod lane;
+mod lanes;
 mod listen;
 mod name;
 mod output;
 pub(crate) mod perf;
+mod pieces;
 mod recorder;
 mod sampled;
 pub(crate) mod sampling;
@@ -121,6 +125,11 @@ unsafe fn start(path: &CStr, environment: Environment) -> Result<(), Failure> {
     // Ahead of a call, to see when it starts; and ahead of a handler that might crash.
     // SAFETY: the handler takes a `Recorder`, which lasts for good.
     unsafe { subscribe(listen::KINDS, i32::MIN, listen::handle, argument) }
+}
+
+/// The path of this process's trace. A fork that has had no event begins its trace here.
+pub(crate) fn path() -> Option<&'static CStr> {
+    errno::preserve(|| Recorder::get()?.path())
 }
 
 extern "C" fn at_exit(_: *mut c_void) {

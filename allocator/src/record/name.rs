@@ -2,6 +2,7 @@
 //!
 //! The first process gets the path as given. Any that finds it taken, as a child or the program
 //! after an `exec` does, gets `app.PID.tap`, then `app.PID.2.tap` and so on. Nothing is overwritten.
+//! The finished pieces of `app.tap` are `app.piece-1.tap` and so on.
 
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Write};
@@ -10,7 +11,7 @@ use tapmalloc_trace::{FileHeader, State};
 
 use super::support::reserve;
 use crate::os::file::{self, Failure, File};
-use crate::os::{line, schedule, task};
+use crate::os::{line, names, schedule, task};
 
 const CAPACITY: usize = libc::PATH_MAX as usize;
 
@@ -69,7 +70,7 @@ impl Path {
         let mut attempt = u32::from(is_fork);
         loop {
             self.derive(given, schedule::process_id(), attempt)?;
-            match File::open(self.as_c_str(), libc::O_RDWR | libc::O_CREAT | libc::O_EXCL) {
+            match names::create(self.as_c_str()) {
                 Err(Failure(libc::EEXIST)) => attempt += 1,
                 result => return Ok((result?, attempt)),
             }
@@ -101,17 +102,31 @@ impl Path {
     }
 
     fn derive(&mut self, given: &Self, process: u32, attempt: u32) -> Result<(), Failure> {
-        let given = given.as_c_str().to_bytes();
-        self.length = 0;
-        if attempt == 0 {
-            return self.push(given);
+        match attempt {
+            0 => {
+                self.length = 0;
+                self.push(given.as_c_str().to_bytes())
+            }
+            1 => self.beside(given, format_args!("{process}.tap")),
+            _ => self.beside(given, format_args!("{process}.{attempt}.tap")),
         }
-        self.push(given.strip_suffix(b".tap").unwrap_or(given))?;
-        let written = match attempt {
-            1 => write!(self, ".{process}.tap"),
-            _ => write!(self, ".{process}.{attempt}.tap"),
-        };
-        written.map_err(|_| Failure(libc::ENAMETOOLONG))
+    }
+
+    /// Becomes the path of a finished piece of `trace`.
+    pub(super) fn of_piece(&mut self, trace: &Self, number: u32) -> Result<(), Failure> {
+        self.beside(trace, format_args!("piece-{number}.tap"))
+    }
+
+    /// Becomes `trace`, with `ending` in the place of `tap`.
+    pub(super) fn beside(
+        &mut self,
+        trace: &Self,
+        ending: fmt::Arguments<'_>,
+    ) -> Result<(), Failure> {
+        let trace = trace.as_c_str().to_bytes();
+        self.length = 0;
+        self.push(trace.strip_suffix(b".tap").unwrap_or(trace))?;
+        write!(self, ".{ending}").map_err(|_| Failure(libc::ENAMETOOLONG))
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {

@@ -89,6 +89,12 @@ impl Recorder {
         self.running().or_else(|| self.begin_session())
     }
 
+    /// The path of this process's trace, even if the recording has stopped.
+    pub(super) fn path(&'static self) -> Option<&'static CStr> {
+        let session = self.session().or_else(|| self.latest())?;
+        (session.process == schedule::process_id()).then(|| session.output.path().as_c_str())
+    }
+
     #[cold]
     fn begin_session(&'static self) -> Option<&'static Session> {
         let current = self.current;

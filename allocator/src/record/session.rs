@@ -1,18 +1,15 @@
-//! One process's recording.
-//!
-//! Threads do not own lanes. Each takes the lane that it had last, or the next one that is free,
-//! for one event. So threads that run together soon stop meeting, a thread that exits leaves
-//! nothing behind, and a signal handler never waits for the code that it interrupted.
+//! One process's recording: its clock, what each piece of its trace begins with, and its end.
 
-use core::cell::{Cell, UnsafeCell};
+use core::cell::Cell;
 use core::ffi::CStr;
-use core::ptr::{self, NonNull};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, compiler_fence};
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use tapmalloc_trace::{ChunkHeader, FileHeader, Loader, Record, State};
+use tapmalloc_trace::{FileHeader, Loader, Record, State};
 
 use super::lane::Lane;
+use super::lanes::Lanes;
 use super::name::Path;
 use super::output::Output;
 use super::sampled::Sampled;
@@ -21,14 +18,7 @@ use super::support::reserve;
 use crate::hub;
 use crate::os::clock::{self, Clock};
 use crate::os::file::{self, Failure};
-use crate::os::{line, memory, process, schedule, task};
-
-const LANES: usize = ChunkHeader::LANES;
-/// How many threads write at once before the next one waits.
-const USUAL_LANES: usize = 64;
-/// After this many pauses it takes a further lane. The holders may be in signal handlers that wait
-/// for a lane themselves, or stopped by a garbage collector.
-const PATIENCE: u32 = 100;
+use crate::os::{line, memory, process, schedule, signals, task};
 
 /// The resident set is read after a quarter of the time so far, within these nanoseconds.
 const GAUGE_PAUSES: [u64; 2] = [500_000, 10_000_000];
@@ -45,13 +35,6 @@ pub(super) struct Settings {
     pub(super) loader: Loader,
 }
 
-#[repr(align(128))]
-struct Slot {
-    busy: AtomicBool,
-    /// Mapped on first use. Whoever set `busy` may use it.
-    lane: UnsafeCell<Option<NonNull<Lane>>>,
-}
-
 pub(super) struct Session {
     pub(super) settings: &'static Settings,
     /// Where events find this session. It takes itself out when it has stopped.
@@ -66,10 +49,13 @@ pub(super) struct Session {
     unmaps: AtomicU64,
     /// A bit for each memory type whose name is in the trace.
     named_types: AtomicU64,
+    /// The latest piece that a lane has entered.
+    entered: AtomicU32,
     pub(super) output: Output,
     /// Room to read the command in, since a fork may begin on a small stack.
     command: [u8; 4096],
-    slots: [Slot; LANES],
+    command_length: usize,
+    lanes: Lanes,
 }
 
 impl Session {
@@ -93,7 +79,7 @@ impl Session {
         published: &'static AtomicPtr<Self>,
         is_fork: bool,
     ) -> Result<&'static Self, Failure> {
-        let origin = read_clocks(settings.clock);
+        let origin = settings.clock.with_monotonic();
         let mut header = FileHeader::default();
         (header.process, header.parent) = (schedule::process_id(), task::parent_id());
         (header.monotonic_start, header.unix_start) =
@@ -110,21 +96,28 @@ impl Session {
         let new = place.as_ptr();
         // SAFETY: the mapping is new and lasts for good. Zeros are valid for each field that is not
         // written here, and all are written before the first reference to the whole.
-        let (session, command) = unsafe {
-            (*new).output.create(&settings.path, header)?;
+        let session = unsafe {
+            (*new)
+                .output
+                .create(&settings.path, settings.clock, header)?;
             (&raw mut (*new).settings).write(settings);
             (&raw mut (*new).published).write(published);
             ((*new).process, (*new).sampled, (*new).origin) = (header.process, sampled, origin);
-            let length = file::read_small(c"/proc/thread-self/cmdline", &mut (*new).command).len();
-            (&*new, length)
+            (*new).command_length =
+                file::read_small(c"/proc/thread-self/cmdline", &mut (*new).command).len();
+            &*new
         };
         session.note(&mut |lane| {
-            let command = session.command.get(..command).unwrap_or_default();
-            lane.stream
-                .write(&session.output, 0, &Record::Command(command));
+            session.write_command(lane);
             session.gauge(lane);
         });
         Ok(session)
+    }
+
+    fn write_command(&self, lane: &mut Lane) {
+        let command = self.command.get(..self.command_length).unwrap_or_default();
+        lane.stream
+            .write(&self.output, 0, &Record::Command(command));
     }
 
     /// Runs `work` with the [`shield`] raised at `now`, unless the recording has stopped.
@@ -139,10 +132,14 @@ impl Session {
         });
     }
 
-    /// Lends `work` a lane for records other than events.
+    /// Lends `work` a lane for records other than events. It runs again if a piece ends under it.
     #[inline(never)]
     pub(super) fn note(&self, work: &mut dyn FnMut(&mut Lane)) {
         let now = self.settings.clock.roughly();
+        let work = |lane: &mut Lane| {
+            work(lane);
+            lane.stream.chunk.is_some()
+        };
         self.shielded(now, false, || self.with_lane(&Cell::new(0), work));
     }
 
@@ -152,49 +149,60 @@ impl Session {
         reading.saturating_sub(self.origin.0)
     }
 
-    /// Lends `work` a lane: that of `hint` if it is free. `hint` is left naming it. The
-    /// [`shield`] is up.
+    /// [Lends](Lanes::lend) `work` a lane, with the [`shield`] up. `work` says whether it wrote its
+    /// record. If the end of a piece was in the way, it runs again in the next.
+    ///
+    /// What begins after an event has been written goes to the same piece or a later one. So no piece
+    /// has the free of a block that a later one allocates.
     #[inline(always)]
-    pub(super) fn with_lane(&self, hint: &Cell<u16>, work: impl FnOnce(&mut Lane)) {
-        let mut number = usize::from(hint.get()) % LANES;
-        if !self.slots[number].take() {
-            number = self.take_another(number) % LANES;
-            hint.set(number as u16);
-        }
-        let slot = &self.slots[number];
-        // SAFETY: this thread set `busy`, so the slot and its lane are its own.
-        if let Some(mut lane) = unsafe { *slot.lane.get() }.or_else(|| self.open_lane(number)) {
-            // SAFETY: the lane is this thread's until it clears `busy`.
-            work(unsafe { lane.as_mut() });
-        }
-        slot.busy.store(false, Release);
+    pub(super) fn with_lane(&self, hint: &Cell<u16>, mut work: impl FnMut(&mut Lane) -> bool) {
+        let is_behind = |lane: &Lane| lane.stream.piece != self.output.piece();
+        self.lanes.lend(
+            hint,
+            &self.output,
+            #[inline(always)]
+            |lane| {
+                while !is_behind(lane) || self.enter_piece(lane) {
+                    if work(lane) || !is_behind(lane) {
+                        break;
+                    }
+                }
+            },
+        );
     }
 
+    /// Moves `lane` to the current piece, and says there all that a reader of it alone needs. False if
+    /// the recording has stopped.
     #[cold]
-    fn take_another(&self, busy: usize) -> usize {
-        let mut round = 0;
-        loop {
-            // The lowest, so that few lanes come into use.
-            let lanes = if round < PATIENCE { USUAL_LANES } else { LANES };
-            let mut others = self.slots.iter().enumerate().take(lanes);
-            match others.find(|&(number, slot)| (number != busy || round > 0) && slot.take()) {
-                Some((number, _)) => return number,
-                None => schedule::pause(&mut round),
+    #[inline(never)]
+    fn enter_piece(&self, lane: &mut Lane) -> bool {
+        let piece = self.output.piece();
+        let restart = || {
+            // The fork of a signal handler must leave alone the mappings of its own session.
+            if !self.output.is_running() {
+                return false;
             }
+            lane.restart(piece, self.ticks(self.output.piece_start()));
+            if self.entered.fetch_max(piece, Relaxed) < piece {
+                self.next_gauge.store(0, Relaxed);
+                self.lanes.each_idle(&mut |other| {
+                    if other.stream.piece < piece {
+                        other.stream.let_go();
+                    }
+                });
+            }
+            true
+        };
+        if !signals::all_blocked(|| shield::unblocked(restart)) {
+            return false;
         }
-    }
-
-    #[cold]
-    fn open_lane(&self, number: usize) -> Option<NonNull<Lane>> {
-        let mut lane = reserve::<Lane>()
-            .inspect_err(|&failure| self.output.fail(failure))
-            .ok()?;
-        // SAFETY: zeros are a valid lane, and the caller holds the slot.
-        unsafe {
-            lane.as_mut().stream.number = number as u16;
-            *self.slots[number % LANES].lane.get() = Some(lane);
+        lane.stream.write(&self.output, 0, &Record::Continuation);
+        self.write_command(lane);
+        let named = self.named_types.load(Relaxed);
+        for id in (0..u64::BITS).filter(|id| named >> id & 1 != 0) {
+            self.write_memory_type(lane, id);
         }
-        Some(lane)
+        true
     }
 
     #[inline(always)]
@@ -209,11 +217,15 @@ impl Session {
     /// Writes the name of a type of device memory, the first time.
     pub(super) fn name_memory_type(&self, id: u32) {
         let bit = 1 << (id % u64::BITS);
-        if self.named_types.fetch_or(bit, Relaxed) & bit == 0
-            && let Some(name) = hub::get().devices.names.get(id).map(CStr::to_bytes)
-        {
-            let record = Record::MemoryType { id, name };
-            self.note(&mut |lane| lane.stream.write(&self.output, 0, &record));
+        if self.named_types.fetch_or(bit, Relaxed) & bit == 0 {
+            self.note(&mut |lane| self.write_memory_type(lane, id));
+        }
+    }
+
+    fn write_memory_type(&self, lane: &mut Lane, id: u32) {
+        if let Some(name) = hub::get().devices.names.get(id).map(CStr::to_bytes) {
+            lane.stream
+                .write(&self.output, 0, &Record::MemoryType { id, name });
         }
     }
 
@@ -231,7 +243,7 @@ impl Session {
     #[cold]
     #[inline(never)]
     fn gauge(&self, lane: &mut Lane) {
-        let (reading, nanoseconds) = read_clocks(self.settings.clock);
+        let (reading, nanoseconds) = self.settings.clock.with_monotonic();
         let (time, elapsed) = (
             self.ticks(reading),
             nanoseconds.saturating_sub(self.origin.1),
@@ -255,48 +267,9 @@ impl Session {
     pub(super) fn finish(&self) {
         self.note(&mut |lane| self.gauge(lane));
         shield::unblocked(|| {
-            // Lanes come into use from the lowest, and looking at a slot makes it resident.
-            for (number, slot) in self.slots.iter().enumerate() {
-                if !slot.take() {
-                    continue;
-                }
-                // SAFETY: this thread set `busy`, so the slot and its lane are its own.
-                let lane = unsafe { (*slot.lane.get()).map(|mut lane| lane.as_mut()) };
-                let was_used = lane.map(|lane| lane.stream.chunk.seal()).is_some();
-                slot.busy.store(false, Release);
-                if !was_used && number >= USUAL_LANES {
-                    break;
-                }
-            }
+            self.lanes.each_idle(&mut |lane| lane.stream.chunk.seal());
             self.output.is_running();
         });
         self.output.set_state(State::Exited);
     }
-}
-
-impl Slot {
-    #[inline(always)]
-    fn take(&self) -> bool {
-        if self.busy.load(Relaxed) {
-            return false;
-        }
-        if !process::is_single_threaded() {
-            return !self.busy.swap(true, Acquire);
-        }
-        // Only a signal handler can come between, and it has let go by the time that it returns.
-        self.busy.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        true
-    }
-}
-
-/// Both clocks at one moment: the closest of a few tries, since any may be interrupted.
-fn read_clocks(ticks: Clock) -> (u64, u64) {
-    let tries = [(); 3].map(|()| {
-        let before = ticks.now();
-        let nanoseconds = clock::nanoseconds(libc::CLOCK_MONOTONIC);
-        let spread = ticks.now().saturating_sub(before);
-        (spread, (before + spread / 2, nanoseconds))
-    });
-    tries.into_iter().min().unwrap_or_default().1
 }

@@ -26,6 +26,8 @@ pub(super) struct Thread {
     pub(super) countdown: Countdown,
     /// A digest of the name in the trace.
     name: Cell<u64>,
+    /// The piece of the trace that has that name.
+    piece: Cell<u32>,
     id: Cell<u32>,
     events: Cell<u16>,
     lane: Cell<u16>,
@@ -94,7 +96,12 @@ impl Thread {
             &self.lane,
             #[inline(always)]
             |lane| {
-                lane.switch_to(output, self.id.get());
+                if lane.switch_to(output, self.id.get())
+                    && self.piece.replace(lane.stream.piece) != lane.stream.piece
+                {
+                    self.name.set(0);
+                    self.events.set(0);
+                }
                 // Threads are mostly named early, so look often at first and rarely later.
                 let events = self.events.replace(self.events.get().wrapping_add(1));
                 if events & events.wrapping_sub(1) == 0 {
@@ -104,8 +111,9 @@ impl Thread {
                 if event.operation != Operation::Free {
                     event.stack = lane.capture(output, &settings.loader, session.unmaps());
                 }
-                lane.stream.write_event(output, time, event);
+                let is_written = lane.stream.write_event(output, time, event);
                 session.gauge_if_due(lane, time);
+                is_written
             },
         );
         settings.clock.wait_past(end);

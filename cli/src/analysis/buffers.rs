@@ -60,7 +60,12 @@ impl Buffers {
         let end = process.end.max(last);
         let page_size = u64::from(header.page_size).max(1);
         let mut phases = vec![Phase {
-            name: "start".to_owned(),
+            name: if header.piece == 0 {
+                "start"
+            } else {
+                "(continued)"
+            }
+            .to_owned(),
             time: start..end,
         }];
         let (mut buffers, mut live) = (Vec::<Buffer>::new(), BTreeMap::new());

@@ -3,6 +3,7 @@
 
 mod file;
 mod notes;
+pub mod pieces;
 mod range;
 mod relatives;
 
@@ -22,7 +23,7 @@ use crate::reader::{Process, Trace};
 /// The options that choose processes.
 #[derive(clap::Args)]
 pub struct ProcessOptions {
-    /// Add the traces of all other processes of the same run, which lie beside TRACE
+    /// Add the traces of all other processes of the same run, and their earlier pieces, which lie beside TRACE
     #[arg(long)]
     tree: bool,
     /// As --tree, but keep only the processes with this id or program name; may be repeated
@@ -57,14 +58,23 @@ impl Input {
                 continue;
             }
             if is_tree {
-                let relatives = Relatives::of(&process);
-                processes.extend(relatives.processes.into_iter().filter(&mut is_new));
+                let earlier = pieces::before(&process);
+                let began = earlier.last().unwrap_or(&process).header;
+                let relatives = Relatives::of(&process.path, &began);
+                let theirs: Vec<_> = relatives
+                    .processes
+                    .iter()
+                    .flat_map(pieces::before)
+                    .collect();
+                let found = [earlier, theirs, relatives.processes].into_iter().flatten();
+                processes.extend(found.filter(&mut is_new));
                 unreadable.extend(relatives.unreadable);
             } else if paths.len() == 1 {
-                left_out = Relatives::of(&process).processes;
+                left_out = Relatives::of(&process.path, &process.header).processes;
             }
             processes.push(process);
         }
+        let mut processes = pieces::join(processes);
         options.keep_chosen(&mut processes)?;
         Ok(Self {
             trace: Trace::new(processes)?,
@@ -73,10 +83,14 @@ impl Input {
         })
     }
 
-    /// Whether events are missing that a process went on to cause. It is known after a replay.
+    /// Whether events are missing that a process caused. It is known after a replay.
     pub fn is_incomplete(&self) -> bool {
-        let is_cut =
-            |it: &Process| it.truncated || it.has_uncounted || it.header.state == State::Stopped;
+        let is_cut = |it: &Process| {
+            it.truncated
+                || it.has_uncounted
+                || it.header.state == State::Stopped
+                || it.header.piece != 0
+        };
         !self.unreadable.is_empty() || self.trace.processes.iter().any(is_cut)
     }
 

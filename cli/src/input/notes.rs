@@ -29,9 +29,22 @@ pub fn on_files(processes: &[Process]) -> Vec<String> {
     note(|it| it.has_uncounted, &|_| {
         "holds records that its headers do not count: it is damaged, or was copied while it was written. The figures leave them out.".into()
     });
-    note(|it| it.header.state == State::Stopped, &|_| {
-        "ends early: the recording stopped, as on a full disk, while the program went on.".into()
+    note(|it| it.header.piece != 0, &|it| {
+        let earlier = units::plural(it.header.piece.into(), "earlier piece");
+        format!(
+            "is read without {earlier}. Blocks allocated and buffers named before it are left out, so the heap may be larger than shown; peak RSS is the whole run's. --tree adds the pieces that are kept."
+        )
     });
+    note(|it| it.header.is_continued, &|_| {
+        "ends at its size limit. What counts as leaked may be freed in a later piece.".into()
+    });
+    note(
+        |it| it.header.state == State::Stopped && !it.header.is_continued,
+        &|_| {
+            "ends early: the recording stopped, as on a full disk, while the program went on."
+                .into()
+        },
+    );
     note(|it| it.header.state == State::Recording, &|_| {
         "ends without exit (a signal, _exit or exec, or it still runs). All that was live counts as leaked.".into()
     });

@@ -6,6 +6,9 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
+
+use tapmalloc_trace::FileHeader;
 
 use super::file::{folder_of, open};
 use crate::reader::Process;
@@ -19,11 +22,11 @@ pub struct Relatives {
 }
 
 impl Relatives {
-    pub fn of(first: &Process) -> Self {
-        let mut found = Self::named_after(first);
+    /// Those of the trace at `path`, whose earliest piece has the header `first`.
+    pub fn of(path: &Path, first: &FileHeader) -> Self {
+        let mut found = Self::named_after(path, first);
         found.processes.sort_by_key(|it| it.header.unix_start);
         found.unreadable.sort();
-        let first = first.header;
         let mut strangers = BTreeSet::new();
         found.processes.retain(|Process { header, .. }| {
             // Process 1 adopts orphans, so it may be the parent of the first and of a descendant.
@@ -39,8 +42,8 @@ impl Relatives {
     }
 
     /// The files `STEM.PID.tap` and `STEM.PID.N.tap` that began after `first`.
-    fn named_after(first: &Process) -> Self {
-        let stem = first.path.file_name().unwrap_or_default().to_string_lossy();
+    fn named_after(path: &Path, first: &FileHeader) -> Self {
+        let stem = path.file_name().unwrap_or_default().to_string_lossy();
         let stem = stem.strip_suffix(".tap").unwrap_or(&stem);
         let id_in = |name: &str| {
             let numbers = name.strip_prefix(stem)?.strip_prefix('.')?;
@@ -49,16 +52,20 @@ impl Relatives {
             attempt.parse::<u32>().and(id.parse::<u32>()).ok()
         };
         let mut found = Self::default();
-        let entries = fs::read_dir(folder_of(&first.path)).into_iter().flatten();
+        let entries = fs::read_dir(folder_of(path)).into_iter().flatten();
         for name in entries.flatten().map(|entry| entry.file_name()) {
             let Some(id) = name.to_str().and_then(id_in) else {
                 continue;
             };
-            match open(&first.path.with_file_name(name)) {
+            match open(&path.with_file_name(name)) {
                 Ok(mut process) => {
                     process.close();
                     let header = process.header;
-                    if header.process == id && header.unix_start > first.header.unix_start {
+                    // A child may have begun in a piece that is gone.
+                    let is_older_child = first.piece != 0 && header.parent == first.process;
+                    if header.process == id
+                        && (header.unix_start > first.unix_start || is_older_child)
+                    {
                         found.processes.push(process);
                     }
                 }

@@ -16,6 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 
+use crate::input::pieces;
 use crate::settings::{COUNTERS, HOOK_MODES};
 use crate::symbols::files;
 use crate::units;
@@ -49,8 +50,22 @@ pub struct Record {
     /// Record only a sample of blocks: one in this many allocated bytes, such as 512k
     #[arg(long, value_name = "BYTES", value_parser = units::parse_size)]
     sample: Option<u64>,
+    /// Cut the trace into pieces of at most this size, such as 100M; full ones become NAME.piece-N.tap
+    #[arg(long, value_name = "SIZE", value_parser = parse_piece_size)]
+    max_size: Option<u64>,
+    /// How many pieces each process keeps, the one that it writes included; 4 unless given
+    #[arg(long, value_name = "N", requires = "max_size", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    keep: Option<u16>,
     #[command(flatten)]
     run: Run,
+}
+
+/// A size under the recorder's least is most likely a number without its unit.
+fn parse_piece_size(text: &str) -> Result<u64, String> {
+    match units::parse_size(text)? {
+        ..0x1_0000 => Err("a piece takes at least 64k. Give a size such as 100M".to_owned()),
+        size => Ok(size),
+    }
 }
 
 pub fn run(arguments: &Run) -> ExitCode {
@@ -144,10 +159,13 @@ impl Record {
         files::keep(&program);
 
         command.env("TAPMALLOC_RECORD", path::absolute(&output)?);
-        command.envs(
-            self.sample
-                .map(|bytes| ("TAPMALLOC_SAMPLE", bytes.to_string())),
-        );
+        for (name, number) in [
+            ("TAPMALLOC_SAMPLE", self.sample),
+            ("TAPMALLOC_RECORD_MAX_SIZE", self.max_size),
+            ("TAPMALLOC_RECORD_KEEP", self.keep.map(u64::from)),
+        ] {
+            command.envs(number.map(|number| (name, number.to_string())));
+        }
         if io::stderr().is_terminal() {
             say(format_args!(
                 "recording; afterwards, run `tapmalloc report {}`",
@@ -167,6 +185,16 @@ impl Record {
             }
             // Not truncated: a program that still records there has it mapped.
             fs::remove_file(output)?;
+        }
+        // The recorder would leave them among its own, and they would take disk beyond the limit.
+        for piece in self.max_size.iter().flat_map(|_| pieces::beside(output)) {
+            if !self.force {
+                bail!(
+                    "{} is a piece of an earlier trace. Give -o another name, or replace all pieces with --force",
+                    piece.path.display()
+                );
+            }
+            fs::remove_file(piece.path)?;
         }
         File::create_new(output)?;
         Ok(fs::remove_file(output)?)

@@ -7,6 +7,7 @@ mod catalog;
 mod file;
 mod item;
 mod lane;
+mod piece;
 mod process;
 
 use std::cmp::Reverse;
@@ -88,7 +89,10 @@ impl Trace {
         mut visit: impl FnMut(&Item) -> Result<()>,
     ) -> Result<()> {
         let mut readings: Vec<_> = self.processes.iter().map(|_| Reading::default()).collect();
-        // The time of each lane's next item. A process that has not started has no lane yet.
+        // The time of each lane's next item. A piece that has not started has no lane yet.
+        self.processes[processes.clone()]
+            .iter_mut()
+            .for_each(Process::rewind);
         let mut waiting: BinaryHeap<_> = processes
             .map(|index| Reverse((self.processes[index].start, index, None)))
             .collect();
@@ -97,18 +101,25 @@ impl Trace {
             let (process, reading) = (&mut self.processes[index], &mut readings[index]);
             let mut next = |process: &mut Process, lane: &mut Lane| {
                 let item = process.next(lane, &mut self.catalog, &*self.progress);
-                item.with_context(|| process.path.display().to_string())
+                item.with_context(|| process.current_path().display().to_string())
             };
             let Some(number) = lane else {
-                (process.end, process.facts.marks) = (time, Vec::new());
+                reading.lanes.clear();
                 for mut lane in process.lanes(index).collect::<Vec<_>>() {
                     if let Some(item) = next(process, &mut lane)? {
                         waiting.push(Reverse((item.time(), index, Some(reading.lanes.len()))));
                         reading.lanes.push((lane, Some(item)));
                     }
                 }
-                (reading.unfinished, reading.resident_time) = (reading.lanes.len(), time);
-                if reading.unfinished == 0 && !waiting.is_empty() {
+                reading.unfinished = reading.lanes.len();
+                if time == process.start {
+                    reading.resident_time = time;
+                }
+                if reading.unfinished == 0
+                    && let Some(start) = process.advance()
+                {
+                    waiting.push(Reverse((start, index, None)));
+                } else if reading.unfinished == 0 && !waiting.is_empty() {
                     process.close();
                 }
                 continue;
@@ -138,7 +149,11 @@ impl Trace {
                 continue;
             }
             reading.unfinished -= 1;
-            if reading.unfinished == 0 && !waiting.is_empty() {
+            if reading.unfinished == 0
+                && let Some(start) = process.advance()
+            {
+                waiting.push(Reverse((start, index, None)));
+            } else if reading.unfinished == 0 && !waiting.is_empty() {
                 resident = resident.wrapping_sub(reading.resident);
                 *reading = Reading::default();
                 process.close();

@@ -68,7 +68,10 @@ pub fn report(arguments: &Arguments) -> Result<ExitCode> {
 
 fn verdict(run: &Run, arguments: &Arguments) -> Result<ExitCode> {
     let leaked = run.summary.heap.leaked.bytes + run.summary.device.leaked.bytes;
+    let headers = || run.trace.processes.iter().map(|process| process.header);
+    let piece = "--max-leaked cannot be checked on a piece of a longer recording. Keep all pieces and add --tree, or record without --max-size";
     match arguments.max_leaked {
+        Some(_) if headers().any(|header| header.is_continued) => bail!(piece),
         Some(limit) if leaked > limit as f64 => {
             let more = if arguments.diff.is_some() {
                 " more"
@@ -79,6 +82,7 @@ fn verdict(run: &Run, arguments: &Arguments) -> Result<ExitCode> {
             eprintln!("tapmalloc: {leaked}{more} bytes leaked, and --max-leaked allows {limit}");
             Ok(ExitCode::FAILURE)
         }
+        Some(_) if headers().any(|header| header.piece != 0) => bail!(piece),
         Some(_) if run.incomplete => {
             bail!("--max-leaked cannot be checked on an incomplete trace. Record it again")
         }

@@ -11,6 +11,8 @@ use crate::support::{Folder, assert_has};
 
 /// It was assembled from `docs/trace-format.md`, without the encoder.
 const EVERY_RECORD: &str = "version-1-every-record";
+/// So was this one, the seventh piece of a longer recording.
+const PIECE: &str = "version-1-piece";
 
 fn kept(name: &str, extension: &str) -> Vec<u8> {
     let folder = root().join("cli/tests/traces");
@@ -92,25 +94,38 @@ fn what_is_not_a_row_is_read_as_it_always_was() {
     }
 }
 
+#[test]
+fn a_piece_is_read_as_it_always_was() {
+    let folder = Folder::new();
+    folder.write("app.tap", kept(PIECE, "tap"));
+    let report = folder.report("app.tap");
+    assert_eq!(report["command"], json!(["middle"]));
+    assert_eq!(report["summary"]["peak_heap_bytes"], 300);
+    for note in ["without 6 earlier pieces", "ends at its size limit"] {
+        assert_has(&report["notes"].to_string(), note);
+    }
+}
+
 /// A new tag or operation fails this until a new trace that has it is kept too.
 #[test]
 fn the_kept_traces_have_every_tag_and_operation() {
     let (mut tags, mut operations) = (BTreeSet::new(), BTreeSet::new());
-    let file = kept(EVERY_RECORD, "tap");
-    let header = FileHeader::parse(&file).unwrap();
-    let mut chunks = &file[header.first_chunk as usize..header.file_length as usize];
-    let mut lanes = BTreeMap::<u16, Decoder>::new();
-    while !chunks.is_empty() {
-        let chunk = ChunkHeader::parse(chunks).unwrap();
-        let mut records = &chunks[ChunkHeader::LENGTH..][..chunk.used as usize];
-        while let Some(&tag) = records.first() {
-            tags.insert(if tag < 0x80 { tag } else { tag & 0xe0 });
-            let lane = lanes.entry(chunk.lane).or_default();
-            if let (_, Record::Event(event)) = lane.decode(&mut records).unwrap() {
-                operations.insert(event.operation as u8);
+    for file in [EVERY_RECORD, PIECE].map(|name| kept(name, "tap")) {
+        let header = FileHeader::parse(&file).unwrap();
+        let mut chunks = &file[header.first_chunk as usize..header.file_length as usize];
+        let mut lanes = BTreeMap::<u16, Decoder>::new();
+        while !chunks.is_empty() {
+            let chunk = ChunkHeader::parse(chunks).unwrap();
+            let mut records = &chunks[ChunkHeader::LENGTH..][..chunk.used as usize];
+            while let Some(&tag) = records.first() {
+                tags.insert(if tag < 0x80 { tag } else { tag & 0xe0 });
+                let lane = lanes.entry(chunk.lane).or_default();
+                if let (_, Record::Event(event)) = lane.decode(&mut records).unwrap() {
+                    operations.insert(event.operation as u8);
+                }
             }
+            chunks = &chunks[chunk.length as usize..];
         }
-        chunks = &chunks[chunk.length as usize..];
     }
 
     let is_known = |start: [u8; 4]| {

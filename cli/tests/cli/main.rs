@@ -9,6 +9,7 @@ mod harmless;
 mod hazards;
 mod kept;
 mod page;
+mod pieces;
 mod record;
 mod report;
 mod run;

@@ -1,4 +1,4 @@
-//! Named buffers and per-call counters.
+//! The trace, named buffers and per-call counters.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ptr;
@@ -16,6 +16,14 @@ unsafe fn bytes<'a>(name: *const c_char) -> &'a [u8] {
         // SAFETY: a name that is not null is a C string.
         unsafe { CStr::from_ptr(name) }.to_bytes()
     }
+}
+
+/// Returns the absolute path of the file that this process records to, or null if it has no trace.
+/// It differs from `TAPMALLOC_RECORD` in a child, after an `exec`, and where that file was there
+/// already. Under a size limit, it is that of the piece being written. The string lasts for good.
+#[unsafe(no_mangle)]
+pub extern "C" fn tapmalloc_trace_path() -> *const c_char {
+    tapmalloc::trace_path().map_or(ptr::null(), CStr::as_ptr)
 }
 
 /// Names `size` bytes at `address`. While the process is recorded, the trace notes which of their

@@ -57,11 +57,17 @@ impl Unwinder {
         self.code.site(address, loader, emit);
     }
 
+    /// Numbers frames and modules from 1 again, and so defines each of them again.
     #[cold]
-    fn start_afresh(&mut self, emit: &mut dyn FnMut(&Record<'_>)) {
+    pub fn forget_stacks(&mut self) {
         self.previous.clear();
         self.code.clear();
         self.tree.clear();
+    }
+
+    #[cold]
+    fn start_afresh(&mut self, emit: &mut dyn FnMut(&Record<'_>)) {
+        self.forget_stacks();
         emit(&Record::ForgetStacks);
     }
 

@@ -112,6 +112,7 @@ fn every_other_record_survives_the_round_trip() {
             },
         ),
         (3, Record::ForgetStacks),
+        (3, Record::Continuation),
         (
             4,
             Record::Resident {

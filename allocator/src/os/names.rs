@@ -1,0 +1,40 @@
+//! Changes to the names of files, through [`raw`] calls.
+
+use core::ffi::{CStr, c_long};
+
+use linux_raw_sys::general::{__NR_renameat, RENAME_EXCHANGE};
+
+use super::file::{Failure, File};
+use super::raw::{self, pointer};
+
+const HERE: usize = libc::AT_FDCWD as usize;
+
+/// Creates a file, unless its name is taken. Call it within [`isolated::run`](super::isolated::run).
+pub(crate) fn create(path: &CStr) -> Result<File, Failure> {
+    File::open(path, libc::O_RDWR | libc::O_CREAT | libc::O_EXCL)
+}
+
+pub(crate) fn remove(path: &CStr) {
+    // SAFETY: the path is a C string.
+    _ = unsafe { raw::call(libc::SYS_unlinkat, [HERE, pointer(path)]) };
+}
+
+/// Gives each of two files the other's name. Where the file system cannot do that in one step, as NFS
+/// cannot, the name `spare` is [created](create) and used, and `first` leads nowhere for a moment.
+pub(crate) fn exchange(first: &CStr, second: &CStr, spare: &CStr) -> Result<(), Failure> {
+    let rename = |number: c_long, from: &CStr, to: &CStr, flags: u32| {
+        let arguments = [HERE, pointer(from), HERE, pointer(to), flags as usize];
+        // SAFETY: both paths are C strings.
+        unsafe { raw::call(number, arguments) }
+            .map(drop)
+            .map_err(Failure)
+    };
+    if rename(libc::SYS_renameat2, first, second, RENAME_EXCHANGE).is_ok() {
+        return Ok(());
+    }
+    let rename = |from, to| rename(__NR_renameat.into(), from, to, 0);
+    create(spare)?.close();
+    rename(first, spare).inspect_err(|_| remove(spare))?;
+    rename(second, first).inspect_err(|_| _ = rename(spare, first))?;
+    rename(spare, second)
+}
