@@ -75,7 +75,7 @@ pub fn export(arguments: &Arguments) -> Result<()> {
             Format::Buffers => buffers::write(trace, range, output),
             Format::Pprof => {
                 let costs = heap_costs(trace, range, &mut symbols)?;
-                pprof::write(trace, &costs, &symbols, output)
+                pprof::write(trace, range, &costs, &symbols, output)
             }
             Format::Folded => {
                 let costs = heap_costs(trace, range, &mut symbols)?;

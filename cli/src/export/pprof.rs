@@ -9,9 +9,10 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
+use tapmalloc_trace::State;
 
-use crate::analysis::Cost;
-use crate::reader::Trace;
+use crate::analysis::{Cost, TimeRange};
+use crate::reader::{ModuleFile, Process, Trace};
 use crate::symbols::{Symbols, files};
 use crate::table::Table;
 
@@ -28,6 +29,7 @@ const COLUMNS: [Column; 6] = [
 
 pub fn write(
     trace: &Trace,
+    range: TimeRange,
     costs: &BTreeMap<u32, Cost>,
     symbols: &Symbols,
     output: &mut dyn Write,
@@ -43,7 +45,7 @@ pub fn write(
         }),
         period: trace.header.sample_interval.max(1) as i64,
         comment: vec![string(&trace.catalog.command.join(" "))],
-        default_sample_type: string("peak_space"),
+        default_sample_type: string(first_view(trace, range)),
         ..Profile::default()
     };
     for (name, unit, _) in COLUMNS {
@@ -53,7 +55,7 @@ pub fn write(
         });
     }
     let mut mappings = BTreeMap::new();
-    for (module, id) in symbols.modules.values().iter().zip(0..).skip(1) {
+    for (module, id) in program_first(trace, symbols).iter().zip(1..) {
         let path = module.path.to_string_lossy();
         profile.mapping.push(Mapping {
             id,
@@ -109,6 +111,45 @@ pub fn write(
     }
     output.finish()?;
     Ok(())
+}
+
+/// What is in use tells most of a process that goes on, and its difference from an earlier profile is
+/// the growth. After an exit, that is only the leaks.
+fn first_view(trace: &Trace, range: TimeRange) -> &'static str {
+    let is_whole = |it: &Process| it.header.state == State::Exited && it.header.piece == 0;
+    match is_whole(&trace.processes[0]) && range.to >= trace.catalog.run_time {
+        true => "peak_space",
+        false => "inuse_space",
+    }
+}
+
+/// The modules. pprof takes the first for the program, which a trace does not mark: it is the one with
+/// the command's name, or else the first that has no library's name, or else it is on no stack.
+fn program_first(trace: &Trace, symbols: &Symbols) -> Vec<ModuleFile> {
+    let mut modules = symbols.modules.values()[1..].to_vec();
+    let first_named = |test: &dyn Fn(&str) -> bool| {
+        let mut names = modules
+            .iter()
+            .map(|it| it.path.file_name().unwrap_or_default());
+        names.position(|name| test(&name.to_string_lossy()))
+    };
+    let found = first_named(&|name| name == trace.processes[0].program())
+        .or_else(|| first_named(&|name| !name.split('.').skip(1).any(|part| part == "so")));
+    let program = match found {
+        Some(index) => modules.remove(index),
+        None => ModuleFile {
+            path: trace
+                .catalog
+                .command
+                .first()
+                .cloned()
+                .unwrap_or_default()
+                .into(),
+            ..ModuleFile::default()
+        },
+    };
+    modules.insert(0, program);
+    modules
 }
 
 #[derive(Message)]

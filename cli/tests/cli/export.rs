@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tapmalloc_harness::{Run, root, target};
 
-use crate::support::{Folder, assert_has};
+use crate::support::{COMMAND, Folder, assert_has, program};
 use crate::synthetic::{HOSTILE, Synthetic};
 
 fn exported(options: &str) -> Folder {
@@ -110,6 +110,36 @@ fn pprof_reads_the_profile() {
         &traces.split_whitespace().collect::<Vec<_>>().join(" "),
         "200B 0xa 0x2 ",
     );
+}
+
+#[test]
+fn pprof_names_the_program_and_shows_how_a_running_one_grows() {
+    let folder = Folder::new();
+    std::os::unix::fs::symlink(program("pieces.c").compile(), folder.0.join("alias")).unwrap();
+    let export = |name| {
+        format!(
+            "unset LD_PRELOAD TAPMALLOC_RECORD; '{COMMAND}' export --format pprof -o {name} app.tap"
+        )
+    };
+    let service = folder.record("", "./alias").arg("service");
+    service.args(["old", "new"].map(export)).succeeds();
+    folder
+        .tapmalloc("export --format pprof -o ended app.tap")
+        .succeeds();
+    let top = |options: &str| {
+        let pprof = folder.run("go").args(["tool", "pprof", "-top", "-unit=B"]);
+        pprof
+            .env("HOME", &folder.0)
+            .args(options.split(' '))
+            .succeeds()
+            .stdout
+    };
+    let growth = top("-base old new");
+    assert!(growth.starts_with("File: pieces\n"), "{growth}");
+    assert_has(&growth, "Type: inuse_space");
+    let leak = growth.lines().find(|line| line.ends_with(" leak")).unwrap();
+    assert!(leak.trim().starts_with("12800000B"), "{growth}");
+    assert_has(&top("ended"), "Type: peak_space");
 }
 
 /// A folder with the Python packages that hold Perfetto's readers.
