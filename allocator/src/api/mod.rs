@@ -3,6 +3,7 @@
 pub mod backstop;
 pub mod buffers;
 pub(crate) mod count;
+mod defaults;
 pub mod device;
 pub mod events;
 pub mod hooks;

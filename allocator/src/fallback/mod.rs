@@ -6,6 +6,7 @@
 pub mod backstop;
 pub mod buffers;
 mod count;
+mod defaults;
 pub mod device;
 pub mod events;
 mod global;

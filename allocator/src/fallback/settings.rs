@@ -16,11 +16,3 @@ pub fn set(name: &str, value: &str) -> Result<(), Error> {
 pub fn get(name: &str) -> Result<Value, Error> {
     Err(Error::Unsupported)
 }
-
-/// Has no effect.
-#[macro_export]
-macro_rules! defaults {
-    ($($name:ident = $value:expr),* $(,)?) => {
-        const _: &str = ::core::concat!($($value),*);
-    };
-}
