@@ -190,6 +190,20 @@ def analysis(_names: list[str], rounds: int, folder: Path) -> None:
     row(f"{summary(trace)['events']:,}", sizes[0], f"{took:.1f} s", sizes[1])
 
 
+def large_heaps(_names: list[str], rounds: int, folder: Path) -> None:
+    head("Live blocks", "Report", "For each", "Its peak RSS", "For each")
+    hoard, trace = str(folder / "hoard"), folder / "hoard.tap"
+    run(["cc", "-O2", str(BENCHES / "profiler/hoard.c"), "-o", hoard])
+    for blocks in (2_000_000, 20_000_000):
+        run([*recording(trace), hoard, str(blocks)])
+        report = [TAPMALLOC, "report", str(trace)]
+        took = statistics.median(seconds(report) for _ in range(rounds))
+        with subprocess.Popen(report, stdout=subprocess.DEVNULL) as child:
+            resident = os.wait4(child.pid, 0)[2].ru_maxrss * 1024
+        times = f"{took:.2f} s", f"{took / blocks * 1e9:.0f} ns"
+        row(f"{blocks:,}", *times, f"{resident / 1e6:.0f} MB", f"{resident / blocks:.0f} bytes")
+
+
 def main() -> None:
     tables = {
         "cost": cost,
@@ -197,6 +211,7 @@ def main() -> None:
         "sampling-instructions": sampling_instructions,
         "totals": totals,
         "analysis": analysis,
+        "large-heaps": large_heaps,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)

@@ -10,6 +10,7 @@ mod info;
 mod input;
 mod launch;
 mod manual;
+mod memory;
 mod reader;
 mod report;
 mod settings;
@@ -48,6 +49,9 @@ enum Command {
 
 /// As for a mistake in the arguments. 1 is the verdict of `--max-leaked`.
 const TROUBLE: u8 = 2;
+
+#[global_allocator]
+static ALLOCATOR: memory::OrExit = memory::OrExit(TROUBLE);
 
 fn main() -> ExitCode {
     execute().unwrap_or_else(|error| {

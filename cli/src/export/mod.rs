@@ -20,7 +20,7 @@ use crate::analysis::{Analysis, Cost, Measure, TimeRange};
 use crate::input::{self, Input, ProcessOptions, RangeOptions};
 use crate::reader::Trace;
 use crate::symbols::Symbols;
-use crate::units;
+use crate::{memory, units};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -139,6 +139,7 @@ pub fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T
         .permissions(permissions)
         .tempfile_in(input::folder_of(&target));
     let mut partial = partial.with_context(failure)?;
+    memory::remove_on_exhaustion(partial.path());
     let result = buffered(partial.as_file_mut())?;
     partial.persist(&target).with_context(failure)?;
     Ok(result)

@@ -18,6 +18,7 @@ use tapmalloc_trace::State;
 pub use self::file::folder_of;
 pub use self::range::RangeOptions;
 use self::relatives::Relatives;
+use crate::memory;
 use crate::reader::{Process, Trace};
 
 /// The options that choose processes.
@@ -41,7 +42,9 @@ pub struct Input {
 }
 
 impl Input {
+    /// From here on, this process and any that it starts take no more memory than there is.
     pub fn open(paths: &[PathBuf], options: &ProcessOptions) -> Result<Self> {
+        memory::limit_to_available();
         let is_tree = options.tree || !options.process.is_empty();
         let (mut processes, mut left_out, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         let mut files = BTreeSet::new();
