@@ -123,6 +123,12 @@ static bool real_time(void) {
     return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
 }
 
+static bool remap_file(void) {
+    enum { DONTUNMAP = 4 };
+    void *page = mmap(NULL, MIB, PROT_READ, MAP_PRIVATE, open("/bin/sh", O_RDONLY), 0);
+    return syscall(SYS_mremap, page, MIB, MIB, MREMAP_MAYMOVE | DONTUNMAP, 0) != -1;
+}
+
 static bool removal(void) {
     void *shared = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     return madvise(shared, MIB, MADV_REMOVE) == 0;
@@ -186,6 +192,7 @@ static const struct {
     FEATURE(process_dontneed),
     FEATURE(process_read),
     FEATURE(real_time),
+    FEATURE(remap_file),
     FEATURE(removal),
     FEATURE(resident_count),
     FEATURE(seccomp),

@@ -96,6 +96,20 @@ pub struct Module<'a> {
     pub bias: u64,
 }
 
+impl Module<'_> {
+    /// What a kept copy is filed under: the FNV-1a hash of its build id, or else of its path.
+    #[doc(hidden)]
+    pub fn key(&self) -> u64 {
+        let bytes = if self.build_id.is_empty() {
+            self.path
+        } else {
+            self.build_id
+        };
+        let mix = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+    }
+}
+
 /// What an [`Event`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

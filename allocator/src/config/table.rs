@@ -167,6 +167,10 @@ settings! {
         "TAPMALLOC_SAMPLE", Kind::Size, default "0",
         "Unless 0, record only a sample of blocks: one in this many allocated bytes, on average."
     }
+    KeepLibraries {
+        "TAPMALLOC_KEEP_LIBRARIES", Kind::Text, default "none; tapmalloc record sets it",
+        "A folder in which the recorder keeps the libraries that the program loads, in case it deletes them."
+    }
     TrackReads {
         "TAPMALLOC_TRACK_READS", Kind::Switch, default "off",
         "Record reads of named buffers too, by page protection. System calls on them may then fail."

@@ -56,6 +56,8 @@ impl fmt::Display for Failure {
 pub(crate) struct Status {
     pub(crate) identity: Identity,
     pub(crate) length: u64,
+    /// When it or its inode last changed, in seconds since 1970.
+    pub(crate) changed: u64,
 }
 
 /// A file's device and inode.
@@ -196,12 +198,17 @@ fn status(folder: c_int, path: &CStr, flags: c_int) -> Result<Status, Failure> {
     Ok(Status {
         identity: (found.st_dev, found.st_ino),
         length: found.st_size as u64,
+        changed: found.st_ctime as u64,
     })
 }
 
 /// The identity of the file at `path`, without opening it.
 pub(crate) fn identity_at(path: &CStr) -> Result<Identity, Failure> {
     status(libc::AT_FDCWD, path, 0).map(|status| status.identity)
+}
+
+pub(crate) fn change_time(path: &CStr) -> Result<u64, Failure> {
+    status(libc::AT_FDCWD, path, 0).map(|status| status.changed)
 }
 
 const SPARSE: c_int = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;

@@ -21,6 +21,8 @@ pub(crate) mod futex;
 pub(crate) mod huge_page_mode;
 pub(crate) mod isolated;
 pub(crate) mod line;
+#[cfg(feature = "record")]
+pub(crate) mod mapped_file;
 pub(crate) mod maps;
 pub(crate) mod memory;
 #[cfg(feature = "record")]

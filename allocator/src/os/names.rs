@@ -19,6 +19,25 @@ pub(crate) fn remove(path: &CStr) {
     _ = unsafe { raw::call(libc::SYS_unlinkat, [HERE, pointer(path)]) };
 }
 
+/// Gives the file that `path` leads to the further name `new`.
+pub(crate) fn link(path: &CStr, new: &CStr) -> Result<(), Failure> {
+    let follow = libc::AT_SYMLINK_FOLLOW as usize;
+    let arguments = [HERE, pointer(path), HERE, pointer(new), follow];
+    // SAFETY: both paths are C strings.
+    unsafe { raw::call(libc::SYS_linkat, arguments) }
+        .map(drop)
+        .map_err(Failure)
+}
+
+/// Replaces any file at `to`.
+pub(crate) fn rename(from: &CStr, to: &CStr) -> Result<(), Failure> {
+    let arguments = [HERE, pointer(from), HERE, pointer(to)];
+    // SAFETY: both paths are C strings.
+    unsafe { raw::call(__NR_renameat.into(), arguments) }
+        .map(drop)
+        .map_err(Failure)
+}
+
 /// Gives each of two files the other's name. Where the file system cannot do that in one step, as NFS
 /// cannot, the name `spare` is [created](create) and used, and `first` leads nowhere for a moment.
 pub(crate) fn exchange(first: &CStr, second: &CStr, spare: &CStr) -> Result<(), Failure> {

@@ -5,6 +5,7 @@
 use tapmalloc_trace::{ChunkHeader, Encoder, Event, Loader, Record, Unwinder};
 
 use super::chunk::Chunk;
+use super::libraries;
 use super::output::Output;
 use super::shield;
 use crate::os::memory::page_size;
@@ -67,8 +68,13 @@ impl Lane {
             self.unwinder.forget_pages();
         }
         let stream = &mut self.stream;
-        self.unwinder
-            .capture(loader, &mut |record| stream.write(output, 0, record))
+        self.unwinder.capture(loader, &mut |record| {
+            if let Record::Module(module) = record {
+                // SAFETY: the unwinder has just found one of this thread's frames in it.
+                unsafe { libraries::keep(module, loader) };
+            }
+            stream.write(output, 0, record);
+        })
     }
 }
 

@@ -9,6 +9,7 @@
 //! | `shield` | Catches the `SIGBUS` of a truncated trace. |
 //! | `name` | Which file a process gets. |
 //! | `pieces` | Under a size limit, begins the next file and deletes the oldest. |
+//! | `libraries` | Keeps the libraries that the program might delete. |
 //! | `trace_file` | Grows that file, out of the program's reach. |
 //! | `chunk`, `output` | The trace, handed out in mapped chunks. |
 //! | `lane`, `lanes` | Streams of records, each written by one thread at a time. |
@@ -34,6 +35,7 @@ mod chunk;
 mod countdown;
 mod lane;
 mod lanes;
+mod libraries;
 mod listen;
 mod name;
 mod output;
@@ -102,6 +104,11 @@ unsafe fn start(path: &CStr, environment: Environment) -> Result<(), Failure> {
                 .path
                 .export(environment.as_ptr().cast_mut())
         }?;
+    }
+    if let Some(Err(failure)) = Key::KeepLibraries.text().map(libraries::keep_in) {
+        line::report(format_args!(
+            "TAPMALLOC_KEEP_LIBRARIES is ignored: {failure}"
+        ));
     }
     let signal_hooks = shield::install();
     if recorder.session().is_none() {

@@ -129,7 +129,7 @@ impl Path {
         write!(self, ".{ending}").map_err(|_| Failure(libc::ENAMETOOLONG))
     }
 
-    fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+    pub(super) fn push(&mut self, bytes: &[u8]) -> Result<(), Failure> {
         let room = self.bytes.get_mut(self.length..=self.length + bytes.len());
         let room = room.ok_or(Failure(libc::ENAMETOOLONG))?;
         room.iter_mut()

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::input::pieces;
 use crate::settings::{COUNTERS, HOOK_MODES};
-use crate::symbols::files;
+use crate::symbols::{files, libraries};
 use crate::units;
 
 /// Exit statuses for when the program never starts, as `env` and `timeout` have them.
@@ -157,6 +157,7 @@ impl Record {
         self.clear_the_way(&output)
             .with_context(|| format!("cannot record to {}", output.display()))?;
         files::keep(&program);
+        command.envs(libraries::prepare().map(|folder| ("TAPMALLOC_KEEP_LIBRARIES", folder)));
 
         command.env("TAPMALLOC_RECORD", path::absolute(&output)?);
         for (name, number) in [

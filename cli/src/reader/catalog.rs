@@ -69,6 +69,8 @@ pub struct Catalog {
     pub memory_types: BTreeMap<u32, String>,
     /// The time of the last item.
     pub run_time: u64,
+    /// The same moment in nanoseconds since 1970.
+    pub unix_end: Option<u64>,
     pub modules: Table<ModuleFile>,
     pub locations: Table<Location>,
     pub stacks: Table<Frame>,

@@ -165,6 +165,7 @@ impl Trace {
             }
         }
         self.catalog.run_time = self.processes.iter().fold(0, |end, it| it.end.max(end));
+        self.catalog.unix_end = self.header.unix_start.checked_add(self.catalog.run_time);
         self.catalog.command = self.processes[0].facts.command.clone();
         Ok(())
     }

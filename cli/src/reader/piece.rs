@@ -78,6 +78,10 @@ impl Piece {
         }
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.file.is_none()
+    }
+
     pub fn file(&mut self) -> Result<&mut Box<dyn Source>> {
         let file = match self.file.take() {
             Some(file) => file,

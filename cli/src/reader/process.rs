@@ -154,8 +154,14 @@ impl Process {
             if let Some(item) = item.map_err(explain)? {
                 return Ok(Some(item));
             }
+            let was_closed = piece.is_closed();
             self.has_uncounted |= lane.leave_chunk(piece.file()?)?;
-            match lane.refill(piece.file()?)? {
+            let loaded = lane.refill(piece.file()?)?;
+            // More processes may run at once than one may have files open.
+            if was_closed {
+                piece.close();
+            }
+            match loaded {
                 Some(bytes) => progress(bytes),
                 None => return Ok(None),
             }

@@ -11,7 +11,7 @@ use super::suppressions::{Suppression, Suppressions};
 use crate::analysis::{Amount, Analysis, Cost, Profile, TimeRange};
 use crate::input::{self, Input};
 use crate::reader::Trace;
-use crate::symbols::Symbols;
+use crate::symbols::{Build, Symbols};
 
 /// The cost of each stack of [`Symbols`].
 pub type Costs = FxHashMap<u32, Cost>;
@@ -124,10 +124,7 @@ impl Run {
 
     /// Gives the same code the same stacks in both runs, though its lines may have moved.
     pub fn match_with(&mut self, old: &mut Self, symbols: &mut Symbols) {
-        let matched = symbols.match_builds(
-            (&old.trace.catalog, &old.stacks),
-            (&self.trace.catalog, &self.stacks),
-        );
+        let matched = symbols.match_builds(old.build(), self.build());
         for run in [self, old] {
             for stack in &mut run.stacks {
                 *stack = matched[*stack as usize];
@@ -137,6 +134,25 @@ impl Run {
                     *costs.entry(matched[stack as usize]).or_default() += cost;
                 }
             }
+        }
+    }
+
+    fn build(&self) -> Build<'_> {
+        let bytes = |stack| {
+            let costs = [&self.heap, &self.device].map(|costs| costs.get(stack));
+            costs
+                .into_iter()
+                .flatten()
+                .map(|cost| cost.allocated.bytes)
+                .sum()
+        };
+        Build {
+            catalog: &self.trace.catalog,
+            stacks: self
+                .stacks
+                .iter()
+                .map(|stack| (*stack, bytes(stack)))
+                .collect(),
         }
     }
 

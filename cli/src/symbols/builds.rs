@@ -1,10 +1,10 @@
 //! Matches the lines of one build of a program with those of another.
 //!
 //! An edit moves the lines below it. So within each function, the lines that two traces have are
-//! paired in order, and where their numbers differ, by the shift that suits most. At worst two
-//! lines of one function are taken for each other; the function's total is right all the same.
+//! paired in order. If one trace has more, the choice favours lines that moved equally far and
+//! allocated about as much. At worst two lines of one function are taken for each other, and the
+//! function's total is right all the same.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -17,6 +17,23 @@ const MOST_PAIRS: usize = 10_000;
 /// A file's name and a line, with the symbols that are there. Folders may differ between builds.
 type Lines<'a> = BTreeMap<(Option<&'a str>, Option<u32>), Vec<u32>>;
 
+/// One of the two traces.
+pub struct Build<'a> {
+    pub catalog: &'a Catalog,
+    /// Each of its resolved stacks, with the bytes that it allocated.
+    pub stacks: BTreeMap<u32, f64>,
+}
+
+/// The symbols of a trace, with the bytes that were allocated at or below each.
+pub type Used = BTreeMap<u32, f64>;
+
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: i64,
+    bytes: f64,
+    symbols: &'a [u32],
+}
+
 /// The names of the modules that two traces have the very same build of.
 pub fn unchanged_modules<'a>(old: &Catalog, new: &'a Catalog) -> BTreeSet<&'a str> {
     let ids: BTreeSet<_> = old.modules.values().iter().map(|it| &it.build_id).collect();
@@ -27,16 +44,12 @@ pub fn unchanged_modules<'a>(old: &Catalog, new: &'a Catalog) -> BTreeSet<&'a st
         .collect()
 }
 
-/// For each of `symbols`, the one that stands for it in a comparison. `used` has the numbers of
-/// the old trace's symbols, and of the new one's.
-pub fn counterparts(
-    symbols: &[Symbol],
-    used: [BTreeSet<u32>; 2],
-    unchanged: &BTreeSet<&str>,
-) -> Vec<u32> {
+/// For each of `symbols`, the one that stands for it in a comparison. `used` has the old trace
+/// first.
+pub fn counterparts(symbols: &[Symbol], used: &[Used; 2], unchanged: &BTreeSet<&str>) -> Vec<u32> {
     let mut functions = BTreeMap::<_, [Lines<'_>; 2]>::new();
     for (side, numbers) in used.iter().enumerate() {
-        for &number in numbers {
+        for &number in numbers.keys() {
             let symbol = &symbols[number as usize];
             let file =
                 (symbol.file.as_ref()).and_then(|file| Path::new(file).file_name()?.to_str());
@@ -48,7 +61,7 @@ pub fn counterparts(
     let mut counterparts: Vec<_> = (0..symbols.len() as u32).collect();
     for ((module, _), [old, new]) in &functions {
         let is_unchanged = module.is_some_and(|name| unchanged.contains(name));
-        for (from, to) in pair_lines(old, new, is_unchanged) {
+        for (from, to) in pair_lines(old, new, used, is_unchanged) {
             counterparts[from as usize] = to;
         }
     }
@@ -56,7 +69,12 @@ pub fn counterparts(
 }
 
 /// Which symbols of one function give way to which. An old line without a partner stays as it is.
-fn pair_lines(old: &Lines<'_>, new: &Lines<'_>, is_unchanged: bool) -> Vec<(u32, u32)> {
+fn pair_lines(
+    old: &Lines<'_>,
+    new: &Lines<'_>,
+    used: &[Used; 2],
+    is_unchanged: bool,
+) -> Vec<(u32, u32)> {
     let mut changes = Vec::new();
     let mut join = |from: &[u32], to: &[u32]| changes.extend(from.iter().map(|&it| (it, to[0])));
     // Whether a line was inlined makes no difference.
@@ -78,38 +96,47 @@ fn pair_lines(old: &Lines<'_>, new: &Lines<'_>, is_unchanged: bool) -> Vec<(u32,
             join(symbols, new.get(place).unwrap_or(symbols));
         }
     } else {
-        let lines = |side: &Lines<'_>| -> Vec<(i64, usize)> {
-            let lines = side.keys().map(|(_, line)| line.unwrap_or(0).into());
-            lines.zip(0..).collect()
-        };
-        let (from, to) = (Vec::from_iter(old.values()), Vec::from_iter(new.values()));
-        align(&lines(old), &lines(new), &mut |old, new| {
-            join(from[old], to[new])
-        });
+        align(&list(old, &used[0]), &list(new, &used[1]), &mut join);
     }
     changes
 }
 
-/// Pairs as many lines as the shorter list has, keeping their order. Each comes with its index.
-fn align(old: &[(i64, usize)], new: &[(i64, usize)], pair: &mut dyn FnMut(usize, usize)) {
+fn list<'a>(lines: &'a Lines<'_>, used: &Used) -> Vec<Line<'a>> {
+    let line = |((_, line), symbols): (&(_, Option<u32>), &'a Vec<u32>)| Line {
+        number: line.unwrap_or(0).into(),
+        bytes: symbols.iter().map(|symbol| used[symbol]).sum(),
+        symbols,
+    };
+    lines.iter().map(line).collect()
+}
+
+/// Pairs as many lines as the shorter list has, keeping their order.
+fn align(old: &[Line<'_>], new: &[Line<'_>], pair: &mut dyn FnMut(&[u32], &[u32])) {
     if old.len() == new.len() || !(1..=MOST_PAIRS).contains(&(old.len() * new.len())) {
-        return old
-            .iter()
-            .zip(new)
-            .for_each(|(old, new)| pair(old.1, new.1));
+        return (old.iter().zip(new)).for_each(|(old, new)| pair(old.symbols, new.symbols));
     }
     // Each line can move down the longer list by no more than that has lines to spare.
     let spare = |side: &[_]| side.len() - old.len().min(new.len());
     let mut by_shift = BTreeMap::<i64, Vec<(usize, usize)>>::new();
-    for (left, (old_line, _)) in old.iter().enumerate() {
-        for right in left.saturating_sub(spare(old))..new.len().min(left + spare(new) + 1) {
-            let shift = new[right].0 - old_line;
-            by_shift.entry(shift).or_default().push((left, right));
+    for (left, line) in old.iter().enumerate() {
+        let rights = left.saturating_sub(spare(old))..left + spare(new) + 1;
+        for (right, other) in new.iter().enumerate().take(rights.end).skip(rights.start) {
+            let pairs = by_shift.entry(other.number - line.number).or_default();
+            pairs.push((left, right));
         }
     }
-    let best = (by_shift.iter()).max_by_key(|(shift, pairs)| (pairs.len(), Reverse(shift.abs())));
-    if let Some(&(left, right)) = best.and_then(|(_, pairs)| pairs.get(pairs.len() / 2)) {
-        pair(old[left].1, new[right].1);
+    // From 0 to 1,000.
+    let likeness = |&(left, right): &(usize, usize)| {
+        let (one, other) = (old[left].bytes + 1.0, new[right].bytes + 1.0);
+        (1000.0 * one.min(other) / one.max(other)) as u64
+    };
+    let merit = |(shift, pairs): &(i64, Vec<_>)| {
+        let sum: u64 = pairs.iter().map(|pair| 100 + likeness(pair)).sum();
+        (sum, -shift.abs())
+    };
+    let (_, best) = by_shift.into_iter().max_by_key(merit).unwrap_or_default();
+    if let Some((left, right)) = best.into_iter().max_by_key(likeness) {
+        pair(old[left].symbols, new[right].symbols);
         align(&old[..left], &new[..right], pair);
         align(&old[left + 1..], &new[right + 1..], pair);
     }

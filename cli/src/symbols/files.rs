@@ -3,12 +3,16 @@
 //! Names from another build would be wrong, so a file counts only if its build id matches. Since
 //! the usual next step after a report is to rebuild, the cache keeps the latest builds seen.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
+use object::read::elf::NativeElfFile;
+use object::{Object, ReadCache};
 use tempfile::Builder;
 
+use super::libraries;
 use crate::cache;
 use crate::reader::ModuleFile;
 
@@ -24,9 +28,8 @@ pub fn find(module: &ModuleFile) -> Result<Option<PathBuf>, String> {
     if !path.is_absolute() || path.ends_with("linux-vdso.so.1") {
         return Ok(None);
     }
-    // In a file that has no build id, blazesym takes the note of a SystemTap probe for one.
-    let is_same = |found: Vec<u8>| build_id.is_empty() || found == *build_id;
-    let matches = |file: &Path| build_id_of(file).is_some_and(is_same);
+    let matches =
+        |file: &Path| build_id_of(file).is_some_and(|id| build_id.is_empty() || id == *build_id);
     if matches(path) {
         keep(path);
         return Ok(Some(path.clone()));
@@ -41,13 +44,29 @@ pub fn find(module: &ModuleFile) -> Result<Option<PathBuf>, String> {
     } else {
         "is missing"
     };
-    match kept.into_iter().chain(debug).find(|file| matches(file)) {
+    match [kept, libraries::path_of(module), debug]
+        .into_iter()
+        .flatten()
+        .find(|file| matches(file))
+    {
         Some(file) => Ok(Some(file)),
         None => Err(format!(
             "{} {fault}, so its functions have no names. Put the recorded build there, or record again.",
             path.display()
         )),
     }
+}
+
+/// A note if `file` may not be the build of `module` that ran until `unix_end`.
+pub fn doubt(module: &ModuleFile, file: &Path, unix_end: Option<u64>) -> Option<String> {
+    // The recorder may copy a library after the last event has been timed.
+    let end = UNIX_EPOCH + Duration::from_nanos(unix_end?) + Duration::from_secs(2);
+    (module.build_id.is_empty() && file.metadata().ok()?.modified().ok()? > end).then(|| {
+        format!(
+            "{} has no build id and is newer than the recording, so its names may be wrong. Link it with -Wl,--build-id.",
+            module.path.display()
+        )
+    })
 }
 
 /// Keeps this build of `path` for later reports, if that is possible and likely to be of use.
@@ -93,10 +112,10 @@ fn store() -> Result<PathBuf> {
 /// An ELF file's build id, which is empty if it has none.
 fn build_id_of(path: &Path) -> Option<Vec<u8>> {
     // A trace can name anything, and opening a pipe would block.
-    let id = path
-        .is_file()
-        .then(|| blazesym::helper::read_elf_build_id(&path).ok())??;
-    Some(id.unwrap_or_default().into_owned())
+    let file = ReadCache::new(path.is_file().then(|| File::open(path).ok())??);
+    // blazesym's reader would take the note of a SystemTap probe for one, as in rustc's libraries.
+    let id = NativeElfFile::parse(&file).ok()?.build_id().ok()?;
+    Some(id.unwrap_or_default().to_vec())
 }
 
 pub fn hexadecimal(bytes: &[u8]) -> String {

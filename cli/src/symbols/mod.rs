@@ -5,6 +5,7 @@
 mod builds;
 mod classify;
 pub mod files;
+pub mod libraries;
 mod resolve;
 mod symbol;
 mod wrappers;
@@ -12,6 +13,7 @@ mod wrappers;
 use std::collections::BTreeSet;
 use std::iter;
 
+pub use self::builds::Build;
 use self::resolve::Resolver;
 pub use self::symbol::Symbol;
 pub use self::wrappers::Wrappers;
@@ -67,10 +69,13 @@ impl Symbols {
         let files: Vec<_> = (catalog.modules.values().iter())
             .map(|module| {
                 self.modules.number(module.clone());
-                files::find(module).unwrap_or_else(|note| {
+                let file = files::find(module).unwrap_or_else(|note| {
                     self.notes.insert(note);
                     None
-                })
+                })?;
+                self.notes
+                    .extend(files::doubt(module, &file, catalog.unix_end));
+                Some(file)
             })
             .collect();
         let locations: Vec<Vec<(u32, bool)>> = (catalog.locations.values().iter())
@@ -145,26 +150,21 @@ impl Symbols {
         node
     }
 
-    /// For comparing two traces, each given by its catalog and what [`Self::resolve`] made of it.
-    /// Returns the stack that takes the place of each, so that the same code has the same number in
-    /// both, and the new build's files and lines.
-    pub fn match_builds(&mut self, old: (&Catalog, &[u32]), new: (&Catalog, &[u32])) -> Vec<u32> {
-        let used = [old.1, new.1].map(|stacks| {
-            let mut is_used = vec![false; self.nodes.values().len()];
-            stacks
-                .iter()
-                .for_each(|&stack| is_used[stack as usize] = true);
-            let mut symbols = BTreeSet::new();
-            for (number, node) in self.nodes.values().iter().enumerate().skip(1).rev() {
-                if is_used[number] {
-                    is_used[node.caller as usize] = true;
-                    symbols.insert(node.symbol);
-                }
+    /// For comparing two traces. Returns the stack that takes the place of each, so that the same
+    /// code has the same number in both, and the new build's files and lines.
+    pub fn match_builds(&mut self, old: Build<'_>, new: Build<'_>) -> Vec<u32> {
+        let unchanged = builds::unchanged_modules(old.catalog, new.catalog);
+        let used = [old.stacks, new.stacks].map(|mut stacks| {
+            let mut used = builds::Used::new();
+            // A caller has a lower number than its callees.
+            while let Some((stack @ 1.., bytes)) = stacks.pop_last() {
+                let Node { caller, symbol } = self.nodes[stack];
+                *stacks.entry(caller).or_default() += bytes;
+                *used.entry(symbol).or_default() += bytes;
             }
-            symbols
+            used
         });
-        let unchanged = builds::unchanged_modules(old.0, new.0);
-        let counterparts = builds::counterparts(self.table.values(), used, &unchanged);
+        let counterparts = builds::counterparts(self.table.values(), &used, &unchanged);
         let mut stacks = vec![0];
         for number in 1..self.nodes.values().len() as u32 {
             let Node { caller, symbol } = self.nodes[number];

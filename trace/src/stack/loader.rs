@@ -156,6 +156,12 @@ impl Loader {
         (self.program).is_some_and(|program| program.unwind_index().is_some())
     }
 
+    /// Whether an object that was not there from the start has this bias, and its first page there.
+    #[doc(hidden)]
+    pub fn was_loaded_later(&self, bias: u64) -> bool {
+        (self.object_at(bias)).is_some_and(|it| it.bias == bias && !self.is_permanent(&it))
+    }
+
     pub(super) fn is_permanent(&self, object: &Object) -> bool {
         self.permanent.contains(&object.segments.as_ptr().addr())
     }
