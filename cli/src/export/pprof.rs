@@ -27,6 +27,9 @@ const COLUMNS: [Column; 6] = [
     ("peak_space", "bytes", |cost| cost.peak.bytes),
 ];
 
+/// For a range that begins later than the run. It is negative where a stack shrank.
+const GROWTH: Column = ("growth_space", "bytes", |cost| cost.grown.bytes);
+
 pub fn write(
     trace: &Trace,
     range: TimeRange,
@@ -36,19 +39,22 @@ pub fn write(
 ) -> Result<()> {
     let mut strings = Table::<String>::default();
     let mut string = |text: &str| i64::from(strings.number(text.to_owned()));
+    let growth = (range.from > 0).then_some(&GROWTH);
+    let columns: Vec<_> = COLUMNS.iter().chain(growth).collect();
+    let end = trace.catalog.run_time.min(range.to);
     let mut profile = Profile {
-        time_nanos: trace.header.unix_start as i64,
-        duration_nanos: trace.catalog.run_time as i64,
+        time_nanos: trace.header.unix_start.saturating_add(range.from) as i64,
+        duration_nanos: end.saturating_sub(range.from) as i64,
         period_type: Some(ValueType {
             name: string("space"),
             unit: string("bytes"),
         }),
         period: trace.header.sample_interval.max(1) as i64,
         comment: vec![string(&trace.catalog.command.join(" "))],
-        default_sample_type: string(first_view(trace, range)),
+        default_sample_type: string(growth.map_or(first_view(trace, range), |it| it.0)),
         ..Profile::default()
     };
-    for (name, unit, _) in COLUMNS {
+    for (name, unit, _) in &columns {
         profile.sample_type.push(ValueType {
             name: string(name),
             unit: string(unit),
@@ -96,7 +102,7 @@ pub fn write(
     for (&stack, cost) in costs {
         let sample = Sample {
             location_id: symbols.frames(stack).map(u64::from).collect(),
-            value: COLUMNS
+            value: columns
                 .iter()
                 .map(|(_, _, value)| value(cost).round() as i64)
                 .collect(),

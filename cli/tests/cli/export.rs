@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tapmalloc_harness::{Run, root, target};
+use tapmalloc_trace::Record;
 
+use crate::ranges::growing;
 use crate::support::{COMMAND, Folder, assert_has, program};
 use crate::synthetic::{HOSTILE, Synthetic};
 
@@ -167,6 +169,13 @@ fn perfetto_packages() -> PathBuf {
     folder
 }
 
+/// The rows of each query on the file `out`.
+fn query_perfetto(folder: &Folder, queries: &[&str]) -> Value {
+    let python = folder.run(perfetto_packages().join("bin/python"));
+    let script = python.arg(root().join("cli/tests/readers/query_perfetto.py"));
+    serde_json::from_str(&script.arg("out").args(queries).succeeds().stdout).unwrap()
+}
+
 #[test]
 fn perfetto_reads_the_timeline() {
     let folder = exported("--format perfetto");
@@ -181,12 +190,6 @@ fn perfetto_reads_the_timeline() {
         "select name, ts from slice where name like '%map' order by ts",
         "select name from process where pid = 100",
     ];
-    let python = folder.run(perfetto_packages().join("bin/python"));
-    let output = python
-        .arg(root().join("cli/tests/readers/query_perfetto.py"))
-        .arg("out")
-        .args(queries)
-        .succeeds();
     let expected = json!([
         [],
         [
@@ -199,10 +202,43 @@ fn perfetto_reads_the_timeline() {
         [["map", 5_018_000], ["unmap", 5_032_000]],
         [["app"]],
     ]);
-    assert_eq!(
-        serde_json::from_str::<Value>(&output.stdout).unwrap(),
-        expected
-    );
+    assert_eq!(query_perfetto(&folder, &queries), expected);
+}
+
+#[test]
+fn pprof_opens_a_range_on_its_growth() {
+    let folder = growing();
+    let export = "export --format pprof --from 1.55 --to 2.7 -o out app.tap";
+    folder.tapmalloc(export).succeeds();
+    let pprof = folder.run("go").env("HOME", &folder.0);
+    let top = pprof.args("tool pprof -symbolize=none -top out".split(' '));
+    let top = top.succeeds().stdout;
+    assert_has(&top, "Type: growth_space");
+    assert_has(&top, "Duration: 1.15s, Total samples = 60B");
+}
+
+#[test]
+fn perfetto_begins_a_range_with_what_is_live_and_shows_where_rss_was_not_read() {
+    let folder = growing();
+    let export = "export --format perfetto --from 1.4 --to 2.7 -o out app.tap";
+    folder.tapmalloc(export).succeeds();
+    let queries = [
+        "select (ts - 5000000) / 1000000, value from counter c join track t on t.id = c.track_id
+         where t.name = 'heap' order by ts",
+        "select (ts - 5000000) / 1000000, dur / 1000000 from slice where name = 'RSS not read' order by ts",
+    ];
+    let expected = json!([
+        [
+            [1400, 5000.0],
+            [1500, 1000.0],
+            [1600, 1030.0],
+            [2000, 1730.0],
+            [2010, 1030.0],
+            [2600, 1060.0]
+        ],
+        [[1400, 100], [1500, 100], [1600, 400], [2010, 590]],
+    ]);
+    assert_eq!(query_perfetto(&folder, &queries), expected);
 }
 
 #[test]
@@ -229,4 +265,59 @@ fn a_failed_export_loses_neither_the_old_output_nor_a_trace() {
         .tapmalloc("export --format csv -o /dev/full app.tap")
         .output();
     assert_has(&outcome.stderr, "cannot write /dev/full: No space left");
+}
+
+#[test]
+fn a_buffer_s_shared_pages_are_marked_and_left_out_of_its_shares() {
+    let (folder, mut trace) = (Folder::new(), Synthetic::new());
+    trace.header.page_size = 4096;
+    let (access, name) = (Record::WRITE | Record::READ, &b"buffer"[..]);
+    for (id, address, size) in [
+        (1, 0x1010, 0x2000),
+        (2, 0x5000, 0x1001),
+        (3, 0x8010, 16),
+        (4, 0xa000, 0x1000),
+    ] {
+        trace.write(
+            0,
+            Record::Buffer {
+                id,
+                address,
+                size,
+                access,
+                name,
+            },
+        );
+    }
+    for (phase, address, size, access) in [
+        ("neighbour", 0x1000, 0x1000, Record::WRITE),
+        ("reading", 0x2000, 0x7000, Record::READ),
+    ] {
+        trace.next_at(if phase == "reading" { 2000 } else { 1000 });
+        trace.write(0, Record::Phase(phase.as_bytes()));
+        trace.write(
+            0,
+            Record::Touched {
+                address,
+                size,
+                access,
+            },
+        );
+    }
+    folder.write("app.tap", trace.bytes());
+    let export = |options: &str| {
+        let export = folder.tapmalloc(&format!("export --format buffers {options}-o - app.tap"));
+        serde_json::from_str::<Value>(&export.succeeds().stdout).unwrap()["buffers"].take()
+    };
+    let buffers = export("");
+    let shared = [0, 1, 2, 3].map(|index| &buffers[index]["shared_pages"]);
+    assert_eq!(json!(shared), json!([[0, 2], [1], [0], []]));
+    let shares = |used: &Value| json!([used["written_share"], used["read_share"]]);
+    assert_eq!(shares(&buffers[0]["uses"][0]), json!([0.0, 0.0]));
+    assert_eq!(shares(&buffers[0]["uses"][1]), json!([0.0, 1.0]));
+    assert_eq!(shares(&buffers[2]["uses"][0]), json!([null, null]));
+    assert_eq!(
+        export("--to 1.5ms ")[0]["uses"],
+        json!([buffers[0]["uses"][0]])
+    );
 }

@@ -8,14 +8,18 @@ mod export;
 mod harmless;
 mod hazards;
 mod kept;
+mod large;
 mod page;
 mod pieces;
+mod ranges;
 mod record;
 mod report;
 mod run;
+mod sites;
 mod stacks;
 mod support;
 mod synthetic;
+mod trees;
 
 /// So that this program can stand for a Rust user's.
 #[global_allocator]

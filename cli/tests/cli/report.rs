@@ -3,7 +3,7 @@
 use serde_json::json;
 use tapmalloc_trace::{Operation, State};
 
-use crate::support::{Folder, amount, assert_has, functions, site};
+use crate::support::{Folder, amount, assert_has, functions, ranking, site};
 use crate::synthetic::Synthetic;
 
 fn with_story() -> Folder {
@@ -32,12 +32,7 @@ fn the_summary_and_each_section_add_up() {
     ] {
         assert_eq!(report["summary"][key], value, "{key}");
     }
-    let ranking = |key: &str| -> Vec<_> {
-        let entries = report[key].as_array().unwrap().iter();
-        entries
-            .map(|entry| (entry["site"]["function"].as_str().unwrap(), amount(entry)))
-            .collect()
-    };
+    let ranking = |key: &str| ranking(&report[key]);
     assert_eq!(ranking("peak"), [("0xb", (1000, 1)), ("0xa", (300, 2))]);
     assert_eq!(ranking("leaks"), [("0xa", (320, 2)), ("0xb", (30, 1))]);
     assert_eq!(ranking("calls"), [("0xa", (420, 3)), ("0xb", (1037, 3))]);

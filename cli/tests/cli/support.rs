@@ -165,6 +165,14 @@ pub fn amount(entry: &Value) -> (i64, i64) {
     )
 }
 
+/// The function, bytes and calls of each call site, in order.
+pub fn ranking(section: &Value) -> Vec<(&str, (i64, i64))> {
+    let entries = section.as_array().unwrap().iter();
+    entries
+        .map(|entry| (entry["site"]["function"].as_str().unwrap(), amount(entry)))
+        .collect()
+}
+
 /// The functions of a stack, innermost first.
 pub fn functions(stack: &Value) -> Vec<&str> {
     let frames = stack["frames"].as_array().unwrap();

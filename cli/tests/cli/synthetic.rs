@@ -104,6 +104,11 @@ impl Synthetic {
         self.write(lane, Record::Event(event));
     }
 
+    /// Gives the next record this time, in microseconds.
+    pub fn next_at(&mut self, time: u64) {
+        self.time = time - 1;
+    }
+
     pub fn write(&mut self, lane: usize, record: Record<'_>) {
         let (encoder, bytes) = &mut self.lanes[lane];
         let mut buffer = [0; 512];
