@@ -6,7 +6,8 @@
 //! # fn main() {}
 //! ```
 //!
-//! [`stats`], [`trim`] and [`check`] look after the heap. [`events`] tells of its blocks and of
+//! [`stats`], [`trim`] and [`check`] look after the heap, and [`profile`] shows who filled it.
+//! [`events`] tells of its blocks and of
 //! every page that the process maps or gives back, through [`hooks`] on libc's functions; those two
 //! work under any allocator. [`defaults!`] and [`settings`] tune it from code.
 //!
@@ -79,7 +80,7 @@ pub use fault::Corruption;
 #[cfg(native)]
 pub use global::{Tapmalloc, trim};
 #[cfg(native)]
-pub use heap::inspect::{Stats, check, stats};
+pub use heap::inspect::check;
 
 /// What the project's other crates and macros need. It is no part of the API, and may change.
 #[cfg(native)]
@@ -92,6 +93,7 @@ pub mod internal {
     pub use crate::config::{DefaultsNote, GlibcNames, Kind, SETTINGS, Setting, Values};
     pub use crate::displaced::Displaced;
     pub use crate::heap::at_relocation;
+    pub use crate::heap::inspect::stats::is_used as is_heap_used;
     pub use crate::hub::profiler::Mark;
     pub use crate::hub::{Hub, OWN as HUB};
     pub use crate::interpose::at_load;
@@ -110,16 +112,18 @@ export_malloc!(with_neighbours: || ());
 #[cfg(native)]
 pub use api::count::{Allocations, count_allocations};
 #[cfg(native)]
+pub use api::stats::{ClassStats, Stats, class_stats, stats};
+#[cfg(native)]
 pub use api::trace::trace_path;
 #[cfg(native)]
-pub use api::{backstop, buffers, device, events, hooks, perf, settings};
+pub use api::{backstop, buffers, device, events, hooks, perf, profile, settings};
 
 #[cfg(not(native))]
 mod fallback;
 #[cfg(not(native))]
 pub use fallback::{
-    Allocations, Corruption, Stats, Tapmalloc, backstop, buffers, check, count_allocations, device,
-    events, hooks, perf, settings, stats, trace_path, trim,
+    Allocations, ClassStats, Corruption, Stats, Tapmalloc, backstop, buffers, check, class_stats,
+    count_allocations, device, events, hooks, perf, profile, settings, stats, trace_path, trim,
 };
 
 /// Whether [`Tapmalloc`] is this crate's own heap, as on 64-bit Linux on x86-64 and aarch64.

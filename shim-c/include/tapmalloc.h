@@ -4,6 +4,7 @@
 #ifndef TAPMALLOC_H
 #define TAPMALLOC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -297,6 +298,122 @@ typedef struct tapmalloc_event {
 typedef void (*tapmalloc_handler)(struct tapmalloc_event *event, void *arg);
 
 /**
+ * What the heap holds, in bytes, and what it has done.
+ *
+ * `resident` is the sum of the six figures that follow it. While other threads allocate, all are
+ * approximate.
+ */
+typedef struct tapmalloc_stats {
+  /**
+   * The heap's part of RSS, if the program has written all that it allocated.
+   */
+  size_t resident;
+  /**
+   * What the program asked for, in the blocks that it has.
+   */
+  size_t live;
+  /**
+   * What those blocks have beyond that: headers, and sizes rounded up to a class. It is estimated from
+   * a sample of requests.
+   */
+  size_t rounding;
+  /**
+   * In free blocks that threads keep at hand, or that are on their way from one thread to another.
+   */
+  size_t cached;
+  /**
+   * Free and resident in slabs, where live blocks of the same class keep it from other uses.
+   */
+  size_t slab_free;
+  /**
+   * Free and resident elsewhere.
+   */
+  size_t dirty;
+  /**
+   * In the heap's own records.
+   */
+  size_t metadata;
+  /**
+   * The sum of `live` and `rounding`, which is exact.
+   */
+  size_t in_use;
+  /**
+   * Mapped for blocks, whether or not it is resident: all arenas and direct maps.
+   */
+  size_t mapped;
+  /**
+   * The part of `dirty` that trimming would give back.
+   */
+  size_t releasable;
+  /**
+   * In blocks that have a mapping of their own. This is part of `in_use` and of `mapped`.
+   */
+  size_t direct;
+  /**
+   * How many blocks have a mapping of their own.
+   */
+  size_t direct_blocks;
+  /**
+   * How many arenas there are.
+   */
+  size_t arenas;
+  /**
+   * How many blocks the program has.
+   */
+  size_t live_blocks;
+  /**
+   * How many blocks have been allocated. A resize that copies is an allocation and a free.
+   */
+  uint64_t allocations;
+  /**
+   * How many have been freed.
+   */
+  uint64_t frees;
+  /**
+   * How many calls have given pages back to the kernel and kept their addresses.
+   */
+  uint64_t purges;
+  /**
+   * The bytes that those calls covered.
+   */
+  uint64_t purged;
+  /**
+   * How many system calls the heap has made on pages, purges included.
+   */
+  uint64_t system_calls;
+} tapmalloc_stats;
+
+/**
+ * The blocks of one size class.
+ */
+typedef struct tapmalloc_class_stats {
+  /**
+   * The bytes of a block.
+   */
+  size_t size;
+  /**
+   * How many blocks the program has.
+   */
+  size_t live_blocks;
+  /**
+   * How many are free in threads' caches.
+   */
+  size_t cached_blocks;
+  /**
+   * How many slabs there are. Classes above 1 KiB have none, unless they are aligned.
+   */
+  size_t slabs;
+  /**
+   * How many blocks those hold when they are full.
+   */
+  size_t slab_blocks;
+  /**
+   * Whether the class is for blocks that are aligned to 2 KiB or more.
+   */
+  bool is_aligned;
+} tapmalloc_class_stats;
+
+/**
  * The counts of one kind of call on all threads, with the cost of measuring taken off.
  *
  * The median and the percentile are exact up to 64, and at most 3% low above that.
@@ -482,6 +599,43 @@ int tapmalloc_set_external(uint32_t events);
  */
 int tapmalloc_health_check(void (*report)(const char *route, const char *reason, void *arg),
                            void *arg);
+
+/**
+ * Fills in `*stats`. Pass `sizeof *stats` as `size`, since later releases may add fields at the end.
+ * Returns 0, or `-EINVAL` for a null. docs/services.md is the manual.
+ */
+int tapmalloc_read_stats(struct tapmalloc_stats *stats,
+                         size_t size);
+
+/**
+ * Fills in up to `count` of `classes`, one for each size class. Pass `sizeof *classes` as `size`.
+ * Returns how many classes there are, so a null array tells how long one has to be.
+ */
+size_t tapmalloc_read_class_stats(struct tapmalloc_class_stats *classes, size_t count, size_t size);
+
+/**
+ * Starts a heap profile that samples one block for each `interval` bytes allocated, or changes the
+ * interval of the one that is running. Returns 0, `-EINVAL` for an interval of 0, or `-ENOMEM`.
+ */
+int tapmalloc_profile_start(size_t interval);
+
+/**
+ * Ends the heap profile, if there is one, and gives its memory back.
+ */
+void tapmalloc_profile_stop(void);
+
+/**
+ * Returns the heap profile's interval, or 0 if none is running.
+ */
+size_t tapmalloc_profile_interval(void);
+
+/**
+ * Passes the heap profile to `output` in pprof's format, piece by piece and not compressed. `output`
+ * may allocate. Once it returns anything but 0 it is not called again, and this returns the same.
+ * Otherwise this returns 0, `-ENOENT` if no profile is running, `-ENOMEM`, or `-EINVAL` for a null.
+ */
+int tapmalloc_profile_write(int (*output)(const void *bytes, size_t size, void *argument),
+                            void *argument);
 
 /**
  * `mmap`, without events.

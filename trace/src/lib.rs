@@ -1,4 +1,5 @@
-//! The trace format and stack capture, which tapmalloc's recorder and its command share.
+//! What tapmalloc and its command share: the trace format, stack capture, sampling, and the way to ask
+//! a running heap.
 //!
 //! **This crate has no public API:** its items may change in any release. What lasts is the file
 //! format, which `docs/trace-format.md` specifies.
@@ -15,7 +16,11 @@ mod decode;
 mod encode;
 mod error;
 mod header;
+#[doc(hidden)]
+pub mod live;
 mod record;
+#[doc(hidden)]
+pub mod sampling;
 mod stack;
 mod wire;
 

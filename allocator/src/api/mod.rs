@@ -8,5 +8,7 @@ pub mod device;
 pub mod events;
 pub mod hooks;
 pub mod perf;
+pub mod profile;
 pub mod settings;
+pub(crate) mod stats;
 pub(crate) mod trace;

@@ -38,6 +38,7 @@ impl ChunkPool {
                 let is_intact = || low.is_sealed() && high.is_sealed() && high.flags() == 0;
                 if low.span().end == high.address() && !low.has(FREE) && is_intact() {
                     low.set_size(low.size() + high.size());
+                    *self.count(high.role()) -= 1;
                     high.set_role(ROLE_FREE);
                     row = low;
                 } else {
@@ -60,6 +61,7 @@ impl ChunkPool {
         if chunk.has(FREE) {
             Fault::DoubleFree.stop(block);
         }
+        *self.count(chunk.role()) -= 1;
         // SAFETY: a header follows every chunk in use. A neighbour is touched only if the flags
         // say that it is free, and its size is checked against the tag that led to it.
         unsafe {
@@ -165,6 +167,7 @@ impl ChunkPool {
             if between != next {
                 self.unlist(between);
             }
+            *self.count(next.role()) -= 1;
             chunk.set_size(next.address() + next.size() - chunk.address());
         }
     }
@@ -182,6 +185,7 @@ impl ChunkPool {
             let rest = chunk.offset(size);
             chunk.set_size(size);
             rest.write(whole - size, 0, chunk.role());
+            *self.count(chunk.role()) += 1;
             rest
         }
     }

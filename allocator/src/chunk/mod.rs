@@ -27,6 +27,6 @@ pub(crate) use self::fence::SEGMENT_OVERHEAD;
 pub(crate) use self::fit::Fit;
 pub(crate) use self::header::{Chunk, HEADER, ROLE_FREE, set_seal_key};
 pub(crate) use self::layout::ChunkLayout;
-pub(crate) use self::pool::{Allocation, ChunkPool};
+pub(crate) use self::pool::{Allocation, ChunkPool, Totals};
 pub(crate) use self::purge::Surplus;
 pub(crate) use self::span::Span;

@@ -1,5 +1,7 @@
 //! The pool itself: its totals, and cutting chunks out of its free ones.
 
+use core::mem::offset_of;
+use core::num::Wrapping;
 use core::ptr::NonNull;
 
 use super::fence::Fence;
@@ -82,6 +84,8 @@ pub(crate) struct Totals {
     pub(crate) free_chunks: usize,
     /// Dirty bytes that could be purged.
     pub(crate) dirty: usize,
+    /// About how many other free bytes are resident, because they share pages with chunks in use.
+    pub(crate) remnants: usize,
     /// The least that `dirty` has been since [`ChunkPool::take_unused`].
     pub(super) unused: usize,
     /// Clean bytes handed out, ever.
@@ -100,12 +104,23 @@ pub(crate) struct ChunkPool {
     /// Free chunks that are dirty, or too small to be anything else.
     pub(super) dirty_lists: FreeLists,
     pub(super) clean_lists: FreeLists,
+    /// Chunks handed out less chunks taken back, by the role that each had then. Roles change in between,
+    /// so only sums over related ones mean anything.
+    by_role: [Wrapping<u32>; 256],
 }
 
 // SAFETY: a pool owns its free chunks, and nothing in them is tied to a thread.
 unsafe impl Send for ChunkPool {}
 
 impl ChunkPool {
+    /// Where its totals are, for the directory.
+    pub(crate) const TOTALS_OFFSET: usize = offset_of!(Self, totals);
+
+    /// Where its count for `role` is.
+    pub(crate) const fn count_offset(role: u8) -> usize {
+        offset_of!(Self, by_role) + role as usize * size_of::<u32>()
+    }
+
     #[cfg(test)]
     pub(crate) fn new() -> Self {
         // SAFETY: each field is a number or an optional pointer, and all zeros is the empty pool.
@@ -121,6 +136,23 @@ impl ChunkPool {
     #[inline]
     pub(crate) fn occupied(&self) -> usize {
         self.totals.mapped - self.totals.free
+    }
+
+    #[inline(always)]
+    pub(super) fn count(&mut self, role: u8) -> &mut Wrapping<u32> {
+        &mut self.by_role[usize::from(role)]
+    }
+
+    /// Gives `chunk` a role that is counted apart from its last one.
+    ///
+    /// # Safety
+    /// The chunk is this pool's, and as for [`Chunk::set_role`].
+    #[inline]
+    pub(crate) unsafe fn change_role(&mut self, chunk: Chunk, role: u8) {
+        *self.count(chunk.role()) -= 1;
+        *self.count(role) += 1;
+        // SAFETY: the caller has the chunk, and the role is true of it.
+        unsafe { chunk.set_role(role) };
     }
 
     /// Cuts `size` bytes out of `from`, after its first `lead`.
@@ -143,6 +175,7 @@ impl ChunkPool {
             let chunk = from.offset(lead);
             let size = self.keep_front(chunk, whole - lead, size, dirty);
             chunk.write(size, 0, role);
+            *self.count(role) += 1;
             if lead > 0 {
                 self.list(from, lead, dirty.clip(from.body(lead)));
             }
@@ -197,7 +230,10 @@ impl ChunkPool {
         let counted = purgeable(size, dirty);
         self.totals.free += size;
         self.totals.free_chunks += 1;
-        self.totals.dirty += counted;
+        match counted {
+            0 => self.totals.remnants += remnant(size),
+            _ => self.totals.dirty += counted,
+        }
         // SAFETY: the chunk is free from here on, and a header follows it unless it is the top.
         unsafe {
             chunk.write(size, FREE, ROLE_FREE);
@@ -225,7 +261,10 @@ impl ChunkPool {
         let counted = purgeable(size, dirty);
         self.totals.free -= size;
         self.totals.free_chunks -= 1;
-        self.totals.dirty = self.totals.dirty.wrapping_sub(counted);
+        match counted {
+            0 => self.totals.remnants = self.totals.remnants.wrapping_sub(remnant(size)),
+            _ => self.totals.dirty = self.totals.dirty.wrapping_sub(counted),
+        }
         if self.top != Some(chunk) {
             // SAFETY: `list` chose the same lists, from the same size and span.
             unsafe { self.lists_for(size, counted).remove(chunk, size) };
@@ -257,4 +296,14 @@ pub(super) fn purgeable(size: usize, dirty: Span) -> usize {
 #[inline]
 pub(super) fn is_clean(size: usize, purgeable: usize) -> bool {
     size >= LEAST_PURGEABLE && purgeable == 0
+}
+
+/// What a free chunk with nothing to purge adds to [`Totals::remnants`]: half a page at each end.
+#[inline]
+fn remnant(size: usize) -> usize {
+    if size < LEAST_PURGEABLE {
+        size
+    } else {
+        LEAST_DIRTY
+    }
 }

@@ -165,7 +165,7 @@ settings! {
     }
     Sample {
         "TAPMALLOC_SAMPLE", Kind::Size, default "0",
-        "Unless 0, record only a sample of blocks: one in this many allocated bytes, on average."
+        "Unless 0, sample one block in this many allocated bytes, on average: keep a heap profile of those, and record no others."
     }
     KeepLibraries {
         "TAPMALLOC_KEEP_LIBRARIES", Kind::Text, default "none; tapmalloc record sets it",

@@ -1,30 +1,20 @@
 //! Looking after a heap that is not there.
 
+#[path = "../api/stats/types.rs"]
+mod types;
+
 use core::fmt;
 
-/// What tapmalloc's own heap holds, in bytes. On this target every figure is 0.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// In blocks that the program has.
-    pub in_use: usize,
-    /// Mapped for blocks.
-    pub mapped: usize,
-    /// Ready for [`trim`] to give back.
-    pub releasable: usize,
-    /// In free blocks that threads keep at hand.
-    pub cached: usize,
-    /// In blocks that have a mapping of their own.
-    pub direct: usize,
-    /// How many blocks have a mapping of their own.
-    pub direct_blocks: usize,
-    /// How many arenas there are.
-    pub arenas: usize,
-}
+pub use self::types::{ClassStats, Stats};
 
 /// Returns zeros: the system's allocator does not give its figures.
 pub fn stats() -> Stats {
     Stats::default()
+}
+
+/// Returns no classes.
+pub fn class_stats() -> impl Iterator<Item = ClassStats> {
+    core::iter::empty()
 }
 
 /// Returns 0: the system's allocator decides when memory goes back.

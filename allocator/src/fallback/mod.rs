@@ -13,10 +13,11 @@ mod global;
 pub mod hooks;
 mod inspect;
 pub mod perf;
+pub mod profile;
 pub mod settings;
 mod trace;
 
 pub use self::count::{Allocations, count_allocations};
 pub use self::global::Tapmalloc;
-pub use self::inspect::{Corruption, Stats, check, stats, trim};
+pub use self::inspect::{ClassStats, Corruption, Stats, check, class_stats, stats, trim};
 pub use self::trace::trace_path;

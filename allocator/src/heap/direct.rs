@@ -47,6 +47,7 @@ modelled_static! {
 
 /// The direct maps that exist, and the most that ever did.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Totals {
     pub(crate) count: usize,
     pub(crate) bytes: usize,

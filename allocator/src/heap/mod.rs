@@ -15,6 +15,8 @@ mod front;
 mod init;
 pub(crate) mod inspect;
 mod reclaim;
+pub(crate) mod sampler;
+pub(crate) mod survey;
 mod tcache;
 mod vm;
 

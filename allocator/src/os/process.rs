@@ -36,6 +36,12 @@ pub(crate) fn coarse_milliseconds() -> u64 {
     now.tv_sec as u64 * 1000 + now.tv_nsec as u64 / 1_000_000
 }
 
+/// Nanoseconds since 1970.
+pub(crate) fn unix_nanoseconds() -> u64 {
+    let now = super::time::read(libc::CLOCK_REALTIME);
+    (now.tv_sec as u64).wrapping_mul(1_000_000_000) + now.tv_nsec as u64
+}
+
 /// How many processors this thread may run on, if the kernel says.
 pub(crate) fn processors() -> Option<usize> {
     let mut set = [0_u64; 16];

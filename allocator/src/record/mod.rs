@@ -16,7 +16,7 @@
 //! | `countdown`, `sampled` | Pick blocks by bytes, and remember which. |
 //! | `session` | One process's recording: its clock, its lanes and its end. |
 //! | `thread` | Each thread's state, and how it writes an event. |
-//! | `sampling` | Drops the block events that are not sampled, and lets the heap skip them. |
+//! | `sampling` | Drops the block events that are not sampled. |
 //! | `recorder` | Gives each process its session. |
 //! | `listen` | Turns the allocator's events into the trace's. |
 //! | `buffers` | Which pages of named buffers each phase touches. |

@@ -108,7 +108,7 @@ impl Recorder {
                 // `_Fork` and `clone` run no fork handler.
                 let is_fork = self.latest().map(leave_to_parent).is_some();
                 if let Some(new) = Session::begin(&self.settings, &current.session, is_fork) {
-                    new.sampled.inspect(|sampled| sampling::begin(sampled));
+                    sampling::begin(self.settings.sample_interval);
                     let new = ptr::from_ref(new).cast_mut();
                     self.latest.store(new, Release);
                     current.session.store(new, Release);

@@ -1,23 +1,36 @@
-//! Drops the block events that are not sampled, and lets this copy's heap skip them altogether.
+//! Drops the block events that are not sampled.
 //!
-//! Skipping only saves time: [`pick`] samples whatever reaches it, with the same countdown.
+//! This copy's heap picks the samples itself, and may raise no event for other blocks. The events of
+//! another copy's heap all come here, and are picked by the recorder's own countdown.
 
-use core::ptr;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tapmalloc_trace::{Event, Operation};
 
 use super::sampled::Sampled;
 use super::session::Session;
 use super::thread::{Thread, current};
-use crate::event::{self, Kind};
 
-/// The picked blocks of the latest session. A fork has its parent's until its first event.
-static SAMPLED: AtomicPtr<Sampled> = AtomicPtr::new(ptr::null_mut());
+/// The sample interval of the recording, or 0.
+static INTERVAL: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) fn begin(sampled: &'static Sampled) {
-    SAMPLED.store(ptr::from_ref(sampled).cast_mut(), Release);
+pub(super) fn begin(interval: u64) {
+    INTERVAL.store(interval as usize, Relaxed);
+}
+
+/// The sample interval, if this copy has a recorder that samples.
+pub(crate) fn interval() -> Option<usize> {
+    Some(INTERVAL.load(Relaxed)).filter(|&interval| interval != 0)
+}
+
+/// Runs `send`, which sends an event on whose new block the heap has decided.
+pub(crate) fn with_verdict(is_picked: bool, follows_gap: bool, send: impl FnOnce()) {
+    let outer = current::with(|thread| {
+        thread.gap.set(thread.gap.get() || follows_gap);
+        thread.verdict.replace(1 + u8::from(is_picked))
+    });
+    send();
+    current::with(|thread| thread.verdict.set(outer));
 }
 
 /// The part of a block event that concerns picked blocks. A resize is picked afresh.
@@ -27,21 +40,18 @@ pub(super) fn pick(
     session: &Session,
     thread: &Thread,
 ) -> Option<Event> {
-    let (old, is_new) = match event.operation {
-        Operation::Free => (event.address, false),
-        _ => (
+    let interval = session.settings.sample_interval;
+    let (old, is_new) = match (event.operation, thread.verdict.get()) {
+        (Operation::Free, _) => (event.address, false),
+        (_, 0) => (
             event.old_address,
-            !thread.countdown.passes(event.size as usize),
+            thread.countdown.picks(event.size, interval),
         ),
+        (_, verdict) => (event.old_address, verdict == 2),
     };
     let was_picked = old != 0 && sampled.remove(old as usize);
-    if is_new {
-        thread.countdown.draw(session.settings.sample_interval);
-        if !sampled.insert(event.address as usize) {
-            session
-                .output
-                .stop(&"too many sampled blocks are live, so sample less often");
-        }
+    if is_new && !sampled.insert(event.address as usize) {
+        (session.output).stop(&"too many sampled blocks are live, so sample less often");
     }
     // If a resize's new block is left out, the gap follows this event.
     let gap_follows = !is_new && (!was_picked || event.operation == Operation::Realloc);
@@ -58,31 +68,4 @@ pub(super) fn pick(
         (true, true) => {}
     }
     Some(event)
-}
-
-/// Whether nobody but a sampling recorder listens to blocks.
-pub(crate) fn is_possible() -> bool {
-    !SAMPLED.load(Acquire).is_null() && event::subscribers(Kind::BLOCKS) == 1
-}
-
-/// Runs `allocate`, unless a block of `size` is to be picked. What it returns needs no event.
-#[inline(always)]
-pub(crate) fn unless_sampled<T>(size: usize, allocate: impl FnOnce() -> Option<T>) -> Option<T> {
-    current::with(|thread| {
-        let block = thread.countdown.count(size, allocate)?;
-        thread.gap.set(true);
-        Some(block)
-    })
-}
-
-/// Whether the block at `address`, which is about to be freed, surely was not picked.
-#[inline(always)]
-pub(crate) fn skips_free(address: usize) -> bool {
-    // SAFETY: it is null, or a set that lasts for good.
-    let skips =
-        unsafe { SAMPLED.load(Acquire).as_ref() }.is_some_and(|set| !set.may_contain(address));
-    if skips {
-        current::with(|thread| thread.gap.set(true));
-    }
-    skips
 }

@@ -33,6 +33,8 @@ pub(super) struct Thread {
     lane: Cell<u16>,
     /// Sampling has left out a block event since the last one that it recorded.
     pub(super) gap: Cell<bool>,
+    /// During an event whose block the heap has passed over, 1; or has picked, 2.
+    pub(super) verdict: Cell<u8>,
 }
 
 thread_area!(pub(super) mod current: Thread);

@@ -37,7 +37,7 @@ impl SizeClass {
     /// One more than the index of the last class.
     pub(crate) const END: usize = Self::MEDIUM_END + ALIGNED_CLASSES;
     /// One more than the last [`slab_index`](Self::slab_index).
-    pub(super) const SLAB_END: usize = Self::SMALL_END + ALIGNED_CLASSES;
+    pub(crate) const SLAB_END: usize = Self::SMALL_END + ALIGNED_CLASSES;
 
     /// The least small or medium class that holds `size` bytes, if any does.
     #[inline]
@@ -108,8 +108,11 @@ impl SizeClass {
 
     /// The class with this index, if there is one.
     #[inline(always)]
-    pub(crate) fn from_index(index: usize) -> Option<Self> {
-        (1..Self::END).contains(&index).then_some(Self(index))
+    pub(crate) const fn from_index(index: usize) -> Option<Self> {
+        match index {
+            1..Self::END => Some(Self(index)),
+            _ => None,
+        }
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
@@ -135,16 +138,25 @@ impl SizeClass {
 
     /// Its place among the classes that have slabs. A medium class gives that of some other.
     #[inline(always)]
-    pub(super) const fn slab_index(self) -> usize {
+    pub(crate) const fn slab_index(self) -> usize {
         match self.index() {
             index @ ..Self::SMALL_END => index,
             index => index.saturating_sub(Self::MEDIUM_END) + Self::SMALL_END,
         }
     }
 
+    /// The class that has this [`slab_index`](Self::slab_index), if there is one.
+    #[inline(always)]
+    pub(crate) fn from_slab_index(index: usize) -> Option<Self> {
+        match index {
+            1..Self::SMALL_END => Some(Self(index)),
+            _ => Self::nth_aligned(index.wrapping_sub(Self::SMALL_END)),
+        }
+    }
+
     /// The bytes that a block of this class holds.
     #[inline(always)]
-    pub(crate) fn size(self) -> usize {
+    pub(crate) const fn size(self) -> usize {
         SIZES[self.index()] as usize
     }
 
@@ -175,8 +187,7 @@ impl SizeClass {
 
     /// How slabs of this class, which is not medium, are cut.
     #[inline]
-    pub(crate) fn geometry(self) -> &'static Geometry {
-        debug_assert!(!self.is_medium());
+    pub(crate) const fn geometry(self) -> &'static Geometry {
         &GEOMETRIES[self.slab_index()]
     }
 }

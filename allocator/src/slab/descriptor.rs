@@ -9,7 +9,7 @@
 //! a write after free cannot derail the heap, and blocks are handed out in address order.
 
 use core::cell::Cell;
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
@@ -84,6 +84,10 @@ impl Slab {
 }
 
 impl Descriptor {
+    /// Where its counters are, for the directory.
+    pub(crate) const FREE_OFFSET: usize = offset_of!(Self, free);
+    pub(crate) const PURGED_PAGES_OFFSET: usize = offset_of!(Self, purged_pages);
+
     #[inline(always)]
     pub(crate) fn owner(&self) -> u16 {
         self.owner.load(Relaxed)
@@ -132,7 +136,6 @@ impl Descriptor {
         debug_assert!(slots.len() <= self.free.get().into());
         let size = geometry.block as usize;
         self.free.set(self.free.get() - slots.len() as u16);
-        self.purged_pages.set(0);
         let mut base = self.start().wrapping_add(geometry.first as usize);
         for word in &self.bitmap {
             let mut bits = word.get();

@@ -4,7 +4,7 @@
 //! slabs first, so that the emptier ones may drain. Once all of a slab's blocks are free, it leaves
 //! the pool. Queues are first in, first out, which gives a slab time to gather frees.
 
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::class::SizeClass;
@@ -47,6 +47,8 @@ impl Queue {
 pub(super) struct Queues {
     /// Free blocks in all of them.
     pub(super) blocks: usize,
+    /// How many slabs the class has, full ones too.
+    slabs: u32,
     /// By [`State`].
     pub(super) by_state: [Queue; 3],
 }
@@ -59,6 +61,8 @@ pub(crate) struct SlabPool {
     pub(super) slack_bytes: usize,
     /// In the gaps of runs.
     pub(super) gap_bytes: usize,
+    /// The sum of its slabs' `purged_pages`.
+    pub(super) purged_pages: usize,
     /// The sizes of the slabs in each queue's [`State`], added up over all classes.
     pub(super) bytes_by_state: [usize; 3],
     /// The least that the sparse slabs have come to since [`Self::take_unused`].
@@ -70,6 +74,19 @@ pub(crate) struct SlabPool {
 unsafe impl Send for SlabPool {}
 
 impl SlabPool {
+    /// Where its counters are, for the directory.
+    pub(crate) const GAPS_OFFSET: usize = offset_of!(Self, gap_bytes);
+    pub(crate) const PURGED_PAGES_OFFSET: usize = offset_of!(Self, purged_pages);
+
+    /// Where the number of slabs of `class` is, and that of their free blocks.
+    pub(crate) const fn count_offsets(class: SizeClass) -> [usize; 2] {
+        let queues = offset_of!(Self, classes) + class.slab_index() * size_of::<Queues>();
+        [
+            queues + offset_of!(Queues, slabs),
+            queues + offset_of!(Queues, blocks),
+        ]
+    }
+
     #[cfg(test)]
     pub(crate) fn new() -> Self {
         // SAFETY: each field is a number or an optional pointer, and all zeros is the empty pool.
@@ -146,6 +163,7 @@ impl SlabPool {
         debug_assert!(slab.class() == Some(class));
         self.free_bytes += usize::from(geometry.capacity) * geometry.block as usize;
         self.slack_bytes += geometry.first as usize;
+        self.classes[class.slab_index()].slabs += 1;
         self.classes[class.slab_index()].blocks += usize::from(geometry.capacity);
         self.set_state(class, slab, State::Sparse);
     }
@@ -164,6 +182,7 @@ impl SlabPool {
             while let Some(slab) = self.classes[index].by_state[state as usize].head {
                 let count = usize::from(slab.free.get()).min(slots.len());
                 let (now, later) = slots.split_at_mut(count);
+                self.purged_pages -= usize::from(slab.purged_pages.take());
                 // SAFETY: the slab is of this class, and has that many free blocks.
                 unsafe { slab.take(geometry, now) };
                 if slab.free.get() == 0 {
@@ -262,6 +281,8 @@ impl SlabPool {
         self.set_state(class, slab, State::Full);
         self.count_free(class, -(slab.free.get() as isize));
         self.slack_bytes -= class.geometry().first as usize;
+        self.classes[class.slab_index()].slabs -= 1;
+        self.purged_pages -= usize::from(slab.purged_pages.take());
         slab.owner.store(0, Relaxed);
     }
 }

@@ -148,7 +148,7 @@ impl SlabPool {
                 chunks.join(chunk, next);
                 let slab = describe(next.address())?;
                 slab.is_joined.set(true);
-                slab.purged_pages.set(0);
+                self.purged_pages -= usize::from(slab.purged_pages.take());
                 (self.slack_bytes, self.gap_bytes) = (self.slack_bytes + gap, self.gap_bytes + gap);
             }
         }
@@ -166,6 +166,7 @@ impl SlabPool {
                 .filter(is_unused);
             let count = unused.clone().count();
             let before = usize::from(slab.purged_pages.replace(count as u16));
+            self.purged_pages = self.purged_pages + count - before;
             let new = count.saturating_sub(before);
             if new > 0 || before == 0 {
                 unused.for_each(|page| pages.insert(page));

@@ -32,6 +32,9 @@ pub(crate) struct Lock<T> {
 unsafe impl<T: Send> Sync for Lock<T> {}
 
 impl<T> Lock<T> {
+    /// Where the value is, for the directory.
+    pub(crate) const VALUE_OFFSET: usize = core::mem::offset_of!(Self, value);
+
     const_fn! {
         pub(crate) fn new(value: T) -> Self {
             Self {

@@ -13,7 +13,7 @@
 //! Another thread can empty the bin while its own thread sleeps; see [`claim`](super::claim).
 
 use core::cell::Cell;
-use core::mem::MaybeUninit;
+use core::mem::{MaybeUninit, offset_of};
 use core::ptr::{self, NonNull};
 use core::slice;
 use core::sync::atomic::AtomicPtr;
@@ -29,6 +29,22 @@ type Slot = Option<Block>;
 /// The `end` of every bin that has no storage.
 static NOTHING: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
 
+/// All the credit that a cache's bins were ever given. Less what they have left, that is how many blocks
+/// were pushed, so frees are counted at no cost to `free`.
+#[repr(transparent)]
+pub(crate) struct Grants(Cell<u64>);
+
+impl Grants {
+    #[inline(always)]
+    pub(crate) fn add(&self, count: usize) {
+        self.0.set(self.0.get().wrapping_add(count as u64));
+    }
+
+    pub(super) fn get(&self) -> u64 {
+        self.0.get()
+    }
+}
+
 /// `top` and `end` are atomic so that other threads may count its blocks.
 #[repr(C, align(32))]
 pub(crate) struct CacheBin {
@@ -41,6 +57,12 @@ pub(crate) struct CacheBin {
 }
 
 impl CacheBin {
+    /// Where its counters are, for the directory.
+    pub(crate) const TOP_AND_END_OFFSETS: [usize; 2] =
+        [offset_of!(Self, top), offset_of!(Self, end)];
+    pub(crate) const CREDIT_OFFSET: usize = offset_of!(Self, credit);
+    pub(crate) const WITHHELD_OFFSET: usize = offset_of!(Self, withheld);
+
     pub(super) fn new() -> Self {
         Self {
             top: atomic::AtomicPtr::new(nothing()),
@@ -120,14 +142,16 @@ impl CacheBin {
     }
 
     #[inline]
-    fn all_credit(&self) -> usize {
+    pub(super) fn all_credit(&self) -> usize {
         self.credit.get().max(0) as usize + usize::from(self.withheld.get())
     }
 
     /// Allows as many pushes as there is room for.
     #[inline]
-    pub(crate) fn renew_credit(&self) {
-        self.credit.set((self.capacity() - self.length()) as i32);
+    pub(crate) fn renew_credit(&self, grants: &Grants) {
+        let room = self.capacity() - self.length();
+        grants.add(room.wrapping_sub(self.all_credit()));
+        self.credit.set(room as i32);
         self.withheld.set(0);
     }
 
@@ -149,7 +173,12 @@ impl CacheBin {
     /// # Safety
     /// `write` fills every slot with a free block of the bin's class, and does not use the bin.
     #[inline]
-    pub(crate) unsafe fn fill(&self, count: usize, write: impl FnOnce(&mut [MaybeUninit<Block>])) {
+    pub(crate) unsafe fn fill(
+        &self,
+        grants: &Grants,
+        count: usize,
+        write: impl FnOnce(&mut [MaybeUninit<Block>]),
+    ) {
         let count = count.min(self.capacity() - self.length());
         // SAFETY: that many slots before `top` are unused storage.
         unsafe {
@@ -157,7 +186,7 @@ impl CacheBin {
             write(slice::from_raw_parts_mut(top.cast(), count));
             self.top.store(top, Relaxed);
         }
-        self.renew_credit();
+        self.renew_credit(grants);
     }
 
     /// Passes all but the newest `keep` blocks to `flush`, and forgets them.
@@ -165,7 +194,12 @@ impl CacheBin {
     /// # Safety
     /// `flush` does not use the bin, and so calls nothing that may allocate.
     #[inline]
-    pub(crate) unsafe fn flush_oldest(&self, keep: usize, flush: impl FnOnce(&mut [Block])) {
+    pub(crate) unsafe fn flush_oldest(
+        &self,
+        grants: &Grants,
+        keep: usize,
+        flush: impl FnOnce(&mut [Block]),
+    ) {
         let count = self.length().saturating_sub(keep);
         if count > 0 {
             let top = self.top.load(Relaxed);
@@ -176,7 +210,7 @@ impl CacheBin {
                 self.top.store(top.add(count), Relaxed);
             }
         }
-        self.renew_credit();
+        self.renew_credit(grants);
     }
 
     /// Passes the newest `count` blocks to `flush`, and forgets them. Nothing has to move up.
@@ -184,14 +218,19 @@ impl CacheBin {
     /// # Safety
     /// As for [`flush_oldest`](Self::flush_oldest).
     #[inline]
-    pub(crate) unsafe fn flush_newest(&self, count: usize, flush: impl FnOnce(&mut [Block])) {
+    pub(crate) unsafe fn flush_newest(
+        &self,
+        grants: &Grants,
+        count: usize,
+        flush: impl FnOnce(&mut [Block]),
+    ) {
         let (count, top) = (count.min(self.length()), self.top.load(Relaxed));
         // SAFETY: that many slots from `top` hold blocks.
         unsafe {
             flush(slice::from_raw_parts_mut(top.cast(), count));
             self.top.store(top.add(count), Relaxed);
         }
-        self.renew_credit();
+        self.renew_credit(grants);
     }
 
     /// The blocks that it holds, newest first.
@@ -214,6 +253,7 @@ impl CacheBin {
     /// capacity, which is at most [`Sizing::MOST`]. Without storage, the capacity is 0.
     pub(crate) unsafe fn set_storage(
         &self,
+        grants: &Grants,
         storage: Option<Block>,
         capacity: usize,
     ) -> Option<Block> {
@@ -234,7 +274,7 @@ impl CacheBin {
         self.end.store(end, Relaxed);
         self.top.store(end.wrapping_sub(length), Relaxed);
         self.capacity.set(capacity as u16);
-        self.renew_credit();
+        self.renew_credit(grants);
         NonNull::new(old.cast()).filter(|_| old_capacity > 0)
     }
 

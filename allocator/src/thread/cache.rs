@@ -1,10 +1,12 @@
 //! A thread's cache: a cache bin for each size class.
 
 use core::cell::Cell;
+use core::mem::offset_of;
 use core::ptr::NonNull;
 
-use super::bin::CacheBin;
+use super::bin::{CacheBin, Grants};
 use super::clock::Clock;
+use super::countdown::Countdown;
 use super::free_run::FreeRun;
 use super::gate::Gate;
 use super::keyed_tag::{KeyedTag, STRIDE, TINY_END};
@@ -25,10 +27,13 @@ pub(crate) struct Cache {
     pub(super) visits: AtomicU32,
     /// How many more bytes of medium blocks the bins may take in.
     pub(crate) medium_room: Cell<isize>,
+    pub(crate) countdown: Countdown,
     /// By class. The first is for size 0, and stays empty.
     pub(super) bins: [CacheBin; SizeClass::END],
     /// Tiny blocks of other arenas, on their way back.
     remote_bins: [CacheBin; TINY_END],
+    /// A block that is freed past the bins counts as one credit, given and spent.
+    pub(crate) grants: Grants,
     /// The bytes of blocks that small bins have room for beyond their usual capacities.
     pub(crate) extra_capacity: Cell<usize>,
     pub(crate) clock: Clock,
@@ -46,6 +51,12 @@ pub(super) struct Listing {
 }
 
 impl Cache {
+    /// Where its counters are, for the directory.
+    pub(crate) const NEXT_OFFSET: usize = offset_of!(Self, listing.next);
+    pub(crate) const IS_CLAIMED_OFFSET: usize = offset_of!(Self, gate.is_claimed);
+    pub(crate) const BINS_OFFSET: usize = offset_of!(Self, bins);
+    pub(crate) const BIN_COUNT: usize = SizeClass::END + TINY_END;
+
     /// Makes an empty cache with a closed gate.
     ///
     /// # Safety
@@ -112,6 +123,14 @@ impl Cache {
     pub(crate) fn bins(&self) -> impl Iterator<Item = (SizeClass, &CacheBin)> {
         let own = SizeClass::all().zip(self.bins.iter().skip(1));
         own.chain(SizeClass::all().zip(self.remote_bins.iter().skip(1)))
+    }
+
+    /// How many blocks its thread has freed.
+    pub(crate) fn frees(&self) -> u64 {
+        let left: usize = (self.bins.iter().chain(&self.remote_bins))
+            .map(CacheBin::all_credit)
+            .sum();
+        self.grants.get().wrapping_sub(left as u64)
     }
 
     /// The bytes in all bins.

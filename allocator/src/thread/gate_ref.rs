@@ -9,7 +9,8 @@ use super::bin::CacheBin;
 use super::cache::Cache;
 use super::gate::Gate;
 use super::keyed_tag::{KeyedTag, STRIDE};
-use crate::slab::class::STEP;
+use crate::slab::SizeClass;
+use crate::slab::class::{SMALL_LIMIT, STEP};
 
 /// The calling thread's gate: the head of its [`Cache`], or a closed one if it has none.
 #[derive(Clone, Copy)]
@@ -56,8 +57,44 @@ impl<'a> GateRef<'a> {
     #[inline(always)]
     pub(crate) fn bin_for_size(self, size: usize) -> Option<Ref<'a, CacheBin>> {
         // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
-        (size < self.gate().limit.load(Relaxed))
-            .then(|| unsafe { self.bin_at(size.wrapping_add(STEP - 1) / STEP * STRIDE) })
+        self.admits(size).then(|| unsafe { self.small_bin(size) })
+    }
+
+    /// Whether `size` is small and the gate is open.
+    #[inline(always)]
+    pub(crate) fn admits(self, size: usize) -> bool {
+        size < self.gate().limit.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The gate has just admitted some size, and `size` is small.
+    #[inline(always)]
+    pub(crate) unsafe fn small_bin(self, size: usize) -> Ref<'a, CacheBin> {
+        // SAFETY: only the gate of a cache admits a size, and each small one has a bin.
+        unsafe { self.bin_at(size.wrapping_add(STEP - 1) / STEP * STRIDE) }
+    }
+
+    /// The cache and its bin for `size`, if that is small and the gate is counting.
+    #[inline(always)]
+    pub(crate) fn counted_bin(self, size: usize) -> Option<(Ref<'a, Cache>, Ref<'a, CacheBin>)> {
+        let cache = Ref(self.0.as_ptr().cast(), PhantomData);
+        // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
+        (size < self.gate().counted_limit.load(Relaxed))
+            .then(|| unsafe { (cache, self.small_bin(size)) })
+    }
+
+    /// The cache and the class of `size`, if that is medium and the gate is open.
+    #[inline(always)]
+    pub(crate) fn medium(self, size: usize) -> Option<(Ref<'a, Cache>, SizeClass)> {
+        // SAFETY: only the gate of a cache admits sizes here, and only medium ones.
+        (size.wrapping_sub(SMALL_LIMIT + 1) < self.gate().medium_sizes.load(Relaxed)).then(
+            || unsafe {
+                (
+                    Ref(self.0.as_ptr().cast(), PhantomData),
+                    SizeClass::medium(size).unwrap_unchecked(),
+                )
+            },
+        )
     }
 
     /// Combines a page-map tag, the one at `index`, with the gate's key.
@@ -130,7 +167,7 @@ impl<'a> TagLookup<'a> {
         self.tag.bits()
     }
 
-    /// The thread's own bin for the block, if the gate was open and the thread may keep it.
+    /// The thread's own bin for the block, if the gate was not closed and the thread may keep it.
     #[inline(always)]
     pub(crate) fn own_bin(self) -> Option<Ref<'a, CacheBin>> {
         // SAFETY: only a cache's key makes such a tag, whose rest is the offset of a small class.
@@ -138,14 +175,7 @@ impl<'a> TagLookup<'a> {
             .then(|| unsafe { self.gate.bin_at(self.tag.0.wrapping_sub(KeyedTag::OWN)) })
     }
 
-    /// What a closed gate would have read had it been open, if the thread has a cache to use.
-    #[inline(always)]
-    pub(crate) fn as_if_open(self) -> Option<Self> {
-        let tag = KeyedTag(usize::from(self.bits() | self.unclaimed()?.key.get()));
-        Some(Self { tag, ..self })
-    }
-
-    /// The cache, if the gate was open.
+    /// The cache, if the gate was not closed.
     #[inline(always)]
     pub(crate) fn open(self) -> Option<Ref<'a, Cache>> {
         // Only the gate of a cache is ever open.

@@ -1,10 +1,12 @@
 //! Every thread's cache, so that all gates can be closed together and all cached blocks counted.
 
 use core::iter;
+use core::mem::offset_of;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::cache::Cache;
+use super::gate::Position;
 use super::keyed_tag::KeyedTag;
 use crate::slab::SizeClass;
 
@@ -13,7 +15,9 @@ const BUCKETS: usize = 128;
 /// Caches hashed by the identity of their thread. It lends none out: most of a cache is for its
 /// own thread alone.
 pub(crate) struct Registry {
-    are_gates_closed: bool,
+    gates: Position,
+    /// Those of the caches that are gone.
+    retired_frees: u64,
     buckets: [Option<NonNull<Cache>>; BUCKETS],
 }
 
@@ -22,9 +26,15 @@ pub(crate) struct Registry {
 unsafe impl Send for Registry {}
 
 impl Registry {
+    /// Where its lists and its count are, for the directory.
+    pub(crate) const LISTS_OFFSET: usize = offset_of!(Self, buckets);
+    pub(crate) const LIST_COUNT: usize = BUCKETS;
+    pub(crate) const RETIRED_FREES_OFFSET: usize = offset_of!(Self, retired_frees);
+
     pub(crate) const fn new() -> Self {
         Self {
-            are_gates_closed: false,
+            gates: Position::Open,
+            retired_frees: 0,
             buckets: [None; BUCKETS],
         }
     }
@@ -39,7 +49,9 @@ impl Registry {
         cache.listing.next.set(head.replace(NonNull::from(cache)));
     }
 
+    /// Takes the calling thread's `cache` off the list.
     pub(crate) fn remove(&mut self, cache: &Cache) {
+        self.retired_frees = self.retired_frees.wrapping_add(cache.frees());
         let (index, link) = (
             bucket(cache.listing.thread.get()),
             Some(NonNull::from(cache)),
@@ -64,6 +76,10 @@ impl Registry {
     /// Forgets every cache but that of `thread`, in the child of a `fork`.
     pub(crate) fn keep_only(&mut self, thread: usize) {
         let kept = self.find(thread);
+        let others = self
+            .caches()
+            .filter(|cache| Some(NonNull::from(*cache)) != kept);
+        self.retired_frees = (others.map(Cache::frees)).fold(self.retired_frees, u64::wrapping_add);
         self.buckets = [None; BUCKETS];
         if let Some(cache) = kept {
             // SAFETY: it was listed, so it stays valid until it is removed.
@@ -81,24 +97,29 @@ impl Registry {
         bins.map(|(class, bin)| (class, bin.length()))
     }
 
-    /// Sets the arena of the calling thread's `cache`, and opens its gate unless all are closed.
+    /// Sets the arena of the calling thread's `cache`, and its gate like all others.
     pub(crate) fn set_arena(&mut self, cache: &Cache, arena: u8) {
         cache.arena.set(arena);
         cache.key.set(KeyedTag::key(arena));
         self.update_gate(cache);
     }
 
-    /// Closes every gate, or opens them again.
-    pub(crate) fn set_gates_closed(&mut self, closed: bool) {
-        if core::mem::replace(&mut self.are_gates_closed, closed) != closed {
+    /// Sets every gate.
+    pub(crate) fn set_gates(&mut self, position: Position) {
+        if core::mem::replace(&mut self.gates, position) != position {
             self.caches().for_each(|cache| self.update_gate(cache));
         }
     }
 
     pub(super) fn update_gate(&self, cache: &Cache) {
-        let is_open = !self.are_gates_closed && !cache.gate.is_claimed.load(Relaxed);
+        let is_claimed = cache.gate.is_claimed.load(Relaxed);
+        let position = if is_claimed {
+            Position::Closed
+        } else {
+            self.gates
+        };
         // SAFETY: the gate heads a cache, whose key is always one of an arena.
-        unsafe { (cache.gate).set(is_open.then_some(cache.key.get())) }
+        unsafe { cache.gate.set(position, cache.key.get()) }
     }
 
     pub(super) fn caches(&self) -> impl Iterator<Item = &Cache> {

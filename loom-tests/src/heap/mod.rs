@@ -22,6 +22,15 @@ mod vm;
 
 mod models;
 
+/// No model samples.
+mod sampler {
+    pub(super) fn attend() {}
+
+    pub(super) fn may_have(_: crate::slab::Block) -> bool {
+        false
+    }
+}
+
 mod init {
     use crate::thread::{self, Cache};
 

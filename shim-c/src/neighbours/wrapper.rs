@@ -33,7 +33,7 @@ impl Operators {
     /// `None` if `object`, which holds this code, has none to redirect, or if it is too late for that.
     pub(super) fn of(object: &Object) -> Option<Self> {
         // If another constructor has run first, the wrapper's `free` may choke on what it got from `new`.
-        let is_in_time = tapmalloc::stats().mapped == 0;
+        let is_in_time = !tapmalloc::internal::is_heap_used();
         (object.is_named(c"libtapmalloc.so.0") && is_in_time).then_some(())?;
         Some(Self {
             hooks: Hooks::on(object, COUNT)?,

@@ -6,6 +6,7 @@
 #[macro_use]
 mod support;
 
+mod asking;
 mod comparison;
 mod corners;
 mod failures;

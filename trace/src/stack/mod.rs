@@ -28,6 +28,7 @@ mod step;
 mod tree;
 mod walk;
 
+pub(crate) use depot::KeptModule;
 pub use depot::{Depot, KeptFrame, Stacks};
 pub use loader::Loader;
 pub use object::CodeRange;

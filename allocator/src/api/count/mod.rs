@@ -41,7 +41,7 @@ thread_area!(mod innermost: Cell<*const Cell<Allocations>>);
 #[track_caller]
 pub fn count_allocations<T>(work: impl FnOnce() -> T) -> (T, Allocations) {
     assert!(
-        heap::inspect::stats().mapped != 0,
+        heap::inspect::stats::is_used(),
         "allocations cannot be counted: make tapmalloc::Tapmalloc the #[global_allocator]"
     );
     assert!(

@@ -1,8 +1,9 @@
-//! Which instruments are on. While any is, every gate is closed and each call takes the slow path.
+//! Which instruments are on. While any but sampling is, every gate is closed and each call takes the slow
+//! path.
 
 use crate::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use crate::sync::{Lock, modelled_static};
-use crate::thread::Registry;
+use crate::thread::{Position, Registry};
 
 bitflags::bitflags! {
     #[repr(transparent)]
@@ -12,8 +13,8 @@ bitflags::bitflags! {
         const PERTURB = 2;
         /// Block events have a subscriber.
         const EVENTS = 4;
-        /// That subscriber is the recorder, which wants only a sample.
-        const SAMPLED = 8;
+        /// A sample of blocks is picked, for the profile or the recorder.
+        const SAMPLING = 8;
         /// Each call is measured, for `TAPMALLOC_PERF_COUNTER`.
         const COUNTED = 16;
         /// The settings, which may turn the others on, have yet to be read.
@@ -28,14 +29,26 @@ modelled_static! {
     static MODE: AtomicU8 = AtomicU8::new(Mode::UNSTARTED.bits());
 }
 
+/// Another process sets this to 255 when it has a request for the sampler.
+pub(crate) static IS_ASKED: core::sync::atomic::AtomicU8 = core::sync::atomic::AtomicU8::new(0);
+
 impl Mode {
     pub(crate) const PLAIN: Self = Self::empty();
-    pub(crate) const SAMPLING: Self = Self::EVENTS.union(Self::SAMPLED);
+    /// The instruments that need gates only to count.
+    const COUNTING: Self = Self::SAMPLING;
 
     #[inline(always)]
     pub(crate) fn current() -> Self {
         Self {
             bits: MODE.load(Relaxed),
+        }
+    }
+
+    /// The mode, or every instrument while a request waits, so that the most general path is taken.
+    #[inline(always)]
+    pub(crate) fn or_all_if_asked() -> Self {
+        Self {
+            bits: MODE.load(Relaxed) | IS_ASKED.load(Relaxed),
         }
     }
 
@@ -49,6 +62,10 @@ impl Mode {
         let (mut caches, mut mode) = (CACHES.lock(), Self::current());
         mode.set(self, on);
         MODE.store(mode.bits(), Relaxed);
-        caches.set_gates_closed(!mode.is_empty());
+        caches.set_gates(match mode {
+            Self::PLAIN => Position::Open,
+            _ if Self::COUNTING.contains(mode) => Position::Counting,
+            _ => Position::Closed,
+        });
     }
 }

@@ -31,12 +31,12 @@ pub(crate) fn is_live(role: u8) -> bool {
 }
 
 #[inline(always)]
-pub(crate) fn live(class: SizeClass) -> u8 {
+pub(crate) const fn live(class: SizeClass) -> u8 {
     class.index() as u8
 }
 
 #[inline(always)]
-pub(crate) fn cached(class: SizeClass) -> u8 {
+pub(crate) const fn cached(class: SizeClass) -> u8 {
     live(class) | CACHED
 }
 

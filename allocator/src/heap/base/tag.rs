@@ -4,11 +4,13 @@
 //!   0                                          not ours
 //!   | colour : 7 | 252 + class * 4      : 9 |  part of a slab of a small class
 //!   | arena  : 7 | 2 + aligned class    : 9 |  part of a slab of an aligned class
+//!   | as those   | 136 + slab index     : 9 |  either of those, *marked*: it holds a sampled block
 //!   | arena  : 7 | 1                    : 9 |  other chunks
 //!   | offset : 7 | 128 + more of offset : 9 |  a direct map's block starts 16 * offset bytes in
 //! ```
 //!
-//! The first slab form is the one that a thread's gate decodes; see `thread::KeyedTag`.
+//! The first slab form is the one that a thread's gate decodes; see `thread::KeyedTag`. No fast path
+//! knows a marked tag, so the frees in its granule take the slow one.
 
 use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
@@ -22,10 +24,12 @@ pub(crate) const MOST_ARENAS: usize = 128;
 const CHUNKS: u16 = 1;
 const ALIGNED: u16 = 2;
 const DIRECT: u16 = 128;
+const MARKED: u16 = 136;
 /// The bits of a direct map's offset that are in the kind.
 const LOW_OFFSET: u16 = 7;
 
-static_assertions::const_assert!(DIRECT + LOW_OFFSET < KeyedTag::SLABS);
+static_assertions::const_assert!(DIRECT + LOW_OFFSET < MARKED);
+static_assertions::const_assert!(MARKED + (SizeClass::SLAB_END as u16) <= KeyedTag::SLABS);
 static_assertions::const_assert_eq!(MOST_ARENAS << KeyedTag::KIND_BITS, 1 << 16);
 static_assertions::const_assert_eq!(GRANULE / 16, MOST_ARENAS * (LOW_OFFSET as usize + 1));
 
@@ -68,6 +72,12 @@ impl Tag {
         Self(cell.load(Relaxed))
     }
 
+    /// Replaces the tag in `cell` in one step, so that no store of its owner's is undone.
+    pub(crate) fn update(cell: &AtomicU16, change: fn(Self) -> Self) {
+        let changed = |bits| Some(change(Self(bits)).0).filter(|&new| new != bits);
+        _ = cell.fetch_update(Relaxed, Relaxed, changed);
+    }
+
     #[inline(always)]
     pub(crate) fn bits(self) -> u16 {
         self.0
@@ -101,8 +111,35 @@ impl Tag {
     /// The class of a slab's granule.
     #[inline(always)]
     pub(crate) fn class(self) -> Option<SizeClass> {
-        let aligned = || SizeClass::nth_aligned(self.kind().wrapping_sub(ALIGNED).into());
-        self.small_class().or_else(aligned)
+        (self.small_class().or_else(|| self.aligned_class())).or_else(|| self.marked_class())
+    }
+
+    #[inline(always)]
+    pub(crate) fn aligned_class(self) -> Option<SizeClass> {
+        SizeClass::nth_aligned(self.kind().wrapping_sub(ALIGNED).into())
+    }
+
+    #[inline(always)]
+    pub(crate) fn marked_class(self) -> Option<SizeClass> {
+        SizeClass::from_slab_index(self.kind().wrapping_sub(MARKED).into())
+    }
+
+    /// The same with a mark, if it is a slab's.
+    pub(crate) fn marked(self) -> Self {
+        let marked = |class: SizeClass| self.with_kind(MARKED + class.slab_index() as u16);
+        self.class().map_or(self, marked)
+    }
+
+    /// The same without a mark.
+    #[inline(always)]
+    pub(crate) fn unmarked(self) -> Self {
+        let unmarked = |class| self.with_kind(Self::slab(0, class).kind());
+        self.marked_class().map_or(self, unmarked)
+    }
+
+    #[inline(always)]
+    fn with_kind(self, kind: u16) -> Self {
+        Self(self.0 - self.kind() + kind)
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::state::ArenaState;
+use crate::slab::SizeClass;
 use crate::sync::atomic::AtomicU32;
 use crate::sync::{Lock, const_fn};
 
@@ -16,6 +17,9 @@ pub(crate) struct Arena {
     /// How many threads are bound to it.
     threads: AtomicU32,
     pub(crate) gauges: Gauges,
+    /// By class, a moving mean of what blocks have beyond the size that was asked for, in 256ths of a
+    /// byte, plus one. Only the requests that come here are seen, which is as good as a sample.
+    pub(crate) rounding: [core::sync::atomic::AtomicU32; SizeClass::END],
     pub(crate) state: Lock<ArenaState>,
 }
 
@@ -60,6 +64,7 @@ impl Arena {
                 threads: AtomicU32::new(0),
                 // SAFETY: each gauge is an atomic, for which zeros are valid.
                 gauges: unsafe { core::mem::zeroed() },
+                rounding: [const { core::sync::atomic::AtomicU32::new(0) }; _],
                 state: Lock::new(ArenaState::new()),
             }
         }
@@ -87,6 +92,20 @@ impl Arena {
     /// Counts every thread out, in the child of a `fork`.
     pub(crate) fn vacate(&self) {
         self.threads.store(0, Relaxed);
+    }
+
+    /// Notes that a block of `class` was asked for with `size`.
+    #[inline(always)]
+    pub(crate) fn note_rounding(&self, class: SizeClass, size: usize) {
+        let (mean, new) = (
+            &self.rounding[class.index()],
+            (class.size().wrapping_sub(size) as u32) << 8,
+        );
+        let updated = match mean.load(Relaxed) {
+            0 => new + 1,
+            old => old - old / 16 + new / 16,
+        };
+        mean.store(updated, Relaxed);
     }
 
     /// Brings the gauges up to date with `state`, which is this arena's.

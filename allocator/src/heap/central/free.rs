@@ -50,7 +50,7 @@ unsafe fn to_first_owner<'a>(
     };
     let arena = table::owner(first);
     // A cache bin may hold blocks that another class lent it.
-    let actual = page_map::tag(first.addr().get()).small_class();
+    let actual = page_map::tag(first.addr().get()).class();
     let actual = actual.filter(|actual| actual.stands_in_for(class));
     let transfers = sender.is_some_and(|own| !ptr::eq(own, arena)) && arena.threads() > 0;
     // SAFETY: the blocks are free ones of their class, and each goes to one place.

@@ -28,7 +28,7 @@ const EVERY: usize = 128 << 10;
 const LEAST_STEP: usize = 128 << 10;
 const GREATEST_STEP: usize = 256 << 10;
 /// Larger blocks may have pages that are never touched.
-pub(super) const DENSE_BLOCK: usize = (8 << 10) + 16;
+pub(crate) const DENSE_BLOCK: usize = (8 << 10) + 16;
 /// Blocks from this size on are never prefaulted; see [`huge_pages`](super::huge_pages).
 pub(super) const TOO_LARGE: usize = 4 << 20;
 /// An arena that has this much in use prefaults, and with this much, by huge pages.

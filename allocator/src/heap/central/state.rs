@@ -45,6 +45,12 @@ pub(crate) struct ArenaState {
 }
 
 impl ArenaState {
+    /// Where the length of the transfer cache for `class` is, for the directory.
+    pub(crate) const fn transferred_offset(class: SizeClass) -> usize {
+        let transfer = mem::offset_of!(Self, transfer) + class.index() * size_of::<TransferCache>();
+        transfer + TransferCache::LENGTH_OFFSET
+    }
+
     pub(super) const fn new() -> Self {
         // SAFETY: each field says that zero bytes are its empty state.
         unsafe { mem::zeroed() }

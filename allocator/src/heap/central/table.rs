@@ -18,9 +18,9 @@ use crate::sync::{Lock, Slot, elision, modelled_static};
 const FEW: usize = 8;
 
 modelled_static! {
-    static FIRST: Arena = Arena::new();
+    pub(crate) static FIRST: Arena = Arena::new();
     /// The arenas after the first, in order. Slot 0 stays empty.
-    static OTHERS: [Slot<Arena>; MOST_ARENAS] = Slot::all_empty();
+    pub(crate) static OTHERS: [Slot<Arena>; MOST_ARENAS] = Slot::all_empty();
     /// Held to add an arena, so that `fork` can know that it has locked them all.
     pub(crate) static ADDING: Lock<()> = Lock::new(());
 }

@@ -20,6 +20,8 @@ pub(crate) struct TransferCache {
 unsafe impl Send for TransferCache {}
 
 impl TransferCache {
+    pub(super) const LENGTH_OFFSET: usize = core::mem::offset_of!(Self, length);
+
     #[inline]
     pub(super) fn has_storage(&self) -> bool {
         self.slots.is_some()

@@ -14,36 +14,50 @@ use crate::heap::vm::page_map;
 use crate::os::c_library::bytes;
 use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
-use crate::thread::{TagLookup, with_gate};
+use crate::thread::{GateRef, TagLookup, with_gate};
 
 /// `realloc` copies up to this many bytes by itself.
 const SHORT_COPY: usize = 4 * STEP;
 
-/// Takes a small block from the thread's cache, if there is one.
+/// Takes a small block from the thread's cache, if there is one and it is not to be sampled.
 #[inline(always)]
 pub(crate) fn try_allocate(size: usize) -> Option<Block> {
-    with_gate(|gate| gate.bin_for_size(size)?.pop())
+    with_gate(|gate| match gate.bin_for_size(size) {
+        Some(bin) => bin.pop(),
+        None => try_allocate_counted(size, gate),
+    })
+}
+
+/// The same while sampling, for four more instructions.
+#[inline(always)]
+fn try_allocate_counted(size: usize, gate: GateRef<'_>) -> Option<Block> {
+    let (cache, bin) = gate.counted_bin(size)?;
+    cache.countdown.unless_due(size, || bin.pop())
 }
 
 #[inline(always)]
-fn try_allocate_medium(size: usize) -> Option<Block> {
-    let class = SizeClass::medium(size)?;
-    with_gate(|gate| refill::pop_medium(gate.open()?, class))
+fn try_allocate_medium(size: usize, gate: GateRef<'_>) -> Option<Block> {
+    let (cache, class) = gate.medium(size)?;
+    refill::pop_medium(&cache, class)
 }
 
 #[inline(always)]
 pub(crate) fn allocate(size: usize) -> Option<Block> {
-    try_allocate(size).or_else(|| allocate_medium(size))
+    with_gate(|gate| {
+        let cached = gate.bin_for_size(size).and_then(|bin| bin.pop());
+        cached.or_else(|| allocate_other(size, gate))
+    })
 }
 
 #[inline(never)]
-extern "C" fn allocate_medium(size: usize) -> Option<Block> {
-    try_allocate_medium(size).or_else(|| slow::allocate(size, HEADER, false))
+extern "C" fn allocate_other(size: usize, gate: GateRef<'_>) -> Option<Block> {
+    (try_allocate_counted(size, gate).or_else(|| try_allocate_medium(size, gate)))
+        .or_else(|| slow::allocate(size, HEADER, false))
 }
 
 #[inline(always)]
 pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
-    match try_allocate(size).or_else(|| try_allocate_medium(size)) {
+    match try_allocate(size).or_else(|| with_gate(|gate| try_allocate_medium(size, gate))) {
         // SAFETY: the block has that many bytes. `clear` returns it, which makes a tail call.
         Some(block) => Block::new(unsafe { bytes::clear(block.as_ptr(), size) }),
         None => slow::allocate(size, HEADER, true),
@@ -54,7 +68,8 @@ pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
 #[inline(always)]
 pub(crate) fn allocate_aligned(size: usize, align: usize) -> Option<Block> {
     // A size that wraps to 0 finds the bin that is always empty.
-    try_allocate(size.wrapping_add(align - 1) & !(align - 1))
+    let padded = size.wrapping_add(align - 1) & !(align - 1);
+    with_gate(|gate| gate.bin_for_size(padded)?.pop())
         .or_else(|| allocate_page_aligned(size, align))
 }
 
@@ -98,7 +113,7 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
                 }
             } else if let Some(class) = tag.small_class() {
                 return keep(Block::new_unchecked(pointer), cache.remote_bin(class));
-            } else if let Some(class) = tag.class() {
+            } else if let Some(class) = tag.aligned_class() {
                 return keep(Block::new_unchecked(pointer), cache.bin(class));
             }
         }
@@ -129,15 +144,16 @@ pub(crate) unsafe fn free_exact(block: Block, size: usize) {
 /// As for [`free`].
 #[inline(never)]
 pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
-    // SAFETY: the block is given up, and the lookup is its own.
+    // SAFETY: the block is given up, and the lookup is its own. Null has no tag.
     with_gate(|gate| unsafe {
-        if gate.open().is_none()
-            && let Some(block) = Block::new(pointer)
-            && let Some(lookup) = page_map::look_up(pointer.addr(), gate)
-        {
-            return slow::free(block, lookup, size);
+        let Some(lookup) = page_map::look_up(pointer.addr(), gate) else {
+            return Block::new(pointer).map_or((), |block| foreign::free(block));
+        };
+        match (lookup.own_bin(), Block::new(pointer)) {
+            (Some(bin), _) => keep(Block::new_unchecked(pointer), &bin),
+            (None, Some(block)) if lookup.open().is_none() => slow::free(block, lookup, size),
+            (None, _) => free_other(pointer, lookup),
         }
-        free(pointer);
     });
 }
 
@@ -155,19 +171,21 @@ pub(crate) unsafe fn reallocate(
     // Left to itself, the compiler inlines the closure in just one caller, which need not be `realloc`.
     with_gate(
         #[inline(always)]
-        // SAFETY: the old block is given up to its own bin, and both hold the bytes that are copied.
+        // SAFETY: a block that has an own bin is small, and so is the successor of a small size. The old
+        // block is given up to its bin, and both hold the bytes that are copied.
         |gate| unsafe {
             if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
                 && let Some(bin) = lookup.own_bin()
-                && let Some(class) = Tag::of_lookup(lookup).small_class()
+                && gate.admits(size)
                 && align <= HEADER
                 && !bin.has_on_top(block)
             {
+                let class = Tag::of_lookup(lookup).small_class().unwrap_unchecked();
                 if resize::small_stays(class, Request::new(size, align, false), freed_by) {
                     return Some(block);
                 }
                 let ample = resize::small_successor(class, size, freed_by);
-                if let Some(new) = gate.bin_for_size(ample).and_then(|bin| bin.pop()) {
+                if let Some(new) = gate.small_bin(ample).pop() {
                     // A block that stays in its class has stayed, so the pop and the push are on two bins:
                     // a thread that claims the cache allows for one on each.
                     debug_assert!(SizeClass::small(ample) != Some(class));

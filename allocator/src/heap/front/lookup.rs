@@ -28,10 +28,13 @@ impl Located {
     #[inline(always)]
     pub(super) unsafe fn at(block: Block, freed: Fault) -> Self {
         let (address, tag) = (block.addr().get(), page_map::tag(block.addr().get()));
-        if let Some(class) = tag.class() {
+        if let Some(class) = tag.small_class().or_else(|| tag.aligned_class()) {
             return Self::Slab(class, tag);
         }
         if !tag.is_chunks() {
+            if let Some(class) = tag.marked_class() {
+                return Self::Slab(class, tag.unmarked());
+            }
             // SAFETY: this is the block's tag, and its pages stay mapped.
             return unsafe { Direct::find(block, tag) }.map_or(Self::Foreign(block), Self::Direct);
         }

@@ -114,7 +114,7 @@ unsafe fn resize_chunk(cache: Option<&Cache>, chunk: Chunk, request: Request) ->
             if !state.chunks.resize(chunk, size) {
                 return Err(state.chunks.is_last(chunk));
             }
-            chunk.set_role(role);
+            state.chunks.change_role(chunk, role);
             let fresh = state.chunks.totals().fresh - fresh;
             state
                 .prefault

@@ -6,12 +6,13 @@ use super::foreign;
 use super::lookup::Located;
 use crate::chunk::{Allocation, Chunk, ChunkLayout, HEADER, Span};
 use crate::config::Key;
-use crate::heap::base::{Request, role};
+use crate::heap::base::counters::{COUNTERS, count};
+use crate::heap::base::{Mode, Request, role};
 use crate::heap::central::{Arena, allocate, free, huge_pages, table};
 use crate::heap::tcache::{self, binding, flush, gc, refill};
 use crate::heap::vm::density;
 use crate::heap::vm::pages::{self, Caller};
-use crate::heap::{direct, init, reclaim};
+use crate::heap::{direct, init, reclaim, sampler};
 use crate::os::{c_library, errno};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Cache, CacheBin};
@@ -89,6 +90,7 @@ fn from_arena(
     if let Some(cache) = cache {
         let mut bytes = request.size;
         if let Some(class) = class {
+            arena.note_rounding(class, request.size);
             let bin = cache.bin(class);
             bytes = (bin.length() + 1) * class.size();
             if cache.clock.credit() < u16::MAX {
@@ -103,7 +105,7 @@ fn from_arena(
 /// # Safety
 /// `block` was just allocated, with at least the request's size.
 #[inline(always)]
-unsafe fn zero_if_asked(block: Block, request: Request) -> Block {
+pub(super) unsafe fn zero_if_asked(block: Block, request: Request) -> Block {
     if request.zeroed {
         // SAFETY: the block has that many bytes, which nobody has seen yet.
         unsafe { block.write_bytes(0, request.size) }
@@ -175,12 +177,27 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located)
             (Located::Slab(class, tag), Some(cache)) => {
                 keep(block, cache.bin_for_slab(class, tag.bits()));
             }
-            (Located::Slab(class, _), None) => free::blocks(class, &mut [block], None),
+            (Located::Slab(class, _), None) => {
+                count_free(None);
+                free::blocks(class, &mut [block], None);
+            }
             (Located::Chunk(chunk, Some(class)), Some(cache)) => keep_medium(cache, class, chunk),
             (Located::Chunk(chunk, _), _) => free_chunk(chunk, cache),
-            (Located::Direct(direct), _) => direct.free(),
+            (Located::Direct(direct), _) => {
+                count_free(cache);
+                direct.free();
+            }
             (Located::Foreign(_), _) => foreign::free(block),
         }
+    }
+}
+
+/// Counts a free that spends no credit of a bin.
+#[inline(always)]
+fn count_free(cache: Option<&Cache>) {
+    match cache {
+        Some(cache) => cache.grants.add(1),
+        None => count(&COUNTERS.frees, 1),
     }
 }
 
@@ -190,6 +207,7 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located)
 unsafe extern "C" fn free_chunk(chunk: Chunk, cache: Option<&Cache>) {
     // SAFETY: the chunk is in use, and given up.
     let size = unsafe { (chunk.size(), free::chunk(chunk)).0 };
+    count_free(cache);
     if let Some(cache) = cache {
         cache.run.note_flushed(size);
         gc::empty_if_run_ends(cache);
@@ -264,11 +282,12 @@ unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
         } else if is_spent {
             flush::make_room(cache, bin, class, is_remote);
             gc::empty_if_run_ends(cache);
-            bin.renew_credit();
+            bin.renew_credit(&cache.grants);
         }
         // SAFETY: the block is given up, and of the bin's class.
         unsafe {
             if bin.capacity() == 0 {
+                count_free(Some(cache));
                 free::blocks(class, &mut [block], None);
                 return reclaim::after_free(Some(cache));
             }
@@ -276,9 +295,14 @@ unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
             // The block goes in last, so that it is on top if it is freed again at once.
             bin.limit_credit(cache.clock.credit());
             if !bin.push(block) {
-                bin.renew_credit();
+                bin.renew_credit(&cache.grants);
+                count_free(Some(cache));
                 free::blocks(class, &mut [block], None);
             }
         }
     });
+    // A thread that lives off its cache comes to no other slow path.
+    if Mode::or_all_if_asked().contains(Mode::SAMPLING) {
+        sampler::attend();
+    }
 }

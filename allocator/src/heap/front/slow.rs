@@ -7,7 +7,7 @@ use super::{resize, route};
 use crate::chunk::HEADER;
 use crate::fault::Fault;
 use crate::heap::base::{FreedBy, Mode, Request};
-use crate::heap::init;
+use crate::heap::{init, sampler};
 use crate::slab::Block;
 use crate::slab::class::SMALL_LIMIT;
 use crate::thread::TagLookup;
@@ -18,11 +18,11 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block>
     extern "C" fn plain(size: usize, align: usize, zeroed: bool) -> Option<Block> {
         route::allocate(Request::new(size, align, zeroed)).or_else(route::fail)
     }
-    match Mode::current() {
+    match Mode::or_all_if_asked() {
         Mode::CHECK if align <= HEADER && !zeroed => checked::allocate(size),
         Mode::CHECK if align <= HEADER && size <= SMALL_LIMIT => checked::allocate_zeroed(size),
         Mode::PLAIN => plain(size, align, zeroed),
-        Mode::SAMPLING if align <= HEADER && !zeroed => sampled::allocate(size),
+        Mode::SAMPLING => sampled::allocate(size, align, zeroed),
         _ => general::allocate(size, align, zeroed),
     }
 }
@@ -46,7 +46,11 @@ pub(super) unsafe fn free(block: Block, lookup: TagLookup<'_>, size: usize) {
         match Mode::current() {
             Mode::CHECK => checked::free(block, lookup, size),
             Mode::PLAIN => plain(block),
-            Mode::SAMPLING => sampled::free(block, lookup),
+            Mode::SAMPLING if !sampler::may_have(block) => {
+                if !sampled::keep_neighbour(block, lookup) {
+                    plain(block);
+                }
+            }
             _ => general::free(block, size),
         }
     }
@@ -64,7 +68,7 @@ pub(super) unsafe extern "C" fn reallocate(
     let request = Request::new(size, align, false);
     // SAFETY: the block is live, and the caller goes on with the result.
     unsafe {
-        match Mode::current() {
+        match Mode::or_all_if_asked() {
             Mode::PLAIN => resize::reallocate(block, request, freed_by),
             Mode::CHECK => checked::reallocate(block, request, freed_by),
             Mode::SAMPLING => sampled::reallocate(block, request, freed_by),

@@ -9,7 +9,7 @@ use crate::heap::base::CACHES;
 use crate::heap::central::table::{self, ADDING};
 use crate::heap::tcache::binding::arena_of;
 use crate::heap::vm::unmap_later;
-use crate::heap::{direct, reclaim};
+use crate::heap::{direct, reclaim, sampler};
 use crate::os::c_library::{self, HeapLocks};
 use crate::os::{errno, process};
 use crate::sync::elision;
@@ -33,6 +33,8 @@ struct AllLocks;
 
 impl HeapLocks for AllLocks {
     unsafe fn hold() {
+        sampler::profile::PROFILE.hold();
+        sampler::SAMPLES.hold();
         CACHES.hold();
         ADDING.hold();
         table::all().for_each(|arena| arena.state.hold());
@@ -79,5 +81,7 @@ unsafe fn release_all() {
         table::all().for_each(|arena| arena.state.release());
         ADDING.release();
         CACHES.release();
+        sampler::SAMPLES.release();
+        sampler::profile::PROFILE.release();
     }
 }

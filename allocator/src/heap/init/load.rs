@@ -7,6 +7,7 @@ use super::{background, fork};
 use crate::config::{self, Key};
 use crate::heap::base::Mode;
 use crate::heap::inspect::stats;
+use crate::heap::sampler;
 use crate::os::process::Environment;
 use crate::os::{line, object, tls};
 
@@ -35,6 +36,13 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
     if Key::Check.is_on() && !Mode::CHECK.is_on() {
         let reason = "a block was allocated before it could be read";
         line::report(format_args!("TAPMALLOC_CHECK is ignored: {reason}"));
+    }
+    if let Some(interval @ 1..) = Key::Sample.get()
+        && sampler::profile::start(interval).is_none()
+    {
+        line::report(format_args!(
+            "TAPMALLOC_SAMPLE starts no heap profile: out of address space"
+        ));
     }
     fork::register();
     object::pin();

@@ -13,7 +13,7 @@ use crate::heap::base::Mode;
 use crate::heap::inspect::stats;
 use crate::heap::tcache::{self, lifetime};
 use crate::heap::vm::pages;
-use crate::heap::{direct, reclaim};
+use crate::heap::{direct, reclaim, survey};
 use crate::os::process::Environment;
 use crate::os::{errno, huge_page_mode, random, time};
 use crate::thread::{self, Cache};
@@ -50,6 +50,7 @@ pub(crate) fn start() -> Option<libc::pthread_key_t> {
         pages::MUST_REFUSE_HUGE_PAGES.store(must_refuse, Relaxed);
         time::bind();
         (hub::get().attach)(&HEAP);
+        survey::publish();
         Mode::UNSTARTED.turn(false);
         let mut key = 0;
         // SAFETY: `key` is writable, and this object is never unloaded.
@@ -100,8 +101,18 @@ static HEAP: Heap = Heap {
 
 extern "C" fn report_blocks(on: bool) {
     #[cfg(feature = "record")]
-    Mode::SAMPLED.turn(on && crate::record::sampling::is_possible());
+    let on = on && !is_sample_enough();
     Mode::EVENTS.turn(on);
+}
+
+/// Has the sampler serve a recorder that samples. True if nobody wants more events than that.
+#[cfg(feature = "record")]
+fn is_sample_enough() -> bool {
+    use crate::heap::sampler;
+    let interval = crate::record::sampling::interval();
+    interval.is_some_and(sampler::profile::serve_recorder)
+        && crate::event::subscribers(crate::event::Kind::BLOCKS) == 1
+        && !sampler::HAS_LOST_RECORDED.load(Relaxed)
 }
 
 unsafe extern "C" fn each_mapping(visit: Visit, context: *mut c_void) {

@@ -92,7 +92,7 @@ fn check_arena(state: &ArenaState) -> Result<(), Corruption> {
 }
 
 fn tags(address: usize, length: usize) -> impl Iterator<Item = Tag> {
-    ((address..address + length).step_by(GRANULE)).map(page_map::tag)
+    ((address..address + length).step_by(GRANULE)).map(|it| page_map::tag(it).unmarked())
 }
 
 fn check_role(chunk: Chunk) -> Result<(), Corruption> {

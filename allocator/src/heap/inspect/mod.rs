@@ -4,4 +4,3 @@ mod check;
 pub(crate) mod stats;
 
 pub use self::check::check;
-pub use self::stats::{Stats, stats};

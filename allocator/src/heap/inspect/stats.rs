@@ -1,4 +1,4 @@
-//! The heap's figures.
+//! The heap's figures, as glibc's calls and `TAPMALLOC_STATS` give them, and its mappings.
 
 use crate::chunk::HEADER;
 use crate::heap::base::CACHES;
@@ -6,26 +6,7 @@ use crate::heap::central::{Arena, table};
 use crate::heap::direct;
 use crate::os::line;
 use crate::os::memory::PageRange;
-
-/// What the heap holds, in bytes. While other threads allocate, the figures are approximate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// In blocks that the program has, with their headers and the rounding of their sizes.
-    pub in_use: usize,
-    /// Mapped for blocks, whether or not it is resident: all arenas and direct maps.
-    pub mapped: usize,
-    /// Free, resident as far as the heap knows, and ready for [`trim`](crate::trim) to give back.
-    pub releasable: usize,
-    /// In free blocks that threads keep at hand.
-    pub cached: usize,
-    /// In blocks that have a mapping of their own. This is part of `in_use` and of `mapped`.
-    pub direct: usize,
-    /// How many blocks have a mapping of their own.
-    pub direct_blocks: usize,
-    /// How many arenas there are.
-    pub arenas: usize,
-}
+use crate::slab::SizeClass;
 
 /// The figures of one arena, or of several together.
 #[derive(Clone, Copy, Default)]
@@ -51,10 +32,12 @@ pub(crate) struct Figures {
 
 fn figures_of(arena: &Arena) -> ArenaFigures {
     let state = arena.state.lock();
+    let medium = (0..).map_while(SizeClass::nth_medium);
+    let free_headers: usize = medium.map(|it| state.transferred(it).len() * HEADER).sum();
     ArenaFigures {
         mapped: state.chunks.totals().mapped,
         most_mapped: state.chunks.totals().most_mapped,
-        taken: state.in_use(),
+        taken: state.in_use().saturating_sub(free_headers),
         occupied: state.chunks.occupied(),
         free_chunks: state.chunks.totals().free_chunks,
         releasable: state.chunks.totals().dirty,
@@ -91,36 +74,27 @@ pub(crate) fn figures() -> Figures {
     }
 }
 
-/// Returns the heap's figures. It takes each arena's lock in turn, and walks no chunks.
-///
-/// ```
-/// #[global_allocator]
-/// static GLOBAL: tapmalloc::Tapmalloc = tapmalloc::Tapmalloc;
-///
-/// let before = tapmalloc::stats().in_use;
-/// let buffer = std::hint::black_box(vec![0_u8; 100_000]);
-/// assert!(tapmalloc::stats().in_use >= before + buffer.len());
-/// ```
-pub fn stats() -> Stats {
-    let figures = figures();
-    Stats {
-        in_use: figures.arenas.taken + figures.direct.bytes,
-        mapped: figures.arenas.mapped + figures.direct.bytes,
-        releasable: figures.arenas.releasable,
-        cached: figures.cached,
-        direct: figures.direct.bytes,
-        direct_blocks: figures.direct.count,
-        arenas: table::all().count(),
-    }
+/// Whether this copy of the heap holds any memory.
+pub fn is_used() -> bool {
+    arenas().any(|arena| arena.mapped > 0) || direct::TOTALS.lock().count > 0
 }
 
-/// Prints the figures on one line, if this copy of the heap was ever used.
+/// Prints the figures on one line, if this copy of the heap is used.
 pub(crate) fn summarise() {
-    let all = stats();
-    if all.mapped > 0 {
+    let Figures {
+        arenas,
+        cached,
+        direct,
+        ..
+    } = figures();
+    if is_used() {
         line::report(format_args!(
-            "{} bytes in use, {} cached, {} releasable, {} mapped; {} arenas, {} direct maps",
-            all.in_use, all.cached, all.releasable, all.mapped, all.arenas, all.direct_blocks
+            "{} bytes in use, {cached} cached, {} releasable, {} mapped; {} arenas, {} direct maps",
+            arenas.taken + direct.bytes,
+            arenas.releasable,
+            arenas.mapped + direct.bytes,
+            table::all().count(),
+            direct.count
         ));
     }
 }

@@ -50,7 +50,11 @@ pub(crate) fn make_room(cache: &Cache, bin: &CacheBin, class: SizeClass, is_remo
             let count = count.min(MOST_AT_ONCE).min(bin.length());
             cache.run.note_flushed(count * class.size());
             // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
-            unsafe { bin.flush_newest(count, |blocks| free::blocks(class, blocks, own)) };
+            unsafe {
+                bin.flush_newest(&cache.grants, count, |blocks| {
+                    free::blocks(class, blocks, own)
+                })
+            };
         } else {
             all_but(bin.length() - count, cache, bin, own);
         }
@@ -108,6 +112,10 @@ pub(super) fn all_but(keep: usize, cache: &Cache, bin: &CacheBin, sender: Option
     if let Some((class, _)) = cache.class_of(bin) {
         (cache.run).note_flushed(bin.length().saturating_sub(keep) * class.size());
         // SAFETY: the bin's blocks are free ones of its class, and freeing them allocates nothing.
-        unsafe { bin.flush_oldest(keep, |blocks| free::blocks(class, blocks, sender)) }
+        unsafe {
+            bin.flush_oldest(&cache.grants, keep, |blocks| {
+                free::blocks(class, blocks, sender)
+            })
+        }
     }
 }

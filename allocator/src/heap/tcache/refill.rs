@@ -8,7 +8,7 @@ use crate::chunk::{Allocation, Chunk, ChunkLayout};
 use crate::heap::base::{Mode, Request, canary, role};
 use crate::heap::central::{Arena, ArenaState, allocate};
 use crate::slab::{Block, SizeClass};
-use crate::thread::{Cache, CacheBin, Sizing};
+use crate::thread::{Cache, Sizing};
 
 /// Takes a block of the medium `class` from its bin.
 #[inline(always)]
@@ -36,8 +36,8 @@ pub(crate) fn from_slabs(cache: &Cache, arena: &Arena, class: SizeClass) -> Opti
         storage::double(cache, class);
     }
     let tile = || class.geometry().tile();
-    let resident = |state: &mut ArenaState| fill(state, bin, class, batch, false);
-    let fresh = |state: &mut ArenaState| fill(state, bin, class, batch, true);
+    let resident = |state: &mut ArenaState| fill(state, cache, class, batch, false);
+    let fresh = |state: &mut ArenaState| fill(state, cache, class, batch, true);
     // Another arena's blocks cost a little more to free, so it must have plenty.
     let has_plenty = |other: &Arena| {
         let (spare, occupied) = (&other.gauges.spare, &other.gauges.occupied);
@@ -49,15 +49,16 @@ pub(crate) fn from_slabs(cache: &Cache, arena: &Arena, class: SizeClass) -> Opti
         .or_else(|| allocate::with_growth(arena, tile, fresh))
 }
 
-/// Fills `bin` from the transfer cache, or with `batch` blocks from the slabs, and takes a block.
+/// Fills the bin of `class` from the transfer cache, or with `batch` blocks from the slabs, and takes a block.
 #[inline(never)]
 fn fill(
     state: &mut ArenaState,
-    bin: &CacheBin,
+    cache: &Cache,
     class: SizeClass,
     batch: usize,
     may_fault: bool,
 ) -> Option<Block> {
+    let bin = cache.bin(class);
     // An event handler may have filled the bin meanwhile, or taken its storage away.
     let most = (bin.capacity() / 2).saturating_sub(bin.length());
     if most == 0 {
@@ -67,11 +68,15 @@ fn fill(
     // SAFETY: each source has a block for every slot, and its blocks suit this class.
     unsafe {
         if waiting > 0 {
-            bin.fill(waiting, |slots| _ = state.take_transferred(class, slots));
+            bin.fill(&cache.grants, waiting, |slots| {
+                _ = state.take_transferred(class, slots)
+            });
         } else {
             let supplier = state.supplier(class, batch, may_fault)?;
             let count = state.slabs.available(supplier).min(batch).min(most);
-            bin.fill(count, |slots| state.slabs.take(supplier, slots));
+            bin.fill(&cache.grants, count, |slots| {
+                state.slabs.take(supplier, slots)
+            });
         }
     }
     bin.pop()
@@ -116,7 +121,7 @@ pub(crate) fn medium(
         if bin.sizing.take_wants_storage() && bin.capacity() < Sizing::usual_capacity(class) {
             storage::resize(cache, bin, Sizing::usual_capacity(class));
         }
-        bin.renew_credit();
+        bin.renew_credit(&cache.grants);
     }
     let mut was_cached = false;
     let through_bin = |state: &mut ArenaState| {
@@ -167,7 +172,7 @@ fn fill_row(
     // SAFETY: each chunk is a new one of the class, and the bin has room for all but the first.
     unsafe {
         let first = fit.take_row(most, role::cached(class), |chunk| {
-            bin.fill(1, |slots| {
+            bin.fill(&cache.grants, 1, |slots| {
                 slots
                     .iter_mut()
                     .for_each(|slot| _ = slot.write(chunk.block()))
@@ -187,7 +192,11 @@ fn fill_medium(state: &mut ArenaState, cache: &Cache, class: SizeClass) -> Optio
     let (bin, room) = (cache.bin(class), &cache.medium_room);
     let count = waiting.min((bin.capacity() / 2).saturating_sub(bin.length()));
     // SAFETY: the transfer cache has that many blocks of this class.
-    unsafe { bin.fill(count, |slots| _ = state.take_transferred(class, slots)) };
+    unsafe {
+        bin.fill(&cache.grants, count, |slots| {
+            _ = state.take_transferred(class, slots)
+        })
+    };
     room.set(room.get().wrapping_sub((count * class.size()) as isize));
     if bin.length() == 0 {
         bin.sizing.want_storage();

@@ -32,6 +32,9 @@ pub(super) fn resize(cache: &Cache, bin: &CacheBin, capacity: usize) {
     let storage = (capacity > 0).then(allocate);
     if storage != Some(None) {
         // SAFETY: the storage is new and large enough, and what comes back is internal and unused.
-        unsafe { (bin.set_storage(storage.flatten(), capacity)).map(|old| free::internal(old)) };
+        unsafe {
+            (bin.set_storage(&cache.grants, storage.flatten(), capacity))
+                .map(|old| free::internal(old))
+        };
     }
 }

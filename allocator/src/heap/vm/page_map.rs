@@ -85,6 +85,19 @@ pub(crate) unsafe fn set(address: usize, length: usize, tag: Tag) {
     }
 }
 
+/// Marks the granule of `address` if it is in a slab, or takes the mark off. Anybody may do so at any
+/// time: a mark changes only which path a free takes.
+pub(crate) fn set_marked(address: usize, is_marked: bool) {
+    if let Some(leaf) = leaf(address) {
+        let change = if is_marked {
+            Tag::marked
+        } else {
+            Tag::unmarked
+        };
+        Tag::update(&leaf.tags[address % LEAF_SPAN / GRANULE], change);
+    }
+}
+
 #[inline(always)]
 fn table(address: usize) -> Option<&'static Slot<Table>> {
     Some(&leaf(address)?.tables[address % LEAF_SPAN / TABLE_SPAN])

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::unmap_later;
 use crate::config::Key;
 use crate::event::{Event, Flags, Kind};
+use crate::heap::base::counters::{COUNTERS, count};
 use crate::hub;
 use crate::os::memory::{self, PageRange, page_size};
 
@@ -52,12 +53,14 @@ pub(crate) fn announce_grown(range: PageRange) {
 }
 
 fn quietly<T>(kind: Kind, range: PageRange, call: impl FnOnce() -> T) -> T {
+    count(&COUNTERS.system_calls, 1);
     hub::quietly(kind, range.address(), range.length, call)
 }
 
 /// Maps at least `bytes` of zeros, at `hint` if that is not 0 and nothing is there.
 pub(crate) fn map(hint: usize, bytes: usize) -> Option<PageRange> {
     let length = bytes.checked_next_multiple_of(page_size())?;
+    count(&COUNTERS.system_calls, 1);
     if are_huge_pages_allowed() {
         return hub::quietly(Kind::MMAP, hint, length, || memory::map(hint, length));
     }
@@ -140,6 +143,8 @@ pub(crate) unsafe fn purge(range: PageRange) -> bool {
 /// As for [`purge`].
 unsafe fn discard_contents(range: PageRange) -> bool {
     let _in_flight = announce_release(range, Kind::MADVISE, Flags::NONE);
+    count(&COUNTERS.purges, 1);
+    count(&COUNTERS.purged_bytes, range.length);
     // SAFETY: the caller owns the range and needs none of it.
     quietly(Kind::MADVISE, range, || unsafe { memory::purge(range) })
 }
@@ -168,6 +173,11 @@ unsafe fn purge_works(range: PageRange) -> bool {
 /// Whether `TAPMALLOC_HUGE_PAGES` allows huge pages and prefaulting.
 pub(crate) fn are_huge_pages_allowed() -> bool {
     Key::HugePages.get() != Some(0)
+}
+
+/// Whether the heap makes calls of `madvise` that refuse huge pages.
+pub(crate) fn may_refuse_huge_pages() -> bool {
+    are_huge_pages_allowed() || MUST_REFUSE_HUGE_PAGES.load(Relaxed)
 }
 
 /// Asks for transparent huge pages under `range`, or for none.

@@ -64,11 +64,10 @@ pub(super) mod checked {
 
 /// No model samples.
 pub(super) mod sampled {
-    pub(crate) use super::checked::allocate;
-    pub(crate) use super::general::reallocate;
+    pub(crate) use super::general::{allocate, reallocate};
     use super::*;
 
-    pub(crate) unsafe fn free(_: Block, _: TagLookup<'_>) {
+    pub(crate) unsafe fn keep_neighbour(_: Block, _: TagLookup<'_>) -> bool {
         unreachable!()
     }
 }

@@ -1,21 +1,10 @@
-//! Block events, and asking the recorder which of them it samples.
+//! Block events, and telling the recorder which of them are its samples.
 
 use crate::event::{Event, Flags, Kind};
+use crate::heap::sampler::Verdict;
 use crate::hub::{self, profiler::Mark};
-#[cfg(feature = "record")]
-pub(super) use crate::record::sampling::{skips_free, unless_sampled};
 use crate::slab::Block;
 use crate::thread::with_cache;
-
-#[cfg(not(feature = "record"))]
-pub(super) fn unless_sampled<T>(_: usize, _: impl FnOnce() -> Option<T>) -> Option<T> {
-    None
-}
-
-#[cfg(not(feature = "record"))]
-pub(super) fn skips_free(_: usize) -> bool {
-    false
-}
 
 fn event(kind: Kind, block: Block, size: usize) -> Event {
     Event {
@@ -30,14 +19,14 @@ pub(super) fn allocating() {
     hub::get().on_allocating.call();
 }
 
-pub(super) fn allocated(block: Block, size: usize, zeroed: bool) {
+pub(super) fn allocated(block: Block, size: usize, zeroed: bool, verdict: Option<Verdict>) {
     let flags = if zeroed { Flags::ZEROED } else { Flags::NONE };
-    hub::send(&event(Kind::ALLOC, block, size).with(flags));
+    send(&event(Kind::ALLOC, block, size).with(flags), verdict);
 }
 
 /// `block`, of which the program could use `size` bytes, is about to be freed.
-pub(super) fn freeing(block: Block, size: usize) {
-    hub::send(&event(Kind::FREE, block, size));
+pub(super) fn freeing(block: Block, size: usize, verdict: Option<Verdict>) {
+    send(&event(Kind::FREE, block, size), verdict);
 }
 
 /// `block` is about to be resized. Its event comes too late to end a named buffer in it.
@@ -46,9 +35,24 @@ pub(super) fn resizing(block: Block, size: usize) {
 }
 
 /// `old` became `new`, which may be the same. If not, `old` is about to be freed.
-pub(super) fn reallocated(old: Block, new: Block, size: usize) {
-    hub::send(&Event {
+pub(super) fn reallocated(old: Block, new: Block, size: usize, verdict: Option<Verdict>) {
+    let event = Event {
         old_address: old.as_ptr().cast(),
         ..event(Kind::REALLOC, new, size)
-    });
+    };
+    send(&event, verdict);
+}
+
+#[inline(always)]
+fn send(event: &Event, verdict: Option<Verdict>) {
+    match verdict {
+        #[cfg(feature = "record")]
+        Some(Verdict {
+            is_picked,
+            follows_gap,
+        }) => {
+            crate::record::sampling::with_verdict(is_picked, follows_gap, || hub::send(event));
+        }
+        _ => hub::send(event),
+    }
 }

@@ -8,21 +8,29 @@ use crate::heap::base::{FreedBy, Mode, Request, UNSIZED, canary};
 use crate::heap::front::lookup::Located;
 use crate::heap::front::{foreign, resize, route};
 use crate::heap::init;
+use crate::heap::sampler::{self, Sampled};
 use crate::hub::profiler::Call;
 use crate::slab::Block;
 
-/// Whether to send events for a call that frees `old` and allocates `size` bytes, where it does.
+/// Whether to send events for a call, which `allocates` or only frees.
 #[inline(always)]
-fn begin_report(mode: Mode, old: Option<Block>, size: Option<usize>) -> bool {
-    let is_unpicked = |size| events::unless_sampled(size, || Some(())).is_some();
-    let is_skipped = || {
-        old.is_none_or(|old| events::skips_free(old.addr().get())) && size.is_none_or(is_unpicked)
-    };
-    let reports = mode.contains(Mode::EVENTS) && !(mode.contains(Mode::SAMPLED) && is_skipped());
-    if reports && size.is_some() {
+fn begin_report(mode: Mode, sampled: &Option<Sampled>, allocates: bool) -> bool {
+    let reports = mode.contains(Mode::EVENTS) || sampled.as_ref().is_some_and(Sampled::is_recorded);
+    if reports && allocates {
         events::allocating();
     }
     reports
+}
+
+/// The mode, once the settings and any request from outside have been read.
+#[inline(always)]
+fn settled_mode() -> Mode {
+    // The very first call comes here too.
+    if Mode::or_all_if_asked().contains(Mode::UNSTARTED) {
+        init::start();
+        sampler::attend();
+    }
+    Mode::current()
 }
 
 /// What to ask the heap for. A block with a class is zeroed only after its stamp has been read.
@@ -41,13 +49,9 @@ fn perturbation() -> u8 {
 
 #[inline(never)]
 pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block> {
-    // The very first call comes here too, and has the settings read before it looks at the mode.
-    let (mut mode, request) = (Mode::current(), Request::new(size, align, zeroed));
-    if mode.contains(Mode::UNSTARTED) {
-        init::start();
-        mode = Mode::current();
-    }
-    let reports = begin_report(mode, None, Some(size));
+    let (mode, request) = (settled_mode(), Request::new(size, align, zeroed));
+    let sampled = Sampled::begin(mode, None, Some(size));
+    let reports = begin_report(mode, &sampled, true);
     let call = match (zeroed, align) {
         (true, _) => Call::CALLOC,
         (_, ..=HEADER) => Call::MALLOC,
@@ -58,8 +62,10 @@ pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Op
     // SAFETY: the block was just allocated for the padded request.
     unsafe { prepare(mode, block, request) };
     if reports {
-        events::allocated(block, size, zeroed);
+        events::allocated(block, size, zeroed, Sampled::verdict(&sampled));
     }
+    // SAFETY: the block is live, and the program has yet to get it.
+    unsafe { Sampled::end(sampled, Some(block)) };
     Some(block)
 }
 
@@ -130,8 +136,9 @@ pub(crate) unsafe extern "C" fn free(block: Block, claimed: usize) {
         if mode.contains(Mode::CHECK) && claimed != UNSIZED && claimed != size {
             Fault::WrongSize.stop(block.addr().get());
         }
-        if begin_report(mode, Some(block), None) {
-            events::freeing(block, size);
+        let sampled = Sampled::begin(mode, Some(block), None);
+        if begin_report(mode, &sampled, false) {
+            events::freeing(block, size, Sampled::verdict(&sampled));
         }
         let discard = || discard(mode, block, located, size);
         Call::FREE.measure(mode.contains(Mode::COUNTED), discard);
@@ -164,7 +171,7 @@ pub(crate) unsafe fn reallocate(
     request: Request,
     freed_by: FreedBy,
 ) -> Option<Block> {
-    let (mode, size) = (Mode::current(), request.size);
+    let (mode, size) = (settled_mode(), request.size);
     // SAFETY: the old block is live until it is discarded, and each write is within what its block
     // was sized for.
     unsafe {
@@ -172,14 +179,17 @@ pub(crate) unsafe fn reallocate(
         if let Located::Foreign(_) = located {
             return foreign::reallocate(block, size, &|| allocate(size, HEADER, false));
         }
-        Call::REALLOC.measure(mode.contains(Mode::COUNTED), || {
-            let reports = begin_report(mode, Some(block), Some(size));
+        let sampled = Sampled::begin(mode, Some(block), Some(size));
+        let new = Call::REALLOC.measure(mode.contains(Mode::COUNTED), || {
+            let reports = begin_report(mode, &sampled, true);
             let padded = padded(mode, request);
             let old_size = usable_size(mode, block, located, Fault::UseOfFreed);
             if reports {
                 events::resizing(block, old_size);
             }
-            let report = |new| reports.then(|| events::reallocated(block, new, size));
+            let report = |new| {
+                reports.then(|| events::reallocated(block, new, size, Sampled::verdict(&sampled)))
+            };
             let without_copy = |new: Block| {
                 if mode.contains(Mode::CHECK) {
                     canary::arm(new, Located::at(new, Fault::UseOfFreed).usable(), size);
@@ -202,6 +212,8 @@ pub(crate) unsafe fn reallocate(
             report(new);
             discard(mode, block, located, old_size);
             Some(new)
-        })
+        });
+        Sampled::end(sampled, new);
+        new
     }
 }

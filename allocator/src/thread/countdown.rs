@@ -1,0 +1,51 @@
+//! A thread's way to its next sample point.
+
+use core::cell::Cell;
+
+/// Zeros are a countdown that was never drawn, and lets no block pass.
+pub(crate) struct Countdown {
+    /// The first block to have more bytes than this is picked.
+    left: Cell<usize>,
+    /// The sample interval that it was drawn for.
+    interval: Cell<usize>,
+}
+
+impl Countdown {
+    /// Runs `allocate` and counts its block, unless one of `size` is to be picked.
+    #[inline(always)]
+    pub(crate) fn unless_due<T>(
+        &self,
+        size: usize,
+        allocate: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        // Subtracting first, and undoing that, makes the usual case two instructions.
+        let (left, is_due) = self.left.get().overflowing_sub(size);
+        self.left.set(left);
+        let block = if is_due { None } else { allocate() };
+        if block.is_none() {
+            self.undo(size);
+        }
+        block
+    }
+
+    #[inline(always)]
+    fn undo(&self, size: usize) {
+        // Otherwise the compiler keeps the old value in a register, at two instructions' cost.
+        core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
+        self.left.set(self.left.get().wrapping_add(size));
+    }
+
+    pub(crate) fn left(&self) -> usize {
+        self.left.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_for(&self, interval: usize) -> bool {
+        self.interval.get() == interval
+    }
+
+    pub(crate) fn restart(&self, left: usize, interval: usize) {
+        self.left.set(left);
+        self.interval.set(interval);
+    }
+}
