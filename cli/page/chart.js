@@ -1,201 +1,195 @@
-// Charts over time, drawn by uPlot. All of them share one range of time and one cursor.
+// A chart over time with its legend, and what mouse, touch and keys do on it. All charts share one cursor.
 
-import { byId, clamp, colour, element, onKeys, onThemeChange, onWidthChange, swatch } from "page/dom.js";
-import { figures } from "page/figures.js";
-import { bytes, duration } from "page/units.js";
+import { clamp, element, onKeys, onThemeChange, onWidthChange, swatch } from "page/dom.js";
+import { barsOf, drawPlot } from "page/plot.js";
+import { showAll } from "page/range.js";
+import { residentAt } from "page/resident.js";
+import { bytes, signed } from "page/units.js";
 
-const { step, heap } = figures.timeline;
-const { peak, peakTime } = figures.summary;
-const STEPS = heap.length;
-const FEWEST_STEPS = 8;
-const AXIS_WIDTH = 68;
-const PEAK_STEP = clamp(Math.ceil(peakTime / step) - 1, 0, STEPS - 1);
-const TIMES = Array.from({ length: STEPS + 1 }, (_, index) => index * step);
+/** A pointer that moves less than this many pixels has clicked. */
+const SHORTEST_DRAG = 6;
 
 const charts = [];
-/** In steps. Without a cursor, the legends tell of the peak. */
-const view = { first: 0, length: STEPS, cursor: null };
+/** A step, or null. */
+let cursor = null;
 
-function zoom(first, length) {
-  view.length = clamp(Math.round(length), Math.min(FEWEST_STEPS, STEPS), STEPS);
-  view.first = clamp(Math.round(first), 0, STEPS - view.length);
-  byId("whole-run").disabled = view.length === STEPS;
-  for (const chart of charts) chart.rescale();
-}
-
-function point(cursor) {
-  view.cursor = cursor === null ? null : clamp(cursor, 0, STEPS - 1);
+function point(step) {
+  cursor = step;
   for (const chart of charts) chart.tell();
 }
 
-const focusStep = () => view.cursor ?? clamp(PEAK_STEP, view.first, view.first + view.length - 1);
-
-function scale(factor) {
-  zoom(focusStep() - (focusStep() - view.first) * factor, view.length * factor);
-}
-
-function goTo(cursor) {
-  const first = clamp(view.first, cursor - view.length + 1, cursor);
-  if (first !== view.first) zoom(first, view.length);
-  point(cursor);
-}
-
-const stride = (event) => Math.ceil(view.length / (event.shiftKey ? 10 : 100));
-const showAll = () => zoom(0, STEPS);
-byId("whole-run").addEventListener("click", showAll);
-
-const KEYS = {
-  ArrowLeft: (event) => goTo(focusStep() - stride(event)),
-  ArrowRight: (event) => goTo(focusStep() + stride(event)),
-  Home: () => goTo(0),
-  End: () => goTo(STEPS - 1),
-  p: () => goTo(PEAK_STEP),
-  P: () => goTo(PEAK_STEP),
-  "+": () => scale(0.5),
-  "=": () => scale(0.5),
-  "-": () => scale(2),
-  Escape: showAll,
-};
-
-function markPeak(plot) {
-  const { ctx: context, bbox: box } = plot;
-  const [x, y] = [plot.valToPos(peakTime, "x", true), plot.valToPos(peak, "y", true)];
-  if (x < box.left || x > box.left + box.width + 1) return;
-  const unit = devicePixelRatio;
-  context.save();
-  context.fillStyle = colour("text");
-  context.fillRect(x - unit / 2, box.top - 14 * unit, unit, y - box.top + 14 * unit);
-  context.beginPath();
-  context.arc(x, y, 3.5 * unit, 0, 2 * Math.PI);
-  context.fill();
-  const onLeft = x > box.left + box.width / 2;
-  Object.assign(context, { textAlign: onLeft ? "right" : "left", textBaseline: "middle" });
-  context.fillText(`peak ${bytes(peak)}`, x + (onLeft ? -6 : 6) * unit, box.top - 8 * unit);
-  context.restore();
-}
-
-/**
- * Each of `series` has a `label`, a `colour` and a value for each step. Those with `line` are
- * drawn as lines, and the others are stacked. One that is `apart` has the right axis to itself.
- * `refine` may replace the values to suit the number of steps in view.
- */
 export class Chart {
-  constructor(container, options) {
-    Object.assign(this, options);
-    this.area = element("div", { className: "plot", tabIndex: 0, role: "group", ariaLabel: this.title });
+  /** `style` has the `title`, the `height`, and how to `format` a reading and a tick (`formatAxis`). */
+  constructor(container, style) {
+    Object.assign(this, { container, style, hiddenIds: new Set() });
+    this.area = element("div", { className: "plot", tabIndex: 0, role: "group", ariaLabel: style.title });
+    this.area.style.height = `${style.height}px`;
     this.legend = element("div", { className: "legend" });
-    this.time = element("output", { className: "moment" });
-    this.legend.append(this.time, ...this.series.toReversed().map((series) => this.legendRow(series)));
+    this.moment = element("output", { className: "moment" });
+    this.cursor = element("div", { className: "cursor" });
+    this.selection = element("div", { className: "selection", hidden: true });
     container.className = "chart";
     container.append(this.area, this.legend);
-
-    this.plot = new uPlot(this.plotOptions(), this.data(), this.area);
-    this.cursor = element("div", { className: "cursor" });
-    const { over } = this.plot;
-    over.append(this.cursor);
-    over.addEventListener("mousemove", (event) => {
-      point(Math.floor(this.plot.posToVal(event.clientX - over.getBoundingClientRect().left, "x") / step));
-    });
-    over.addEventListener("mouseleave", () => point(null));
-    over.addEventListener("dblclick", showAll);
-    onKeys(this.area, KEYS);
-    onThemeChange(() => this.plot.redraw(true, true));
-    onWidthChange(this.area, () => this.plot.setSize({ width: this.area.clientWidth, height: this.height }));
+    this.listenToPointer();
+    this.listenToKeys();
+    onThemeChange(() => this.draw());
+    onWidthChange(this.area, () => this.draw());
     charts.push(this);
-    this.tell();
   }
 
-  legendRow(series) {
-    series.shown = true;
-    series.reading = element("span", { className: "number" });
-    const box = element("input", { type: "checkbox", checked: true });
+  /**
+   * `content` is null, or has:
+   * - the `range`, and the `series`, lowest first: each an `id`, a `label`, a `colour`, `values` by step
+   *   and perhaps a `change` over the range;
+   * - `read(values, stretch)`, what a series comes to in some steps, and `heading(step)`, where the
+   *   step is null for the range as a whole;
+   * - perhaps `highestStep(stretch)`, the text of a `mark` for that of the range, and `resident`.
+   */
+  show(content) {
+    this.content = content;
+    this.container.hidden = !content;
+    if (!content) return;
+    const { range, series, resident } = content;
+    if (cursor < range.first || cursor >= range.end) cursor = null;
+    const title = "Dotted where RSS was not read";
+    const line = { id: "RSS", label: resident?.apart ? "RSS (right axis)" : "RSS", colour: "text", title };
+    this.entries = resident ? [...series, line] : series;
+    const heading = [this.moment, range.isWhole || !content.highestStep ? "" : element("span", {}, "grew by")];
+    const rows = this.entries.toReversed().map((entry) => this.legendRow(entry));
+    this.legend.replaceChildren(element("div", { className: "heading" }, ...heading), ...rows);
+    this.draw();
+  }
+
+  legendRow(entry) {
+    entry.reading = element("span", { className: "number" });
+    const box = element("input", { type: "checkbox", checked: !this.hiddenIds.has(entry.id) });
     box.addEventListener("change", () => {
-      series.shown = box.checked;
-      this.rescale();
+      this.hiddenIds[box.checked ? "delete" : "add"](entry.id);
+      this.draw();
     });
-    const mark = series.colour ? swatch(series.colour, series.line ? "swatch line" : "swatch") : "";
-    return element("label", {}, box, mark, element("span", { className: "name" }, series.label), series.reading);
+    const { range, highestStep } = this.content;
+    const change = entry.change ? signed(bytes)(entry.change) : "";
+    const parts = [
+      swatch(entry.colour, entry.values ? "swatch" : "swatch line"),
+      element("span", { className: "name" }, element("bdi", { dir: "ltr" }, entry.label)),
+      entry.reading,
+      range.isWhole || !highestStep ? "" : element("span", { className: "number change" }, change),
+    ];
+    return element("label", { title: entry.title ?? "" }, box, ...parts);
   }
 
-  /** Higher layers come first, so that lower ones are painted over them; lines come last. */
-  inPaintOrder(list) {
-    const isLine = (_, index) => this.series[index].line;
-    return [...list.filter((...entry) => !isLine(...entry)).reverse(), ...list.filter(isLine)];
-  }
-
-  data() {
-    this.refine?.(view.length);
-    let below = TIMES.map(() => 0);
-    const columns = this.series.map(({ values, line, shown }) => {
-      const own = TIMES.map((_, index) => (shown ? values[Math.min(index, STEPS - 1)] : null));
-      if (line || !shown) return own;
-      below = below.map((sum, index) => sum + own[index]);
-      return below;
-    });
-    return [TIMES, ...this.inPaintOrder(columns)];
-  }
-
-  plotOptions() {
-    const axis = {
-      stroke: () => colour("faint"),
-      grid: { stroke: () => colour("grid"), width: 1 },
-      ticks: { show: false },
-      font: `12px ${getComputedStyle(this.area).fontFamily}`,
-    };
-    const paths = uPlot.paths.stepped({ align: 1 });
-    const series = this.series.map(({ colour: name, line, apart }) => {
-      const paint = line ? { stroke: () => colour(name), width: 1.5 } : { fill: () => colour(name), width: 0 };
-      return { paths, scale: apart ? "apart" : "y", points: { show: false }, ...paint };
-    });
-    const select = (plot) => {
-      const { left, width } = plot.select;
-      const [first, last] = [left, left + width].map((x) => plot.posToVal(x, "x") / step);
-      plot.setSelect({ width: 0, height: 0 }, false);
-      if (width > 3) zoom(first, last - first);
-    };
-    const times = (_plot, ticks, _axis, _space, apart) =>
-      ticks.map((tick) => (tick === 0 ? "0" : duration(tick, apart)));
-    const range = (_plot, _low, high) => [0, Math.max(high ?? 0, 10) * 1.04];
-    const upright = { ...axis, size: AXIS_WIDTH, space: 26, values: (_plot, ticks) => ticks.map(this.formatAxis) };
-    const right = { ...upright, scale: "apart", side: 1, grid: { show: false } };
-    const hasRight = this.series.some(({ apart }) => apart);
-    // All charts end at the same place, so that their times line up.
-    const margin = (_plot, _side, sides) => (sides[1] ? 0 : AXIS_WIDTH);
-    return {
-      width: this.area.clientWidth,
-      height: this.height,
-      padding: [this.marksPeak ? 18 : 8, margin, 0, 0],
-      legend: { show: false },
-      cursor: {
-        x: false,
-        y: false,
-        points: { show: false },
-        drag: { setScale: false },
-        bind: { dblclick: () => null },
-      },
-      scales: {
-        x: { time: false, range: () => [TIMES[view.first], TIMES[view.first + view.length]] },
-        y: { range },
-        apart: { range },
-      },
-      axes: [{ ...axis, size: 26, space: 90, values: times }, upright, ...(hasRight ? [right] : [])],
-      series: [{}, ...this.inPaintOrder(series)],
-      hooks: { setSelect: [select], draw: this.marksPeak ? [markPeak] : [] },
-    };
-  }
-
-  rescale() {
-    this.plot.setData(this.data());
+  draw() {
+    if (!this.content || this.area.clientWidth === 0) return;
+    const { range, series, read, highestStep } = this.content;
+    const resident = this.hiddenIds.has("RSS") ? null : this.content.resident;
+    const bars = barsOf(range, this.area.clientWidth, resident?.apart);
+    const shown = series.filter(({ id }) => !this.hiddenIds.has(id));
+    const layers = shown.map(({ colour, values }) => ({ colour, heights: bars.map((bar) => read(values, bar)) }));
+    let mark = null;
+    if (this.content.mark && shown.length === series.length) {
+      const bar = bars.findIndex(({ end }) => end > highestStep(range));
+      mark = { bar, value: layers.reduce((sum, { heights }) => sum + heights[bar], 0), text: this.content.mark };
+    }
+    this.bars = bars;
+    this.plot?.destroy();
+    this.plot = drawPlot(this.area, { ...this.style, range, bars, layers, resident, mark });
+    this.plot.over.append(this.cursor, this.selection);
     this.tell();
   }
 
+  /** Without a cursor, the legend tells of the range. */
   tell() {
-    const index = view.cursor ?? PEAK_STEP;
-    const when = view.cursor === null ? `the peak, ${duration(peakTime)}` : duration(index * step, step);
-    this.time.textContent = `${this.heading(index)} at ${when}`;
-    for (const { reading, values } of this.series) reading.textContent = this.format(values[index]);
-    const share = (index + 0.5 - view.first) / view.length;
-    this.cursor.hidden = view.cursor === null || share < 0 || share > 1;
-    this.cursor.style.left = `${100 * share}%`;
+    if (!this.content || !this.bars) return;
+    const { range, read, heading, highestStep, resident } = this.content;
+    const step = cursor >= range.first && cursor < range.end ? cursor : null;
+    // A level is read at one step, and a rate over the whole bar.
+    const around = highestStep ? { first: step, end: step + 1 } : this.bars.find(({ end }) => end > step);
+    const stretch = step === null ? range : around;
+    this.moment.textContent = heading(step);
+    for (const { reading, values } of this.entries) {
+      const value = values ? read(values, stretch) : residentAt(resident.readings, highestStep(stretch));
+      reading.textContent = value === null ? "not read" : this.style.format(value);
+    }
+    this.cursor.hidden = step === null;
+    this.cursor.style.left = `${(100 * (step + 0.5 - range.first)) / range.length}%`;
+  }
+
+  /** The step that zooming keeps in place. */
+  get focusStep() {
+    const { range, highestStep } = this.content;
+    return cursor ?? highestStep?.(range) ?? range.first + Math.floor(range.length / 2);
+  }
+
+  scale(factor) {
+    this.content.range.scale(factor, this.focusStep + 0.5, "keys");
+  }
+
+  listenToPointer() {
+    let pressed = null;
+    const shareOf = (x) => {
+      const { left, width } = this.plot.over.getBoundingClientRect();
+      return clamp((x - left) / width, 0, 1);
+    };
+    const dragged = ({ clientX }) =>
+      pressed !== null && Math.abs(clientX - pressed) >= SHORTEST_DRAG
+        ? [Math.min(pressed, clientX), Math.max(pressed, clientX)].map(shareOf)
+        : null;
+    const move = (event) => {
+      // A bar is drawn at its highest step, so that is the one to read.
+      const bar = this.bars[Math.min(Math.floor(shareOf(event.clientX) * this.bars.length), this.bars.length - 1)];
+      point(this.content.highestStep?.(bar) ?? bar.first);
+      const [left, right] = dragged(event) ?? [0, 0];
+      this.selection.hidden = left === right;
+      Object.assign(this.selection.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
+    };
+    const release = () => {
+      pressed = null;
+      this.selection.hidden = true;
+    };
+    const actions = {
+      pointerdown: (event) => {
+        if (event.button !== 0 || !event.isPrimary) return;
+        pressed = event.clientX;
+        this.area.setPointerCapture(event.pointerId);
+        move(event);
+      },
+      pointermove: move,
+      pointerup: (event) => {
+        const [left, right] = dragged(event) ?? [0, 0];
+        release();
+        if (left === right) return;
+        const { range } = this.content;
+        point(null);
+        range.zoom(range.first + left * range.length, (right - left) * range.length);
+      },
+      pointercancel: release,
+      // A finger leaves when it is lifted, and its reading should stay.
+      pointerleave: (event) => event.pointerType === "touch" || point(null),
+      dblclick: showAll,
+    };
+    for (const [type, action] of Object.entries(actions)) this.area.addEventListener(type, action);
+  }
+
+  listenToKeys() {
+    const goTo = (wanted) => {
+      const { range } = this.content;
+      point(clamp(wanted, 0, range.steps - 1));
+      const first = clamp(range.first, cursor - range.length + 1, cursor);
+      if (first !== range.first) range.zoom(first, range.length, "keys");
+    };
+    const stride = (event) => Math.ceil(this.content.range.length / (event.shiftKey ? 10 : 100));
+    const toPeak = () => goTo(this.content.highestStep?.(this.content.range) ?? this.focusStep);
+    onKeys(this.area, {
+      ArrowLeft: (event) => goTo(this.focusStep - stride(event)),
+      ArrowRight: (event) => goTo(this.focusStep + stride(event)),
+      Home: () => goTo(this.content.range.first),
+      End: () => goTo(this.content.range.end - 1),
+      p: toPeak,
+      P: toPeak,
+      "+": () => this.scale(0.5),
+      "=": () => this.scale(0.5),
+      "-": () => this.scale(2),
+      Escape: showAll,
+    });
   }
 }

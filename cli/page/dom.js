@@ -11,6 +11,8 @@ export function element(tag, properties = {}, ...children) {
 /** A colour of the style sheet, for canvases. */
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+export const coloursOf = (names) => Object.fromEntries(names.map((name) => [name, colour(name)]));
+
 export const onThemeChange = (redraw) => document.addEventListener("theme", redraw);
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -21,18 +23,16 @@ export function swatch(name, className = "swatch") {
   return node;
 }
 
-/** A cell with a bar behind its text. `shares` are the lengths of the bar and of its stronger part. */
-export function barCell(text, ...shares) {
-  const cell = element("td", { className: "number meter" }, text);
-  cell.style.setProperty("--share", `${100 * (shares[0] || 0)}%`);
-  cell.style.setProperty("--part", `${100 * (shares[1] || 0)}%`);
-  return cell;
-}
+/** As in the style sheet. */
+export const isNarrow = () => matchMedia("(max-width: 760px)").matches;
 
-/** `columns` are pairs of a title and a class. */
-export function fillTable(table, columns, rows) {
-  const titles = columns.map(([title, className]) => element("th", { className, scope: "col" }, title));
-  table.replaceChildren(element("thead", {}, element("tr", {}, ...titles)), element("tbody", {}, ...rows));
+/** Wraps `work` so that it runs again only when its arguments differ from the last ones. */
+export function remembered(work) {
+  let [last, result] = [null, null];
+  return (...given) => {
+    if (!last || given.some((value, index) => value !== last[index])) [result, last] = [work(...given), given];
+    return result;
+  };
 }
 
 /** Runs `actions[key]`, and leaves other keys and the browser's shortcuts alone. */

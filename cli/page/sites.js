@@ -1,27 +1,37 @@
 // The table of call sites under the flame graph. A row opens to the stacks that lead to it.
 
-import { barCell, byId, element, fillTable } from "page/dom.js";
-import { label, MEASURES } from "page/figures.js";
-import { total } from "page/tree.js";
-import { count, percent, plural } from "page/units.js";
+import { allChosen, choose } from "page/address.js";
+import { byId, element } from "page/dom.js";
+import { describeWeight, weigh } from "page/measures.js";
+import { bySite } from "page/stacks.js";
+import { describe, LIGHTER, label, shortName } from "page/symbols.js";
+import { barCell, fillTable, nameCell, numberCell, offerMore } from "page/table.js";
+import { plural } from "page/units.js";
 
 const FIRST_ROWS = 12;
 const FIRST_STACKS = 3;
 
+/** Greatest first, less those that come to nothing. Between two runs, a fall counts as much as a rise. */
+function ranked(entries, { index, compares }) {
+  const value = ({ costs }) => (compares ? Math.abs(costs[index]) : costs[index]);
+  return entries.filter(value).sort((left, right) => value(right) - value(left));
+}
+
 function stackLists(stacks, shape, limit) {
-  const { format, meaning } = MEASURES[shape.measure];
-  const all = total(stacks, shape.measure);
-  const heaviest = stacks.filter(({ costs }) => costs[shape.measure] > 0);
-  heaviest.sort((left, right) => right.costs[shape.measure] - left.costs[shape.measure]);
-  const lists = heaviest.slice(0, limit).map(({ frames, site, costs }) => {
-    const value = costs[shape.measure];
+  const { measure } = shape;
+  const [all, heaviest] = [weigh(stacks, measure).width, ranked(stacks, measure)];
+  const lists = heaviest.slice(0, limit).map((stack) => {
+    const { frames, site } = stack;
     // The frame just inside the call site says what was called, such as `strdup`.
-    const shown = frames.filter(
-      (symbol, index) => shape.runtime || !symbol.runtime || site - index === 1 || site === index,
-    );
-    const items = shown.map((symbol) => element("li", { className: symbol.runtime ? "place" : "" }, label(symbol)));
-    const heading = element("strong", {}, `${format(value)} ${meaning} (${percent(value, all)})`);
-    return element("div", {}, heading, element("ol", {}, ...items));
+    const items = frames.flatMap((symbol, index) => {
+      const isFaint = index !== site && (symbol.runtime || index < site);
+      const isShown = shape.runtime || !isFaint || index === site - 1;
+      return isShown ? [element("li", { className: isFaint ? "place" : "" }, label(symbol))] : [];
+    });
+    const weight = weigh([stack], measure);
+    const shrank = weight.net < 0 && !measure.compares;
+    const text = shrank ? `Shrank by ${measure.unit(-weight.net)}` : describeWeight(weight, measure, all);
+    return element("div", {}, element("strong", {}, text), element("ol", { tabIndex: -1 }, ...items));
   });
   const box = element("div", { className: "stack-lists" }, ...lists);
   if (heaviest.length > limit) {
@@ -29,48 +39,46 @@ function stackLists(stacks, shape, limit) {
     more.addEventListener("click", () => {
       const longer = stackLists(stacks, shape, limit * 3);
       box.replaceWith(longer);
-      longer.querySelector("button")?.focus({ preventScroll: true });
+      longer.querySelectorAll("ol")[limit].focus({ preventScroll: true });
     });
     box.append(more);
   }
   return box;
 }
 
-function siteRow({ symbol, stacks, costs }, shape, most) {
-  const cells = MEASURES.map(({ format }, measure) =>
-    measure === shape.measure
-      ? barCell(format(costs[measure]), costs[measure] / most)
-      : element("td", { className: costs[measure] > 0 ? "number" : "number empty" }, format(costs[measure])),
+function skipButton(symbol) {
+  const onclick = () => {
+    byId("flame").focus({ preventScroll: true });
+    choose({ skip: [...new Set([...allChosen("skip"), symbol.name])] });
+  };
+  const title = `Skip ${shortName(symbol)} as a wrapper of malloc`;
+  return element("button", { type: "button", className: "skip", title, onclick }, "Charge its callers");
+}
+
+function siteRow({ symbol, rows, costs }, shape, measures, most) {
+  const cells = measures.map(({ format, index }) =>
+    index === shape.measure.index ? barCell(costs[index], format, most) : numberCell(costs[index], format),
   );
   const opener = element("button", { type: "button", className: "opener", ariaExpanded: "false" }, label(symbol));
-  const row = element("tr", {}, ...cells, element("td", {}, opener));
+  const row = element("tr", {}, ...cells, nameCell(opener));
   opener.addEventListener("click", () => {
     const open = opener.ariaExpanded === "false";
     opener.ariaExpanded = String(open);
     if (!open) return row.nextSibling.remove();
-    const cell = element("td", { colSpan: cells.length + 1 }, stackLists(stacks, shape, FIRST_STACKS));
-    row.after(element("tr", { className: "opened" }, cell));
+    const actions = symbol === LIGHTER ? [] : [skipButton(symbol), element("span", {}, describe(symbol))];
+    const parts = [element("div", { className: "bar" }, ...actions), stackLists(rows, shape, FIRST_STACKS)];
+    row.after(element("tr", { className: "opened" }, element("td", { colSpan: cells.length + 1 }, ...parts)));
   });
   return row;
 }
 
-export function showSites(stacks, shape, limit = FIRST_ROWS) {
-  const bySite = new Map();
-  for (const stack of stacks) {
-    const symbol = stack.frames[stack.site];
-    if (!bySite.has(symbol.site)) bySite.set(symbol.site, { symbol, stacks: [], costs: MEASURES.map(() => 0) });
-    const site = bySite.get(symbol.site);
-    site.stacks.push(stack);
-    for (let measure = 0; measure < MEASURES.length; measure++) site.costs[measure] += stack.costs[measure];
-  }
-  const value = (site) => site.costs[shape.measure];
-  const sites = [...bySite.values()].filter(value).sort((left, right) => value(right) - value(left));
-  const columns = MEASURES.map(({ title }, measure) => [title, measure === shape.measure ? "number sorted" : "number"]);
-  const rows = sites.slice(0, limit).map((site) => siteRow(site, shape, value(sites[0])));
-  fillTable(byId("sites"), [...columns, ["Call site", ""]], rows);
-
-  const more = byId("more-sites");
-  more.hidden = sites.length <= limit;
-  more.textContent = `Show more of ${count(sites.length)} call sites`;
-  more.onclick = () => showSites(stacks, shape, limit * 4);
+export function showSites(stacks, shape, measures) {
+  const { index, isSigned } = shape.measure;
+  const sites = ranked(bySite(stacks), shape.measure);
+  const most = sites.reduce((greatest, { costs }) => Math.max(greatest, Math.abs(costs[index])), 0);
+  const columns = measures.map((it) => [it.title, it.index === index ? "number sorted" : "number"]);
+  const table = byId("sites");
+  table.classList.toggle("signed", isSigned);
+  fillTable(table, [...columns, ["Call site", "name-cell"]], []);
+  offerMore(table, byId("more-sites"), sites, FIRST_ROWS, "call site", (site) => siteRow(site, shape, measures, most));
 }

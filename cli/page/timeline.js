@@ -1,89 +1,73 @@
-// What the charts over time show: memory, the rate of allocation, and mappings.
+// What the charts over time show: the heap, device memory, the rate of allocation, and mappings.
 
 import { Chart } from "page/chart.js";
-import { barCell, byId, element, fillTable } from "page/dom.js";
-import { figures, label, symbols } from "page/figures.js";
-import { bytes, compact, count, roundBytes } from "page/units.js";
+import { byId } from "page/dom.js";
+import { layersOf } from "page/layers.js";
+import { highestResident } from "page/resident.js";
+import { bytes, compact, roundBytes } from "page/units.js";
 
-const { timeline } = figures;
 const IN_BYTES = { format: bytes, formatAxis: roundBytes };
-/** A rate is taken over as many steps as make this many bars of the range in view. */
-const BARS = 256;
+const A_SECOND = { format: compact, formatAxis: (value) => `${compact(value)}/s` };
 
-/** A line goes on an axis of its own where it would flatten what is stacked, up to `stacked`. */
-function residentLine(stacked) {
-  const apart = Math.max(...timeline.resident) > 3 * stacked;
-  return { label: apart ? "RSS (right axis)" : "RSS", colour: "text", values: timeline.resident, line: true, apart };
+const charts = {};
+
+export function setUpTimeline() {
+  for (const [name, style] of Object.entries({
+    memory: { ...IN_BYTES, title: "Heap and RSS over time", height: 250 },
+    device: { ...IN_BYTES, title: "Device memory over time", height: 190 },
+    rate: { ...A_SECOND, title: "Allocations a second", height: 96 },
+    mapping: { ...IN_BYTES, title: "Mappings over time", height: 190 },
+  })) {
+    charts[name] = new Chart(byId(`${name}-chart`), style);
+  }
+  const zoom = (factor) => [charts.memory, charts.device, charts.mapping].find((chart) => chart.content)?.scale(factor);
+  byId("zoom-in").addEventListener("click", () => zoom(0.5));
+  byId("zoom-out").addEventListener("click", () => zoom(2));
 }
 
-export function showMemory() {
-  const series = timeline.layers.map(({ symbol, values }, index) => ({
-    label: label(symbols[symbol]),
-    colour: `layer-${index}`,
-    values,
-  }));
-  const rest = timeline.heap.map((all, step) => series.reduce((left, { values }) => left - values[step], all));
-  const others = [
-    { label: "other call sites", colour: "rest", values: rest },
-    { label: "device memory", colour: "device", values: timeline.device, line: true },
+/** A chart of live bytes, where a stretch of time counts as its highest moment, so that no spike is lost. */
+function levels(name, ledger, range, series, readings) {
+  const highestStep = (stretch) => ledger.highestStep(stretch);
+  const [top, highest] = [highestStep(range), ledger.highest[highestStep(range)]];
+  const word = range.isWhole ? "peak" : "highest";
+  const heading = (step) =>
+    step === null
+      ? `${name} ${bytes(highest)} at its ${word}, ${range.time(top)}`
+      : `${name} ${bytes(ledger.highest[step])} at ${range.time(step)}`;
+  // RSS goes on an axis of its own where it would flatten what is stacked.
+  const resident = readings?.length > 0 && { readings, apart: highestResident(readings, range) > 3 * highest };
+  const read = (values, stretch) => values[highestStep(stretch)];
+  return { range, series, read, heading, highestStep, resident, mark: `${word} ${bytes(highest)}` };
+}
+
+function rates({ calls, temporary }, range) {
+  const series = [
+    { id: "temporary", label: "temporary", colour: "meter-part", values: temporary },
+    { id: "others", label: "others", colour: "meter", values: calls.map((all, step) => all - temporary[step]) },
   ];
-  series.push(...others.filter(({ values }) => values.some((value) => value > 0)));
-  series.push(residentLine(Math.max(figures.summary.peak, figures.summary.devicePeak)));
-  const heading = (step) => `Heap ${bytes(timeline.heap[step])}`;
-  const title = "Heap and RSS over time";
-  new Chart(byId("memory-chart"), { ...IN_BYTES, title, heading, series, height: 250, marksPeak: true });
+  const read = (values, { first, end }) => {
+    const sum = values.slice(first, end).reduce((left, right) => left + right, 0);
+    // A block counts as temporary when it is freed, which may be a step later.
+    return (Math.max(sum, 0) * 1e9) / ((end - first) * range.step);
+  };
+  const heading = (step) => `Allocations a second${step === null ? ", on average" : ` at ${range.time(step)}`}`;
+  return { range, series, read, heading };
 }
 
-/** From a running total. */
-function rates(totals, width) {
-  return totals.map((_, step) => {
-    const first = step - (step % width);
-    const last = Math.min(first + width, totals.length) - 1;
-    return ((totals[last] - (totals[first - 1] ?? 0)) * 1e9) / ((last + 1 - first) * timeline.step);
+function mappedSeries(ledger, range) {
+  const layerOf = ({ kind }) => 1 - kind;
+  const [values, extents] = [ledger.levels(layerOf, 2), ledger.extents(layerOf, 2, range)];
+  return ["by the heap", "by the program"].map((label, layer) => {
+    const change = extents[layer].end - extents[layer].start;
+    return { id: label, label, colour: `layer-${layer}`, values: values[layer], change };
   });
 }
 
-export function showRate() {
-  const series = [
-    { label: "temporary", colour: "meter-part" },
-    { label: "others", colour: "meter" },
-  ];
-  const refine = (steps) => {
-    const width = Math.ceil(steps / BARS);
-    series[0].values = rates(timeline.temporary, width);
-    // A block counts as temporary when it is freed, which may be a step later.
-    series[1].values = rates(timeline.calls, width).map((all, step) => Math.max(all - series[0].values[step], 0));
-  };
-  const title = "Allocations a second";
-  const formats = { format: compact, formatAxis: (value) => `${compact(value)}/s` };
-  new Chart(byId("rate-chart"), { ...formats, title, heading: () => title, series, refine, height: 96 });
-}
-
-export function showMappings() {
-  const series = [
-    { label: "by the heap", colour: "layer-0", values: timeline.heapMapped },
-    { label: "by the program", colour: "layer-1", values: timeline.programMapped },
-    residentLine(Math.max(...timeline.heapMapped, ...timeline.programMapped)),
-  ];
-  const title = "Mappings over time";
-  new Chart(byId("mapping-chart"), { ...IN_BYTES, title, heading: () => "Mapped", series, height: 190 });
-
-  const { mappers } = figures;
-  const rows = mappers.map((mapper) =>
-    element(
-      "tr",
-      {},
-      barCell(bytes(mapper.bytes), mapper.bytes / mappers[0].bytes),
-      element("td", { className: "number" }, count(mapper.calls)),
-      element("td", {}, mapper.heap ? "the heap" : "the program"),
-      element("td", {}, label(symbols[mapper.symbol])),
-    ),
-  );
-  const columns = [
-    ["Mapped in all", "number wide"],
-    ["Calls", "number"],
-    ["By", "short"],
-    ["Call site", ""],
-  ];
-  if (rows.length > 0) fillTable(byId("mappers"), columns, rows);
+export function showTimeline({ view, range, stacks }) {
+  const { heap, device, mapped, resident } = view;
+  const show = (chart, ledger, content) => chart.show(ledger && !ledger.isEmpty ? content() : null);
+  show(charts.memory, heap, () => levels("Heap", heap, range, layersOf(heap, stacks, range), resident));
+  show(charts.device, device, () => levels("Device memory", device, range, layersOf(device, stacks, range)));
+  show(charts.rate, heap, () => rates(heap, range));
+  show(charts.mapping, mapped, () => levels("Mapped", mapped, range, mappedSeries(mapped, range), resident));
 }

@@ -1,38 +1,13 @@
-// Stacks, and the trees that they merge into. A node finds its children only when it is drawn.
+// The tree that stacks merge into. A node finds its children only when it is drawn.
 
-import { describe, LIGHTER, symbols } from "page/figures.js";
-
-/** Each stack has its `costs`, its `frames` (innermost first) and the index of its call `site`. */
-export function unpackStacks(packed) {
-  return packed.ends.map((end, index) => {
-    const frames = [];
-    for (let node = end; node !== 0; node = packed.callers[node]) {
-      frames.push(packed.symbols[node] < 0 ? LIGHTER : symbols[packed.symbols[node]]);
-    }
-    if (frames.length === 0) frames.push(symbols[0]);
-    const site = frames.findIndex((symbol) => !symbol.runtime && symbol !== LIGHTER);
-    return { frames, site: Math.max(site, 0), costs: packed.costs[index] };
-  });
-}
-
-/** Sets `matches` on every symbol, and returns the stacks that hold one. Case does not matter. */
-export function search(stacks, text) {
-  const wanted = text.toLowerCase();
-  for (const symbol of symbols) {
-    if (wanted) symbol.searched ??= describe(symbol).toLowerCase();
-    symbol.matches = wanted !== "" && symbol.searched.includes(wanted);
-  }
-  return wanted ? stacks.filter(({ frames }) => frames.some((symbol) => symbol.matches)) : stacks;
-}
-
-export const total = (stacks, measure) => stacks.reduce((sum, { costs }) => sum + costs[measure], 0);
+import { addWeight } from "page/measures.js";
 
 export class TreeNode {
   #children;
 
   constructor(parent, symbol, shape) {
     Object.assign(this, { parent, symbol, shape, depth: parent ? parent.depth + 1 : 0 });
-    Object.assign(this, { value: 0, matches: false, manyLines: false });
+    Object.assign(this, { width: 0, net: 0, old: 0, matches: false, manyLines: false });
     // The stacks that pass through here, and the index of this frame in each.
     Object.assign(this, { stacks: [], positions: [] });
   }
@@ -45,12 +20,12 @@ export class TreeNode {
   }
 
   #add(stack, position) {
-    this.value += stack.costs[this.shape.measure];
+    addWeight(this, stack, this.shape.measure);
     this.stacks.push(stack);
     this.positions.push(position);
   }
 
-  /** Heaviest first. */
+  /** Widest first. */
   get children() {
     if (this.#children) return this.#children;
     const direction = this.shape.inverted ? 1 : -1;
@@ -66,12 +41,31 @@ export class TreeNode {
       child.matches ||= symbol.matches;
       child.manyLines ||= symbol !== child.symbol;
     });
-    this.#children = [...children.values()].sort((left, right) => right.value - left.value);
+    this.#children = [...children.values()].sort((left, right) => right.width - left.width);
     return this.#children;
   }
 
   #hides(stack, position) {
     const symbol = stack.frames[position];
-    return symbol?.runtime && !this.shape.runtime && !symbol.matches && position !== stack.site;
+    if (!symbol || symbol.matches || position === stack.site) return false;
+    return position < stack.wrapped || (symbol.runtime && !this.shape.runtime);
+  }
+
+  /** The way here from the root, as text that holds for any measure and range. */
+  get path() {
+    const functions = [];
+    for (let node = this; node.parent; node = node.parent) functions.push(node.symbol.function.toString(36));
+    return functions.reverse().join(".");
+  }
+
+  /** The node at the end of a path, or the last one on the way that this tree has. */
+  follow(path) {
+    let node = this;
+    for (const wanted of path.split(".").map((part) => Number.parseInt(part, 36))) {
+      const child = node.children.find(({ symbol }) => symbol.function === wanted);
+      if (!child) break;
+      node = child;
+    }
+    return node;
   }
 }

@@ -3,11 +3,23 @@
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 
+let isExact = false;
+
+/** Whether `bytes` writes every digit. */
+export function setExact(exact) {
+  isExact = exact;
+}
+
 export const count = (value) => WHOLE.format(value);
 export const compact = (value) => COMPACT.format(value);
-export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
-export function bytes(value) {
+/** Makes a way to write a change out of a way to write an amount. */
+export const signed = (format) => (value) => (value >= 0.5 ? "+" : value <= -0.5 ? "−" : "") + format(Math.abs(value));
+
+export const bytes = (value) => (isExact ? `${count(value)} B` : shortBytes(value));
+
+function shortBytes(value) {
   if (value < 999.5) return `${Math.round(value)} B`;
   const units = ["kB", "MB", "GB", "TB", "PB", "EB"];
   let scaled = value / 1000;
@@ -19,7 +31,7 @@ export function bytes(value) {
 }
 
 /** Without the zeros that an axis does not need. */
-export const roundBytes = (value) => bytes(value).replace(/\.0+ /, " ");
+export const roundBytes = (value) => shortBytes(value).replace(/\.0+ /, " ");
 
 export function powerOfTwo(power) {
   return `${2 ** (power % 10)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][Math.floor(power / 10)]}`;

@@ -18,7 +18,7 @@ pub struct Arguments {
     #[arg(long)]
     pub json: bool,
     /// Write an interactive page, as one file that needs no network
-    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "diff", "from", "to", "top", "stacks"])]
+    #[arg(long, value_name = "OUT", conflicts_with_all = ["json", "top", "stacks"])]
     pub html: Option<PathBuf>,
     /// Show what changed since an older trace
     #[arg(long, value_name = "OLD")]

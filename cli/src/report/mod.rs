@@ -13,15 +13,22 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use std::slice;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 pub use self::arguments::Arguments;
 use self::ranking::Report;
 use self::run::Run;
+use crate::analysis::TimeRange;
 use crate::symbols::{Symbols, Wrappers};
 use crate::units;
 
 pub fn report(arguments: &Arguments) -> Result<ExitCode> {
+    ensure!(
+        arguments.html.is_none()
+            || arguments.diff.is_none()
+            || arguments.range.get()? == TimeRange::WHOLE,
+        "the page compares whole runs. Leave out --from and --to, or --html"
+    );
     let mut symbols = Symbols::default();
     symbols.wrappers = Wrappers::new(&arguments.wrapper, !arguments.no_builtin_wrappers);
     let mut run = Run::read(&arguments.traces, arguments, &mut symbols)?;

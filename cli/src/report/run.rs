@@ -57,7 +57,9 @@ impl Run {
     pub fn read(paths: &[PathBuf], arguments: &Arguments, symbols: &mut Symbols) -> Result<Self> {
         let mut suppressions =
             Suppressions::load(&arguments.suppressions, !arguments.no_builtin_suppressions)?;
-        let range = arguments.range.get()?;
+        let asked = arguments.range.get()?;
+        // The page holds the whole run, and opens on the range.
+        let range = arguments.html.as_ref().map_or(asked, |_| TimeRange::WHOLE);
         let mut input = Input::open(paths, &arguments.processes)?;
         let mut analysis = input::read(&mut input.trace, |trace| Analysis::of(trace, range))?;
         arguments.range.check(&input.trace)?;

@@ -3,11 +3,13 @@
 use tapmalloc_trace::{ChunkHeader, Encoder, Event, FileHeader, Module, Operation, Record, State};
 
 pub const HOSTILE: &str = "<b>\"x\",;\n\u{1b}[2J";
+const FULL_CHUNK: usize = 1 << 19;
 
 /// Each lane is one thread, whose id is 100 more than its number. A tick is a microsecond.
 pub struct Synthetic {
     pub header: FileHeader,
-    lanes: Vec<(Encoder, Vec<u8>)>,
+    /// Each with the records of each of its chunks.
+    lanes: Vec<(Encoder, Vec<Vec<u8>>)>,
     time: u64,
 }
 
@@ -110,19 +112,25 @@ impl Synthetic {
     }
 
     pub fn write(&mut self, lane: usize, record: Record<'_>) {
-        let (encoder, bytes) = &mut self.lanes[lane];
+        let (encoder, chunks) = &mut self.lanes[lane];
         let mut buffer = [0; 512];
         self.time += 1;
         let length = encoder.encode(self.time, &record, &mut buffer).unwrap();
-        bytes.extend(&buffer[..length]);
+        match chunks.last_mut() {
+            Some(records) if records.len() < FULL_CHUNK => records.extend(&buffer[..length]),
+            _ => chunks.push(buffer[..length].to_vec()),
+        }
     }
 
     pub fn bytes(&self) -> Vec<u8> {
         let mut chunks = Vec::new();
-        for ((_, records), lane) in self.lanes.iter().zip(0..) {
-            let mut chunk = ChunkHeader::new(lane, 0, (ChunkHeader::LENGTH + records.len()) as u32);
-            (chunk.used, chunk.seal) = (records.len() as u32, ChunkHeader::seal_of(records));
-            chunks.extend(chunk.to_bytes().iter().chain(records));
+        for ((_, all), lane) in self.lanes.iter().zip(0..) {
+            for (records, sequence) in all.iter().zip(0..) {
+                let mut chunk =
+                    ChunkHeader::new(lane, sequence, (ChunkHeader::LENGTH + records.len()) as u32);
+                (chunk.used, chunk.seal) = (records.len() as u32, ChunkHeader::seal_of(records));
+                chunks.extend(chunk.to_bytes().iter().chain(records));
+            }
         }
         let mut header = self.header;
         header.first_chunk = FileHeader::LENGTH as u32;

@@ -1,170 +1,195 @@
-//! Replays a trace into equal steps of time.
-//!
-//! A step holds the highest value that a level had during it, so no spike is lost between steps.
+//! Replays one process, or all of them, into equal steps of time.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tapmalloc_trace::{Event, Operation};
 
-use super::layers::Layers;
+use super::ledger::{Key, Ledger, Writer};
 use super::mappings::Mappings;
-use super::sites::{Names, Sites};
-use super::sizes::Sizes;
 use crate::analysis::Amount;
 use crate::analysis::blocks::{Blocks, Change, is_device};
-use crate::reader::{Call, Item, Trace};
-use crate::units::whole;
+use crate::input;
+use crate::reader::{Call, Item};
+use crate::report::run::Run;
 
-const STEPS: u64 = 4096;
+const MOST_STEPS: u64 = 5000;
+/// The first class of sizes ends at 2 to this power.
+const FIRST_POWER: u32 = 3;
 
-/// A quantity that rises and falls.
-#[derive(Default)]
-struct Level {
-    now: f64,
-    highest: f64,
-    steps: Vec<i64>,
-}
-
-impl Level {
-    fn set(&mut self, value: f64) {
-        (self.now, self.highest) = (value, self.highest.max(value));
-    }
-
-    fn end_step(&mut self) {
-        self.steps.push(whole(self.highest));
-        self.highest = self.now;
-    }
-}
-
+/// The keys' stacks are those of [`Symbols`](crate::symbols::Symbols).
 pub struct History {
-    step_length: u64,
-    heap: Layers,
-    sizes: Sizes,
-    mappings: Mappings,
-    resident: Level,
-    device: Level,
-    heap_mapped: Level,
-    program_mapped: Level,
-    /// These two only rise: they count from the start.
-    calls: Level,
-    temporary: Level,
+    /// In nanoseconds, before any ledger joined steps.
+    pub step_length: u64,
+    /// A key's kind is the power of two that its sizes go up to.
+    pub heap: Ledger,
+    pub device: Ledger,
+    /// A key's kind is 1 if the heap mapped on the stack's behalf.
+    pub mapped: Ledger,
+    pub resident: Vec<Reading>,
+    pub events: u64,
+    pub threads: usize,
+}
+
+/// The highest RSS that was read in a step.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub step: usize,
+    pub bytes: u64,
+    /// It had not been read for a while before.
+    pub after_gap: bool,
 }
 
 impl History {
-    /// What happened up to `run_time`.
-    pub fn of(trace: &mut Trace, sites: &Sites, run_time: u64) -> Result<Self> {
-        let mut history = Self {
-            step_length: run_time / STEPS + 1,
-            heap: Layers::new(sites.count()),
-            sizes: Sizes::default(),
-            mappings: Mappings::default(),
-            resident: Level::default(),
-            device: Level::default(),
-            heap_mapped: Level::default(),
-            program_mapped: Level::default(),
-            calls: Level::default(),
-            temporary: Level::default(),
+    /// What the process with this index did, or else all.
+    pub fn of(run: &mut Run, process: Option<usize>) -> Result<Self> {
+        let all = &run.trace.processes;
+        let (indices, time) = match process {
+            Some(index) => (index..index + 1, all[index].start..all[index].end),
+            None => (0..all.len(), 0..run.trace.catalog.run_time),
         };
-        let sample_interval = trace.header.sample_interval;
-        let (mut heap, mut device) = (Blocks::default(), Blocks::default());
-        let mut step_end = history.step_length;
-        trace.replay(|item| {
-            if item.time() > run_time {
-                return Ok(());
+        let length = time.end.saturating_sub(time.start);
+        let step_length = round_up(length.div_ceil(MOST_STEPS));
+        let mut replay = Replay {
+            stacks: &run.stacks,
+            sample_interval: run.trace.header.sample_interval,
+            planned: length.div_ceil(step_length).max(1) as usize,
+            ..Replay::default()
+        };
+        let mut step_end = time.start.saturating_add(step_length);
+        let visit = |item: &Item| {
+            while item.time() >= step_end && replay.step + 1 < replay.planned {
+                replay.end_step();
+                step_end = step_end.saturating_add(step_length);
             }
-            while item.time() > step_end {
-                history.end_step();
-                step_end = step_end.saturating_add(history.step_length);
-            }
-            if let Item::Resident { total, .. }
-            | Item::Exit {
-                resident: total, ..
-            } = *item
-            {
-                history.resident.set(total as f64);
-            }
-            if let Item::Exit { process, .. } = *item {
-                device.end(process, |change| history.book_device(change));
-                heap.end(process, |change| {
-                    history.book(change, sites, sample_interval)
-                });
-            }
-            let Item::Call(call) = item else {
-                return Ok(());
-            };
-            if is_device(call) {
-                device.apply(call, |change| history.book_device(change));
-            } else {
-                heap.apply(call, |change| history.book(change, sites, sample_interval));
-                history.book_mapping(call, sites);
-            }
+            replay.apply(item);
             Ok(())
-        })?;
-        history.end_step();
-        Ok(history)
+        };
+        input::read(&mut run.trace, |trace| trace.replay_of(indices, visit))?;
+        while replay.step < replay.planned {
+            replay.end_step();
+        }
+        Ok(Self {
+            step_length,
+            heap: replay.heap.finish(),
+            device: replay.device.finish(),
+            mapped: replay.mapped.finish(),
+            resident: replay.resident,
+            events: replay.events,
+            threads: replay.threads.len(),
+        })
     }
+}
 
+/// To 1, 2 or 5 times a power of ten, so that the times that people type lie between steps.
+fn round_up(length: u64) -> u64 {
+    let unit = 10_u64.pow(length.max(1).ilog10());
+    let round = [unit, 2 * unit, 5 * unit]
+        .into_iter()
+        .find(|&it| it >= length);
+    round.unwrap_or(10 * unit)
+}
+
+#[derive(Default)]
+struct Replay<'a> {
+    stacks: &'a [u32],
+    sample_interval: u64,
+    step: usize,
+    planned: usize,
+    heap_blocks: Blocks,
+    device_blocks: Blocks,
+    /// By process.
+    mappings: FxHashMap<u32, Mappings>,
+    heap: Writer,
+    device: Writer,
+    mapped: Writer,
+    resident: Vec<Reading>,
+    events: u64,
+    thread: Option<u32>,
+    threads: FxHashSet<u32>,
+}
+
+impl Replay<'_> {
     #[inline(always)]
-    fn book(&mut self, change: Change, sites: &Sites, sample_interval: u64) {
-        let (Change::Allocated { block, .. } | Change::Freed { block, .. }) = change;
-        let (amount, site) = (Amount::of(&block, sample_interval), sites.of(block.stack));
-        if let Change::Freed { temporary, .. } = change {
-            self.heap.add(site, -amount.bytes);
-            if temporary {
-                self.temporary.set(self.temporary.now + amount.blocks);
-                self.sizes.add_temporary(block.size, amount);
+    fn apply(&mut self, item: &Item) {
+        match *item {
+            Item::Call(ref call) => self.call(call),
+            Item::Resident { total, gap, .. } => self.read(self.step, total, gap),
+            Item::Exit {
+                process, resident, ..
+            } => {
+                let (stacks, interval) = (self.stacks, self.sample_interval);
+                let (heap, device) = (&mut self.heap, &mut self.device);
+                (self.heap_blocks).end(process, |change| book(heap, change, stacks, interval));
+                (self.device_blocks).end(process, |change| book(device, change, stacks, 0));
+                if let Some(mut mappings) = self.mappings.remove(&process) {
+                    mappings.unmap(0, u64::MAX, &mut self.mapped);
+                }
+                // In this step the fall would be hidden by the higher reading before it.
+                self.read(self.step + 1, resident, false);
             }
-        } else {
-            self.heap.add(site, amount.bytes);
-            self.calls.set(self.calls.now + amount.blocks);
-            self.sizes.add(block.size, site, amount);
         }
     }
 
-    fn book_device(&mut self, change: Change) {
-        self.device.set(match change {
-            Change::Allocated { block, .. } => self.device.now + block.size as f64,
-            Change::Freed { block, .. } => self.device.now - block.size as f64,
-        });
+    #[inline(always)]
+    fn call(&mut self, call: &Call) {
+        self.events += 1;
+        if self.thread.replace(call.thread) != Some(call.thread) {
+            self.threads.insert(call.thread);
+        }
+        let (event, stacks) = (&call.event, self.stacks);
+        if let Operation::Map | Operation::Unmap = event.operation {
+            let mappings = self.mappings.entry(call.process).or_default();
+            let end = event.address.saturating_add(event.size);
+            let key = Key {
+                stack: stack_of(stacks, event.stack),
+                kind: (event.flags & Event::HEAP != 0).into(),
+            };
+            match event.operation {
+                Operation::Map => mappings.map(event.address, end, key, &mut self.mapped),
+                _ => mappings.unmap(event.address, end, &mut self.mapped),
+            }
+        }
+        // Device memory is never sampled.
+        let (blocks, ledger, interval) = match is_device(call) {
+            true => (&mut self.device_blocks, &mut self.device, 0),
+            false => (&mut self.heap_blocks, &mut self.heap, self.sample_interval),
+        };
+        blocks.apply(call, |change| book(ledger, change, stacks, interval));
     }
 
-    #[inline(always)]
-    fn book_mapping(&mut self, call: &Call, sites: &Sites) {
-        if self.mappings.apply(&call.event, sites) {
-            self.heap_mapped.set(self.mappings.heap_bytes as f64);
-            self.program_mapped.set(self.mappings.program_bytes as f64);
+    fn read(&mut self, step: usize, bytes: u64, after_gap: bool) {
+        match self.resident.last_mut() {
+            Some(last) if last.step >= step => last.bytes = last.bytes.max(bytes),
+            _ => self.resident.push(Reading {
+                step,
+                bytes,
+                after_gap,
+            }),
         }
     }
 
     fn end_step(&mut self) {
-        self.heap.end_step();
-        for level in [
-            &mut self.resident,
-            &mut self.device,
-            &mut self.heap_mapped,
-            &mut self.program_mapped,
-            &mut self.calls,
-            &mut self.temporary,
-        ] {
-            level.end_step();
+        self.step += 1;
+        for ledger in [&mut self.heap, &mut self.device, &mut self.mapped] {
+            ledger.end_step(self.planned);
         }
     }
+}
 
-    pub fn into_json(self, sites: &Sites, names: &mut Names<'_>) -> Value {
-        let mut name = |site| names.number(sites.symbol(site));
-        json!({
-            "timeline": {
-                "step": self.step_length,
-                "heap": self.heap.totals,
-                "layers": self.heap.to_json(&mut name),
-                "resident": self.resident.steps,
-                "device": self.device.steps,
-                "heapMapped": self.heap_mapped.steps,
-                "programMapped": self.program_mapped.steps,
-                "calls": self.calls.steps,
-                "temporary": self.temporary.steps,
-            },
-            "sizes": self.sizes.to_json(&mut name),
-            "mappers": self.mappings.to_json(&mut name),
-        })
+#[inline(always)]
+fn book(ledger: &mut Writer, change: Change, stacks: &[u32], sample_interval: u64) {
+    let (Change::Allocated { block, .. } | Change::Freed { block, .. }) = change;
+    let key = Key {
+        stack: stack_of(stacks, block.stack),
+        kind: (u64::BITS - block.size.saturating_sub(1).leading_zeros()).max(FIRST_POWER),
+    };
+    let amount = Amount::of(&block, sample_interval);
+    match change {
+        Change::Allocated { .. } => ledger.allocate(key, amount),
+        Change::Freed { temporary, .. } => ledger.free(key, amount, temporary),
     }
+}
+
+fn stack_of(stacks: &[u32], recorded: u32) -> u32 {
+    stacks.get(recorded as usize).copied().unwrap_or(0)
 }
