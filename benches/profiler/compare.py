@@ -201,7 +201,12 @@ def large_heaps(_names: list[str], rounds: int, folder: Path) -> None:
         with subprocess.Popen(report, stdout=subprocess.DEVNULL) as child:
             resident = os.wait4(child.pid, 0)[2].ru_maxrss * 1024
         times = f"{took:.2f} s", f"{took / blocks * 1e9:.0f} ns"
-        row(f"{blocks:,}", *times, f"{resident / 1e6:.0f} MB", f"{resident / blocks:.0f} bytes")
+        row(
+            f"{blocks:,}",
+            *times,
+            f"{resident / 1e6:.0f} MB",
+            f"{resident / blocks:.0f} bytes",
+        )
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 //! Changes to the names of files, through [`raw`] calls.
 
-use core::ffi::{CStr, c_long};
+use core::ffi::CStr;
 
 use linux_raw_sys::general::{__NR_renameat, RENAME_EXCHANGE};
 
@@ -41,17 +41,12 @@ pub(crate) fn rename(from: &CStr, to: &CStr) -> Result<(), Failure> {
 /// Gives each of two files the other's name. Where the file system cannot do that in one step, as NFS
 /// cannot, the name `spare` is [created](create) and used, and `first` leads nowhere for a moment.
 pub(crate) fn exchange(first: &CStr, second: &CStr, spare: &CStr) -> Result<(), Failure> {
-    let rename = |number: c_long, from: &CStr, to: &CStr, flags: u32| {
-        let arguments = [HERE, pointer(from), HERE, pointer(to), flags as usize];
-        // SAFETY: both paths are C strings.
-        unsafe { raw::call(number, arguments) }
-            .map(drop)
-            .map_err(Failure)
-    };
-    if rename(libc::SYS_renameat2, first, second, RENAME_EXCHANGE).is_ok() {
+    let both = RENAME_EXCHANGE as usize;
+    let arguments = [HERE, pointer(first), HERE, pointer(second), both];
+    // SAFETY: both paths are C strings.
+    if unsafe { raw::call(libc::SYS_renameat2, arguments) }.is_ok() {
         return Ok(());
     }
-    let rename = |from, to| rename(__NR_renameat.into(), from, to, 0);
     create(spare)?.close();
     rename(first, spare).inspect_err(|_| remove(spare))?;
     rename(second, first).inspect_err(|_| _ = rename(spare, first))?;

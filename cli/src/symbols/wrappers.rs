@@ -27,7 +27,11 @@ const WELL_KNOWN: &[&str] = &[
      _PyMem_RawRealloc _PyObject_Malloc _PyObject_Calloc _PyObject_Realloc \
      Perl_safesysmalloc Perl_safesyscalloc Perl_safesysrealloc \
      ruby_xmalloc* ruby_xcalloc* ruby_xrealloc* ruby_sized_xrealloc* objspace_xmalloc0 \
-     luaM_malloc_ luaM_realloc_ luaM_saferealloc_ os::malloc os::realloc",
+     luaM_malloc_ luaM_realloc_ luaM_saferealloc_ os::malloc os::realloc \
+     AllocateHeap ReallocateHeap",
+    // LLVM and binutils
+    "llvm::allocate_buffer llvm::safe_malloc llvm::safe_calloc llvm::safe_realloc \
+     bfd_malloc bfd_zmalloc bfd_realloc",
     // FFmpeg, nginx, libuv, libevent, Mozilla and SDL
     "av_malloc av_mallocz av_calloc av_realloc av_malloc_array av_realloc_array av_strdup \
      ngx_alloc ngx_calloc ngx_memalign uv__malloc uv__calloc uv__realloc \
