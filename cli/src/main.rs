@@ -1,6 +1,7 @@
 //! The `tapmalloc` command.
 //!
-//! `reader` → `analysis`, `symbols` → `report`, `export` make sense of traces. `launch` and `info`
+//! `reader` → `analysis`, `symbols` → `report`, `export` make sense of traces, and `live` asks
+//! running processes. `launch` and `info`
 //! deal with the library that the command carries, and `manual` describes the command.
 
 mod analysis;
@@ -9,8 +10,10 @@ mod export;
 mod info;
 mod input;
 mod launch;
+mod live;
 mod manual;
 mod memory;
+mod pprof;
 mod reader;
 mod report;
 mod settings;
@@ -38,6 +41,10 @@ enum Command {
     Report(report::Arguments),
     /// Convert a trace for other tools
     Export(export::Arguments),
+    /// Show where the resident memory of a running process is
+    Stats(live::stats::Arguments),
+    /// Sample a running process's allocations, and show which stacks its memory goes to
+    Profile(live::profile::Arguments),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -74,6 +81,8 @@ fn execute() -> Result<ExitCode> {
         Command::Report(arguments) => return report::report(&arguments),
         Command::Info => info::info()?,
         Command::Export(arguments) => export::export(&arguments)?,
+        Command::Stats(arguments) => live::stats::stats(&arguments)?,
+        Command::Profile(arguments) => live::profile::profile(&arguments)?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,
         Command::Manual => manual::page(Command::command())?,
     }

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 FLOORS = {"allocator": 90, "reloc": 90}
-CRATES = [*FLOORS, "cache", "cli", "shim-c", "trace"]
+CRATES = [*FLOORS, "cache", "cli", "pprof", "shim-c", "trace"]
 
 
 def read_counts(lcov: Path) -> dict[Path, dict[int, int]]:

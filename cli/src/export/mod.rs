@@ -105,6 +105,24 @@ fn heap_costs(
     Ok(costs)
 }
 
+pub fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+/// Fails as [`write_whole`] would before it writes, and changes nothing.
+pub fn check_writable(path: &Path) -> Result<()> {
+    // Opening a pipe would end its reader's input.
+    if path.exists() && !path.is_file() && !path.is_dir() {
+        return Ok(());
+    }
+    let mut has_begun = false;
+    let tried = write_whole(path, |_| {
+        has_begun = true;
+        Err(anyhow::anyhow!("only a trial"))
+    });
+    if has_begun { Ok(()) } else { tried }
+}
+
 /// Lets `work` write to `path`, which keeps its old contents unless all goes well.
 pub fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     let failure = || format!("cannot write {}", path.display());
@@ -114,7 +132,7 @@ pub fn write_whole<T>(path: &Path, work: impl FnOnce(&mut dyn Write) -> Result<T
         output.flush()?;
         Ok::<_, anyhow::Error>(result)
     };
-    if path == Path::new("-") || path == Path::new("/dev/stdout") {
+    if is_standard_output(path) {
         return buffered(&mut io::stdout().lock());
     }
     if path.exists() && !path.is_file() {

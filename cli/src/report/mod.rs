@@ -18,6 +18,7 @@ use anyhow::{Result, bail, ensure};
 pub use self::arguments::Arguments;
 use self::ranking::Report;
 use self::run::Run;
+pub use self::text::{describe, write_callers};
 use crate::analysis::TimeRange;
 use crate::symbols::{Symbols, Wrappers};
 use crate::units;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::processes;
 use super::ranking::{Ranked, Report, Section};
 use crate::analysis::{Amount, Cost, Measure};
-use crate::symbols::Symbol;
+use crate::symbols::{Symbol, Symbols};
 use crate::units::{self, plural, printable};
 
 /// How many callers of a call site are shown. JSON has them all.
@@ -59,7 +59,7 @@ impl Layout<'_> {
             writeln!(output, "{} from {place}", self.amount(amount, measure))?;
             for (stack, amount) in &site.stacks.top {
                 writeln!(output, "    {}", self.amount(amount, measure))?;
-                self.stack(*stack, output)?;
+                write_callers(symbols, *stack, output)?;
             }
             self.others(&site.stacks, "    ", "stack", measure, output)?;
             writeln!(output)?;
@@ -69,26 +69,6 @@ impl Layout<'_> {
             writeln!(output)?;
         }
         Ok(())
-    }
-
-    fn stack(&self, stack: u32, output: &mut impl Write) -> io::Result<()> {
-        let symbols = &self.report.symbols;
-        let (site, called) = symbols.split_at_site(stack);
-        if let Some(called) = called {
-            writeln!(output, "        through {}", shorten(called))?;
-        }
-        let callers = symbols.frames(site).skip(1);
-        for caller in callers.clone().take(CALLERS) {
-            writeln!(
-                output,
-                "        called by {}",
-                describe(&symbols.table[caller])
-            )?;
-        }
-        match callers.count().saturating_sub(CALLERS) {
-            0 => Ok(()),
-            more => writeln!(output, "        and {}", plural(more as f64, "more frame")),
-        }
     }
 
     fn others<T>(
@@ -217,7 +197,7 @@ impl Layout<'_> {
     }
 }
 
-fn describe(symbol: &Symbol) -> String {
+pub fn describe(symbol: &Symbol) -> String {
     let mut text = match symbol.function.as_str() {
         "" => "an unknown place".to_owned(),
         function => shorten(function),
@@ -235,6 +215,26 @@ fn describe(symbol: &Symbol) -> String {
             .map(|module| format!(" in {}", printable(module))),
     );
     text
+}
+
+/// Lists the callers of the call site of `stack`, and the library function that it called.
+pub fn write_callers(symbols: &Symbols, stack: u32, output: &mut impl Write) -> io::Result<()> {
+    let (site, called) = symbols.split_at_site(stack);
+    if let Some(called) = called {
+        writeln!(output, "        through {}", shorten(called))?;
+    }
+    let callers = symbols.frames(site).skip(1);
+    for caller in callers.clone().take(CALLERS) {
+        writeln!(
+            output,
+            "        called by {}",
+            describe(&symbols.table[caller])
+        )?;
+    }
+    match callers.count().saturating_sub(CALLERS) {
+        0 => Ok(()),
+        more => writeln!(output, "        and {}", plural(more as f64, "more frame")),
+    }
 }
 
 fn shorten(function: &str) -> String {

@@ -28,8 +28,7 @@ pub fn find(module: &ModuleFile) -> Result<Option<PathBuf>, String> {
     if !path.is_absolute() || path.ends_with("linux-vdso.so.1") {
         return Ok(None);
     }
-    let matches =
-        |file: &Path| build_id_of(file).is_some_and(|id| build_id.is_empty() || id == *build_id);
+    let matches = |file: &Path| is_build_of(file, module);
     if matches(path) {
         keep(path);
         return Ok(Some(path.clone()));
@@ -67,6 +66,11 @@ pub fn doubt(module: &ModuleFile, file: &Path, unix_end: Option<u64>) -> Option<
             module.path.display()
         )
     })
+}
+
+/// Whether `file` is an ELF file with the module's build id, if that has one.
+pub fn is_build_of(file: &Path, module: &ModuleFile) -> bool {
+    build_id_of(file).is_some_and(|id| module.build_id.is_empty() || id == module.build_id)
 }
 
 /// Keeps this build of `path` for later reports, if that is possible and likely to be of use.

@@ -11,7 +11,9 @@ mod symbol;
 mod wrappers;
 
 use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::iter;
+use std::path::PathBuf;
 
 pub use self::builds::Build;
 use self::resolve::Resolver;
@@ -51,6 +53,8 @@ pub struct Symbols {
     pub table: Table<Symbol>,
     /// Set it before the first [`Self::resolve`].
     pub wrappers: Wrappers,
+    /// The files of those modules that need no search.
+    pub known_files: HashMap<ModuleFile, PathBuf>,
     /// Why some modules have no names.
     pub notes: BTreeSet<String>,
     /// The modules that the symbols came from.
@@ -69,6 +73,9 @@ impl Symbols {
         let files: Vec<_> = (catalog.modules.values().iter())
             .map(|module| {
                 self.modules.number(module.clone());
+                if let Some(file) = self.known_files.get(module) {
+                    return Some(file.clone());
+                }
                 let file = files::find(module).unwrap_or_else(|note| {
                     self.notes.insert(note);
                     None

@@ -12,9 +12,10 @@ use tapmalloc_harness::{Run, cargo, root, scratch, shared_library, static_librar
 
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_tapmalloc");
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-pub const LIBRARIES: [&str; 4] = [
+pub const LIBRARIES: [&str; 5] = [
     "tapmalloc",
     "tapmalloc-cache",
+    "tapmalloc-pprof",
     "tapmalloc-reloc",
     "tapmalloc-trace",
 ];
