@@ -44,18 +44,24 @@ function showKey(list) {
   byId("buffer-key").replaceChildren(...key);
 }
 
-export const showBuffers = remembered((buffers, wantedPhase) => {
+const makeMaps = remembered((buffers) => {
   const { phases, list, leftOut } = buffers ?? { phases: [], list: [] };
   const names = [...new Set(phases.map(({ name }) => name))].filter(Boolean).slice(0, MOST_PHASE_NAMES);
-  const phaseName = names.includes(wantedPhase) ? wantedPhase : "";
   byId("phase").replaceChildren(new Option("All phases", ""), ...names.map((name) => new Option(name, name)));
-  byId("phase").value = phaseName;
-  maps = new Map(list.map((buffer) => new HeatMap(buffer, phases, phaseName)).map((map) => [map.node, map]));
+  maps = new Map(list.map((buffer) => new HeatMap(buffer, phases)).map((map) => [map.node, map]));
   showKey(list);
   byId("heat-maps").replaceChildren(...maps.keys());
   if (leftOut > 0) {
     const text = `${plural(leftOut, "smaller buffer")} not shown. "tapmalloc export --format buffers" has them all.`;
     byId("heat-maps").append(element("p", { className: "place" }, text));
   }
+  return names;
+});
+
+/** The maps keep their zoom from one phase to another. `exact` is the choice of how to write bytes. */
+export const showBuffers = remembered((buffers, wantedPhase, exact) => {
+  const phaseName = makeMaps(buffers, exact).includes(wantedPhase) ? wantedPhase : "";
+  byId("phase").value = phaseName;
+  for (const map of maps.values()) map.phaseName = phaseName;
   redraw();
 });

@@ -67,7 +67,9 @@ function showControls(measures, index) {
   const choices = byId("measures");
   for (const { id, title, index: position } of measures) {
     if (!choices.children[position]) {
-      choices.append(element("label", {}, element("input", { type: "radio", name: "measure" }), ""));
+      choices.append(
+        element("label", {}, element("input", { type: "radio", name: "measure", autocomplete: "off" }), ""),
+      );
     }
     const [input, text] = choices.children[position].childNodes;
     Object.assign(input, { value: id, checked: position === index });

@@ -23,7 +23,7 @@ function fit(context, name, room) {
   while (context.measureText(text).width > room && text.includes("::")) text = text.slice(text.indexOf("::") + 2);
   const width = context.measureText(text).width;
   if (width <= room) return text;
-  for (let length = Math.floor((text.length * room) / width) - 1; length > 3; length--) {
+  for (let length = Math.floor((text.length * room) / width) - 1; length > 2; length--) {
     const head = Math.floor(length / 3);
     const shortened = `${text.slice(0, head)}…${text.slice(head - length)}`;
     if (context.measureText(shortened).width <= room) return shortened;

@@ -23,9 +23,9 @@ function addCoverage(cells, runs, { first, grain, columns }) {
 }
 
 export class HeatMap {
-  /** `phaseName` limits it to the phases of that name, unless it is empty. */
-  constructor(buffer, phases, phaseName) {
-    Object.assign(this, { buffer, phases, phaseName, first: 0, length: buffer.pages, page: 0, row: 0 });
+  constructor(buffer, phases) {
+    // `phaseName` limits it to the phases of that name, unless it is empty.
+    Object.assign(this, { buffer, phases, phaseName: "", first: 0, length: buffer.pages, page: 0, row: 0 });
     this.uses = new Map(buffer.uses.map((use) => [use.phase, use]));
     const [ownFirst, ownEnd] = buffer.ownPages;
     const isShared = (page) => buffer.pages > 0 && (page < ownFirst || page >= ownEnd);

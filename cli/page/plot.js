@@ -6,6 +6,8 @@ import { duration } from "page/units.js";
 
 /** In CSS pixels: wide enough to cover a whole pixel of any screen, wherever it lies. */
 const NARROWEST_BAR = 2;
+/** In nanoseconds. uPlot's own include 2.5, whose ticks would need one more digit. */
+const TIME_TICKS = Array.from({ length: 20 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 
 const axisWidth = () => (isNarrow() ? 56 : 68);
 /** On a wide screen all charts end at the same place, so that their times line up. */
@@ -78,7 +80,7 @@ export function drawPlot(area, { range, bars, layers, resident, mark, height, fo
       y: upTo(Math.max(...below, resident?.apart ? 0 : line)),
       apart: upTo(line),
     },
-    axes: [{ ...axis, size: 26, space: 80, values: timeLabels }, upright, ...right],
+    axes: [{ ...axis, size: 26, space: 70, incrs: TIME_TICKS, values: timeLabels }, upright, ...right],
     // Higher layers come first, so that lower ones are painted over them. uPlot draws an axis only
     // for a scale that some series has, hence the last two.
     series: [{}, ...series.toReversed(), ...["y", "apart"].map((scale) => ({ scale, paths: () => null, width: 0 }))],

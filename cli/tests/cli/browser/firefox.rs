@@ -96,6 +96,24 @@ impl Firefox {
         serde_json::from_slice(&text).unwrap()
     }
 
+    /// The command can return while the old document is still there, so this waits for a new one.
+    fn load(&mut self, method: &str, parameters: Value) {
+        self.run("document.documentElement.dataset.old = 1");
+        self.call(method, parameters);
+        let is_new =
+            "return document.readyState === 'complete' && !document.documentElement.dataset.old";
+        let (question, started) = (json!({"script": is_new, "args": []}), Instant::now());
+        loop {
+            self.send("WebDriver:ExecuteScript", &question).unwrap();
+            let answer = self.receive();
+            if answer[3]["value"] == true {
+                break;
+            }
+            assert!(started.elapsed() < PATIENCE, "no new document: {answer}");
+        }
+        self.run(NOTE_FAULTS);
+    }
+
     fn run(&mut self, script: &str) -> Value {
         self.call(
             "WebDriver:ExecuteScript",
@@ -106,13 +124,11 @@ impl Firefox {
 
 impl Driver for Firefox {
     fn navigate(&mut self, url: &str) {
-        self.call("WebDriver:Navigate", json!({"url": url}));
-        self.run(NOTE_FAULTS);
+        self.load("WebDriver:Navigate", json!({"url": url}));
     }
 
     fn reload(&mut self) {
-        self.call("WebDriver:Refresh", json!({}));
-        self.run(NOTE_FAULTS);
+        self.load("WebDriver:Refresh", json!({}));
     }
 
     fn evaluate(&mut self, expression: &str) -> Value {

@@ -1,6 +1,7 @@
 //! The figures in the page: that they stay within bounds, and still add up.
 
 use std::io::Read;
+use std::mem;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::ZlibDecoder;
@@ -12,11 +13,15 @@ use crate::synthetic::Synthetic;
 
 const PAGE: u64 = 4096;
 
-/// The first view in the page of `trace`, its ledgers, and the page's length.
 fn figures_of(folder: &Folder, trace: &Synthetic) -> (Value, Value, usize) {
     folder.write("app.tap", trace.bytes());
+    first_view(folder, "app.tap")
+}
+
+/// The first view in the page of `traces`, its ledgers, and the page's length.
+fn first_view(folder: &Folder, traces: &str) -> (Value, Value, usize) {
     folder
-        .tapmalloc("report --html app.html app.tap")
+        .tapmalloc(&format!("report --html app.html {traces}"))
         .succeeds();
     let page = String::from_utf8(folder.read("app.html")).unwrap();
     let (_, rest) = page.split_once("id=\"figures\">").unwrap();
@@ -68,33 +73,39 @@ fn add_stacks(trace: &mut Synthetic, end: u32, caller: impl Fn(u32) -> u32) {
     }
 }
 
-/// Each of 1,500 call sites is busy all the time, which is more than a page can hold.
+/// Each of 2,000 call sites is busy all the time, which is more than the command keeps while it
+/// reads, and more than a page can hold.
 #[test]
 fn a_busy_run_is_summed_up_with_no_spike_or_byte_lost() {
-    const SITES: u32 = 1500;
-    const ROUNDS: u64 = 500;
+    const BLOCKS: u64 = 1000;
     let mut trace = Synthetic::new();
-    add_stacks(&mut trace, 6 + SITES, |_| 1);
-    for round in 0..ROUNDS {
-        trace.next_at(2000 * (round + 1));
-        for stack in 6..6 + SITES {
-            // A block takes the place of the one before at its address.
-            trace.event(0, Operation::Alloc, stack, 0x1000, 10);
+    add_stacks(&mut trace, 6 + 2 * BLOCKS as u32, |_| 1);
+    let (mut sizes, mut live, mut allocated) = ([0; BLOCKS as usize], 0, 0);
+    // For each round of 2 ms, the most that is live.
+    let mut highs = vec![0, 0];
+    for round in 2..1400 {
+        trace.next_at(2000 * round);
+        let mut high = live;
+        for (block, old_size) in (0..).zip(&mut sizes) {
+            // It takes the place of the block from the round before, which another site made.
+            let size = (round * BLOCKS + block).pow(2) % 997;
+            let stack = 6 + block + round % 2 * BLOCKS;
+            trace.event(0, Operation::Alloc, stack as u32, 16 * (block + 1), size);
+            live = live + size - mem::replace(old_size, size);
+            (high, allocated) = (high.max(live), allocated + size);
         }
-        if let 123 | 345 = round {
-            trace.event(0, Operation::Alloc, 3, 0x2000, 100 * round);
-            trace.event(0, Operation::Free, 1, 0x2000, 0);
-        }
+        highs.push(high as i64);
     }
-    let (_, ledgers, length) = figures_of(&Folder::new(), &trace);
-    let mut heap = levels(&ledgers["heap"], 0);
-    assert!((256..=512).contains(&heap.len()), "{}", heap.len());
-    heap.dedup();
-    assert_eq!(heap, [0, 10, 12_310, 10, 34_510, 10]);
+    let (view, ledgers, length) = figures_of(&Folder::new(), &trace);
+    assert_eq!(view["step"], 8_000_000);
+    let expected: Vec<_> = highs
+        .chunks(4)
+        .map(|step| *step.iter().max().unwrap())
+        .collect();
+    assert_eq!(levels(&ledgers["heap"], 0), expected);
     for ledger in ["heap", "sizes"] {
         let bytes = numbers(&ledgers[ledger]["bytes"]);
         assert!(bytes.len() < 501_000, "{}", bytes.len());
-        let allocated = 10 * ROUNDS * u64::from(SITES) + 12_300 + 34_500;
         assert_eq!(bytes.iter().sum::<i64>(), allocated as i64);
     }
     assert!(length < 2_000_000, "{length}");
@@ -172,6 +183,25 @@ fn too_many_runs_of_pages_are_merged_and_still_add_up() {
     let runs: Vec<[u64; 3]> = serde_json::from_value(written).unwrap();
     assert_eq!((runs.len(), runs[1]), (10_000, [24, 47, 12]));
     assert_eq!(runs.iter().map(|run| run[2]).sum::<u64>(), RUNS);
+}
+
+#[test]
+fn of_many_processes_the_largest_have_views() {
+    let folder = Folder::new();
+    let traces = (1..=70).map(|process| {
+        let mut trace = Synthetic::new();
+        trace.header.process = process;
+        trace.event(0, Operation::Alloc, 2, 0x1000, process.into());
+        folder.write(&format!("{process}.tap"), trace.bytes());
+        format!("{process}.tap")
+    });
+    let (view, ..) = first_view(&folder, &traces.collect::<Vec<_>>().join(" "));
+    let rows = view["processes"]["list"].as_array().unwrap().iter();
+    let without: Vec<_> = rows
+        .filter(|row| row["view"].is_null())
+        .map(|row| &row["id"])
+        .collect();
+    assert_eq!(without, [6, 5, 4, 3, 2, 1]);
 }
 
 #[test]

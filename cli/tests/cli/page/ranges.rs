@@ -222,20 +222,22 @@ fn device_memory_and_mappings_have_their_own_peaks(browser: &mut Browser<'_>) {
     assert_eq!(sites(browser, "#sites"), ["0x1a", "0x1b"]);
 }
 
-/// A row of the chart at this share of its height from the bottom: `#` for each run of pixels that
-/// pass the `test` of their red, green, blue and opacity, and `.` for each run that do not.
-fn row_of_pixels(browser: &mut Browser<'_>, share: f64, test: &str) -> String {
-    let row = browser.evaluate(&format!(
+/// For each column of pixels in the heap's chart, `#` if one of them passes the `test` of its red,
+/// green, blue and opacity, and else `.`. It looks from the `top` down, over this share of the height.
+fn columns(browser: &mut Browser<'_>, top: f64, height: f64, test: &str) -> String {
+    let columns = browser.evaluate(&format!(
         "{{ const canvas = $('#memory-chart canvas');
             const [all, plot] = [canvas, $({PLOT:?})].map(it => it.getBoundingClientRect());
-            const scale = canvas.width / all.width;
-            const [x, y] = [plot.left - all.left, plot.bottom - all.top - {share} * plot.height];
-            const {{ data }} = canvas.getContext('2d').getImageData(x * scale, y * scale, plot.width * scale, 1);
-            const passes = ([red, green, blue, opacity]) => {test};
-            return Array.from({{ length: data.length / 4 }}, (_, x) => passes(data.slice(4 * x, 4 * x + 4)) ? '#' : '.')
-                .join('').replace(/(.)\\1+/g, '$1'); }}"
+            const area = [plot.x - all.x, plot.y - all.y + {top} * plot.height, plot.width, {height} * plot.height];
+            const {{ data, width }} = canvas.getContext('2d').getImageData(...area.map(it => it * canvas.width / all.width));
+            const columns = Array(width).fill('.');
+            for (let pixel = 0; pixel < data.length / 4; pixel++) {{
+                const [red, green, blue, opacity] = data.subarray(4 * pixel, 4 * pixel + 4);
+                if ({test}) columns[pixel % width] = '#';
+            }}
+            return columns.join(''); }}"
     ));
-    row.as_str().unwrap().to_owned()
+    columns.as_str().unwrap().to_owned()
 }
 
 fn unread_rss_is_not_made_up(browser: &mut Browser<'_>) {
@@ -252,11 +254,24 @@ fn unread_rss_is_not_made_up(browser: &mut Browser<'_>) {
             reading
         );
     }
-    // The axis ends at 260 MB. The line at 12 MB is neither drawn early, nor carried through the gap.
-    let dark = "opacity > 99 && red + green + blue < 330";
-    assert_eq!(row_of_pixels(browser, 0.001, dark), ".");
-    browser.drag(PLOT, 0.3, 0.48, 50.0);
-    assert_eq!(row_of_pixels(browser, 12.0 / 62.4, dark), ".");
+    // No line before the first reading, a whole one between readings, and a dotted one across the gap.
+    for (range, percent) in [
+        ("from=0&to=0.19", 0..3),
+        ("from=0.6&to=0.9", 97..101),
+        ("from=1.2&to=1.9", 5..60),
+    ] {
+        choose(browser, range);
+        let line = columns(
+            browser,
+            0.0,
+            1.0,
+            "opacity > 99 && red + green + blue < 300",
+        );
+        assert!(
+            percent.contains(&(100 * line.matches('#').count() / line.len())),
+            "{range}: {line}"
+        );
+    }
 }
 
 fn every_spike_is_drawn_on_any_screen(browser: &mut Browser<'_>) {
@@ -275,7 +290,8 @@ fn every_spike_is_drawn_on_any_screen(browser: &mut Browser<'_>) {
         browser.reload();
         let coloured =
             "opacity > 250 && Math.max(red, green, blue) - Math.min(red, green, blue) > 50";
-        assert_eq!(row_of_pixels(browser, 0.5, coloured), ".#.#.#.");
+        let row = columns(browser, 0.5, 0.01, coloured);
+        assert_eq!(row.matches(".#").count(), 3);
     }
 }
 
