@@ -11,6 +11,7 @@ SECTIONS
     *(.text.*4heap5front10instrument* .text.*4heap5front7foreign* .text.*4heap5front5route11last_resort*)
     *(.text.*4heap7reclaim5purge* .text.*4heap6direct* .text.*4heap7inspect* .text.*4heap6tcache2gc*)
     *(.text.*4heap7sampler* .text.*4heap6survey*)
+    *(.text.*4heap5guard*)
     *(.text.*4heap7reclaim5eager* .text.*4heap7reclaim5decay3run*)
     *(.text.*4heap4init10background3run* .text.*4heap*12each_mapping* .text.*4heap2vm7density*)
     *(.text.*4slab3run*lend_run* .text.*6thread5claim*)

@@ -1,7 +1,8 @@
-//! What can be wrong with the heap, and stopping the program when it is. It may call `os`.
+//! What can be wrong with the heap, and stopping the program when it is. It may call `os` and `crash`.
 
 use core::fmt;
 
+use crate::crash;
 use crate::os::line;
 
 /// Takes the place of `core`'s in this crate. A panic would allocate and unwind inside `malloc`,
@@ -31,13 +32,14 @@ pub(crate) enum Fault {
     UseOfFreed,
     WriteAfterFree,
     Overflow,
+    Underflow,
     WrongSize,
     DamagedHeader,
     DamagedList,
 }
 
 impl Fault {
-    /// Names the fault and `address` on standard error, and aborts.
+    /// Reports the fault at `address`, with its stacks, and aborts.
     #[cold]
     #[inline(never)]
     pub(crate) extern "C" fn stop(self, address: usize) -> ! {
@@ -48,11 +50,12 @@ impl Fault {
             Self::UseOfFreed => "use of a freed block",
             Self::WriteAfterFree => "write after free",
             Self::Overflow => "overflow past the end of a block",
+            Self::Underflow => "underflow before the start of a block",
             Self::WrongSize => "wrong size given to a sized free",
             Self::DamagedHeader => "invalid pointer, or header damaged by an overflow",
             Self::DamagedList => "free chunk damaged by a write after free",
         };
-        line::abort(format_args!("{name}: {address:#x}"))
+        crash::stop(name, address)
     }
 }
 

@@ -31,11 +31,15 @@ extern crate std;
 mod fault;
 
 #[cfg(native)]
+mod actions;
+#[cfg(native)]
 mod api;
 #[cfg(native)]
 mod chunk;
 #[cfg(native)]
 mod config;
+#[cfg(native)]
+mod crash;
 #[cfg(native)]
 mod devices;
 #[cfg(native)]

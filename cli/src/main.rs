@@ -17,6 +17,7 @@ mod pprof;
 mod reader;
 mod report;
 mod settings;
+mod symbolize;
 mod symbols;
 mod table;
 mod units;
@@ -45,6 +46,8 @@ enum Command {
     Stats(live::stats::Arguments),
     /// Sample a running process's allocations, and show which stacks its memory goes to
     Profile(live::profile::Arguments),
+    /// Put function names and lines into the report of a heap bug
+    Symbolize(symbolize::Arguments),
     /// Print the script that completes this command in a shell
     Completions {
         /// The shell
@@ -83,6 +86,7 @@ fn execute() -> Result<ExitCode> {
         Command::Export(arguments) => export::export(&arguments)?,
         Command::Stats(arguments) => live::stats::stats(&arguments)?,
         Command::Profile(arguments) => live::profile::profile(&arguments)?,
+        Command::Symbolize(arguments) => symbolize::symbolize(&arguments)?,
         Command::Completions { shell } => manual::completions(Command::command(), shell)?,
         Command::Manual => manual::page(Command::command())?,
     }

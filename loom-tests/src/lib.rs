@@ -13,6 +13,11 @@ mod fault;
 #[allow(dead_code, unused_imports)]
 #[path = "../../allocator/src/chunk/mod.rs"]
 mod chunk;
+mod crash {
+    pub(crate) fn stop(fault: &str, address: usize) -> ! {
+        panic!("{fault}: {address:#x}")
+    }
+}
 mod devices;
 mod events;
 mod heap;

@@ -18,6 +18,7 @@ mod error;
 mod header;
 #[doc(hidden)]
 pub mod live;
+mod place;
 mod record;
 #[doc(hidden)]
 pub mod sampling;
@@ -30,8 +31,9 @@ pub use {
     encode::Encoder,
     error::FormatError,
     header::{ChunkHeader, FileHeader, State},
+    place::Place,
     record::{Event, Module, Operation, Record},
-    stack::{CodeRange, Depot, KeptFrame, Loader, Stacks, Unwinder},
+    stack::{CodeRange, Depot, KeptFrame, Loader, Position, Stacks, Unwinder},
 };
 
 /// This crate's folder, from which a packaged `tapmalloc-cli` builds the library that it carries.

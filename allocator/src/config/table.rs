@@ -142,6 +142,26 @@ settings! {
         "Guard every block, and stop the program at misuse that the default checks let pass.",
         glibc("MALLOC_CHECK_", "glibc.malloc.check", None)
     }
+    Guard {
+        "TAPMALLOC_GUARD", Kind::Switch, default "off, unless a rate is set",
+        "Put a sample of blocks between guard pages, and stop the program at an overflow or a use after free of one."
+    }
+    GuardRate {
+        "TAPMALLOC_GUARD_RATE", Kind::Count, default "5000, and fewer if guarding takes over 0.5% of the time",
+        "Guard about one block in this many, whatever that costs; 1 guards every block that fits, and 0 means the default."
+    }
+    GuardBlocks {
+        "TAPMALLOC_GUARD_BLOCKS", Kind::Count, default "16384 divided by the rate, and at least 256",
+        "The most live blocks that are guarded at one time; 0 means the default."
+    }
+    GuardSide {
+        "TAPMALLOC_GUARD_SIDE", Kind::Choice(&["end", "start", "random"]), default "end at a rate of 1, or else random",
+        "Which side of a guarded block touches a guard page, so that a read past it is caught too."
+    }
+    Symbolizer {
+        "TAPMALLOC_SYMBOLIZER", Kind::Text, default "none; the command sets it for the programs that it runs",
+        "The path of the tapmalloc command, which a stopped program then runs to name the functions in its report."
+    }
     HookMode {
         "TAPMALLOC_MMAP_HOOK_MODE", Kind::Choice(&["none", "reloc", "patch", "bistro"]),
         default "the best that works, from the first subscription that needs hooks",

@@ -12,6 +12,7 @@ mod base;
 mod central;
 mod direct;
 mod front;
+pub(crate) mod guard;
 mod init;
 pub(crate) mod inspect;
 mod reclaim;

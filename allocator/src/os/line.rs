@@ -21,6 +21,15 @@ impl<const SIZE: usize> Text<SIZE> {
         Self { bytes, length: 0 }
     }
 
+    /// Adds bytes, which need not be UTF-8.
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
+        let room = self.bytes.iter_mut().take(SIZE - 1).skip(self.length);
+        for (slot, &byte) in room.zip(bytes) {
+            *slot = byte;
+            self.length += 1;
+        }
+    }
+
     /// The text and its end.
     pub(crate) fn as_bytes(&self) -> &[u8] {
         self.bytes.get(..=self.length).unwrap_or_default()
@@ -29,11 +38,7 @@ impl<const SIZE: usize> Text<SIZE> {
 
 impl<const SIZE: usize> Write for Text<SIZE> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = self.bytes.iter_mut().take(SIZE - 1).skip(self.length);
-        for (slot, byte) in room.zip(text.bytes()) {
-            *slot = byte;
-            self.length += 1;
-        }
+        self.extend(text.as_bytes());
         Ok(())
     }
 }
@@ -56,7 +61,12 @@ pub(crate) fn write_to(descriptor: i32, message: fmt::Arguments<'_>) {
     let mut line = Text::<CAPACITY>::ending_in(b'\n');
     // `Text` never fails, and a `Display` that does has still left something worth showing.
     let _ = line.write_fmt(message);
-    let mut rest = line.as_bytes();
+    write_bytes(descriptor, line.as_bytes());
+}
+
+/// Writes all of `rest`, in one call if the descriptor takes it.
+#[cold]
+pub(crate) fn write_bytes(descriptor: i32, mut rest: &[u8]) {
     _ = signals::harmlessly(|| {
         while !rest.is_empty() {
             let arguments = [descriptor as usize, pointer(rest), rest.len()];

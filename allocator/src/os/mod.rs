@@ -17,6 +17,7 @@ pub(crate) mod errno;
 pub(crate) mod fence;
 #[cfg(feature = "record")]
 pub(crate) mod file;
+pub(crate) mod filter;
 pub(crate) mod futex;
 pub(crate) mod huge_page_mode;
 pub(crate) mod isolated;
@@ -35,12 +36,12 @@ pub(crate) mod raw;
 pub(crate) mod schedule;
 pub(crate) mod signals;
 pub(crate) mod spawn;
+pub(crate) mod stack;
 #[cfg(feature = "record")]
 pub(crate) mod task;
 pub(crate) mod threads;
 pub(crate) mod time;
 pub(crate) mod tls;
-#[cfg(feature = "record")]
 pub(crate) mod trap;
 #[cfg(feature = "record")]
 pub(crate) mod written;

@@ -29,6 +29,12 @@ pub(crate) fn process_id() -> u32 {
     unsafe { bypass::system_call(libc::SYS_getpid, []) as u32 }
 }
 
+/// The kernel's id of the calling thread.
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: the call touches no memory.
+    unsafe { bypass::system_call(libc::SYS_gettid, []) as u32 }
+}
+
 /// Has `fork` call `prepare` before it, and `parent` or `child` after. This may call `malloc`.
 pub(crate) fn at_fork(prepare: extern "C" fn(), parent: extern "C" fn(), child: extern "C" fn()) {
     // SAFETY: libc forgets the handlers if their object is unloaded.

@@ -6,12 +6,7 @@ use core::{mem, ptr};
 use super::file::File;
 use super::isolated::{self, Table};
 use super::raw::{self, pointer};
-
-/// The kernel's id of the calling thread.
-pub(crate) fn thread_id() -> u32 {
-    // SAFETY: the call has no arguments.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
-}
+pub(crate) use super::schedule::thread_id;
 
 /// The calling thread's name, padded with zeros.
 pub(crate) fn thread_name() -> [u8; 16] {

@@ -2,10 +2,48 @@
 
 use core::ffi::{c_int, c_void};
 use core::ops::Range;
+use core::ptr::{self, NonNull};
 
 use linux_raw_sys::general::{BUS_MCEERR_AO, SEGV_ACCERR};
 
-use super::{raw, schedule, task};
+use super::{raw, schedule};
+
+/// The protection of ordinary memory.
+pub(crate) const OPEN: c_int = libc::PROT_READ | libc::PROT_WRITE;
+/// Zeros that cost nothing until they are touched. From Linux 6.7 on, the last flag refuses huge pages.
+const SPARSE: c_int =
+    libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
+
+/// Maps `length` bytes of zeros for good, unseen by any hook: at `hint`, if that is not 0 and nothing is there.
+pub(crate) fn reserve(hint: usize, length: usize, protection: c_int) -> Option<NonNull<u8>> {
+    let arguments = [
+        hint,
+        length,
+        protection as usize,
+        SPARSE as usize,
+        usize::MAX,
+    ];
+    // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
+    let address = unsafe { raw::call(libc::SYS_mmap, arguments) }.ok()?;
+    NonNull::new(ptr::with_exposed_provenance_mut(address))
+}
+
+/// Puts new zeros in the place of `pages`, unless the kernel refuses.
+///
+/// # Safety
+/// The pages came from [`reserve`], and nothing needs their contents or what `protection` forbids.
+pub(crate) unsafe fn renew(pages: Range<usize>, protection: c_int) -> bool {
+    let flags = (SPARSE | libc::MAP_FIXED) as usize;
+    let arguments = [
+        pages.start,
+        pages.len(),
+        protection as usize,
+        flags,
+        usize::MAX,
+    ];
+    // SAFETY: the pages that this replaces are the caller's.
+    unsafe { raw::call(libc::SYS_mmap, arguments) }.is_ok()
+}
 
 /// # Safety
 /// Whatever `protection` forbids and the program still does, a handler makes good.
@@ -16,6 +54,7 @@ pub(crate) unsafe fn protect(pages: Range<usize>, protection: c_int) -> bool {
 }
 
 /// Has the kernel fault in the page at `address` as for a write, if it is writable. No byte changes.
+#[cfg(feature = "record")]
 pub(crate) fn fault_in(address: usize) {
     // It adds 0 to the word atomically, and wakes a thread that may sleep there, which is allowed.
     let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
@@ -34,7 +73,7 @@ pub(crate) fn raise(signal: c_int, to_thread: bool) {
         match to_thread {
             true => raw::call(
                 libc::SYS_tgkill,
-                [process, task::thread_id() as usize, signal],
+                [process, schedule::thread_id() as usize, signal],
             ),
             false => raw::call(libc::SYS_kill, [process, signal]),
         }

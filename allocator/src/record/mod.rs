@@ -5,7 +5,6 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `support` | Memory and subscriptions for all the others. |
-//! | `actions` | Shares the signals of faults with the program. |
 //! | `shield` | Catches the `SIGBUS` of a truncated trace. |
 //! | `name` | Which file a process gets. |
 //! | `pieces` | Under a size limit, begins the next file and deletes the oldest. |
@@ -25,11 +24,10 @@
 //! Its memory comes from the kernel, not from the heap that it watches, and only once it is asked
 //! to record. When anything fails it says so and stops, and the program goes on.
 //!
-//! It may call `hub`, `event`, `os`, `sync` and `config`.
+//! It may call `actions`, `hub`, `event`, `os`, `sync` and `config`.
 
 #![allow(unsafe_code)]
 
-mod actions;
 pub(crate) mod buffers;
 mod chunk;
 mod countdown;
@@ -56,6 +54,7 @@ use core::ptr;
 
 use self::recorder::Recorder;
 use self::support::{nothing, subscribe};
+use crate::actions;
 use crate::config::{self, Key};
 use crate::hub;
 use crate::os::file::Failure;

@@ -36,6 +36,8 @@ pub(crate) struct Cache {
     pub(crate) grants: Grants,
     /// The bytes of blocks that small bins have room for beyond their usual capacities.
     pub(crate) extra_capacity: Cell<usize>,
+    /// While blocks are guarded, about how many allocations are left before the next detour.
+    pub(crate) calls_to_detour: Cell<usize>,
     pub(crate) clock: Clock,
     pub(crate) run: FreeRun,
     pub(super) listing: Listing,
@@ -48,6 +50,8 @@ pub(super) struct Listing {
     /// `visits` when another thread last looked.
     pub(super) visits_seen: Cell<u32>,
     pub(super) is_being_emptied: Cell<bool>,
+    /// Only the cache's own thread changes it, and so may read it with no lock.
+    pub(super) is_on_detour: Cell<bool>,
 }
 
 impl Cache {
@@ -80,6 +84,12 @@ impl Cache {
     #[inline(always)]
     pub(crate) fn arena(&self) -> u8 {
         self.arena.get()
+    }
+
+    /// Whether the thread's allocations must take the slow path, so that one can be guarded.
+    #[inline(always)]
+    pub(crate) fn is_on_detour(&self) -> bool {
+        self.listing.is_on_detour.get()
     }
 
     #[inline(always)]

@@ -22,6 +22,16 @@ pub(crate) enum Position {
     Closed,
 }
 
+/// What guarded blocks ask of a gate, beyond its position. The default is nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Guarding {
+    /// No guarded block lies below this address; 0 if there are none. A free that goes by the size alone
+    /// has to compare with it.
+    pub(super) lowest: usize,
+    /// The thread's allocations take the slow path, where one of them will be guarded.
+    pub(super) is_on_detour: bool,
+}
+
 #[repr(C)]
 pub(crate) struct Gate {
     /// Smaller sizes may take the fast path.
@@ -34,6 +44,10 @@ pub(crate) struct Gate {
     pub(super) counted_limit: AtomicUsize,
     /// So many sizes above the small ones may take the fast path.
     pub(super) medium_sizes: AtomicUsize,
+    /// Smaller blocks may be freed by their size alone.
+    pub(super) sized_limit: AtomicUsize,
+    /// Failing that, so may small blocks at lower addresses.
+    pub(super) sized_below: AtomicUsize,
 }
 
 modelled_static! {
@@ -50,6 +64,8 @@ impl Gate {
                 is_claimed: AtomicBool::new(true),
                 counted_limit: AtomicUsize::new(0),
                 medium_sizes: AtomicUsize::new(0),
+                sized_limit: AtomicUsize::new(0),
+                sized_below: AtomicUsize::new(0),
             }
         }
     }
@@ -61,8 +77,16 @@ impl Gate {
 
     /// # Safety
     /// The gate heads a cache, and `key` is from [`KeyedTag::key`].
-    pub(super) unsafe fn set(&self, position: Position, key: u16) {
-        let when = |wanted, value| if position == wanted { value } else { 0 };
+    pub(super) unsafe fn set(&self, position: Position, key: u16, guarding: Guarding) {
+        let (sized_limit, sized_below) = match (position, guarding.lowest) {
+            (Position::Open, 0) => (SMALL_LIMIT + 1, 0),
+            (Position::Open, lowest) => (0, lowest),
+            _ => (0, 0),
+        };
+        self.sized_limit.store(sized_limit, Relaxed);
+        self.sized_below.store(sized_below, Relaxed);
+        let allocating = Some(position).filter(|_| !guarding.is_on_detour);
+        let when = |wanted, value| if allocating == Some(wanted) { value } else { 0 };
         self.limit
             .store(when(Position::Open, SMALL_LIMIT + 1), Relaxed);
         self.counted_limit

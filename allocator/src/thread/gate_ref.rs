@@ -60,6 +60,42 @@ impl<'a> GateRef<'a> {
         self.admits(size).then(|| unsafe { self.small_bin(size) })
     }
 
+    /// The cache bin for the block of `size` bytes at `address`, if that is small, the gate is open, and
+    /// the block cannot be a guarded one.
+    #[inline(always)]
+    pub(crate) fn bin_for_free(self, address: usize, size: usize) -> Option<Ref<'a, CacheBin>> {
+        let gate = self.gate();
+        let passes = size < gate.sized_limit.load(Relaxed) || {
+            while_guarding();
+            size <= SMALL_LIMIT && self.is_below_guarded(address)
+        };
+        // SAFETY: only the gate of a cache has either word above 0, and the size is small.
+        passes.then(|| unsafe { self.small_bin(size) })
+    }
+
+    #[inline(always)]
+    fn is_below_guarded(self, address: usize) -> bool {
+        // The compiler spends an extra instruction on each atomic load.
+        #[cfg(all(target_arch = "x86_64", not(loom)))]
+        // SAFETY: this is a relaxed load of `sized_below`.
+        unsafe {
+            core::arch::asm!(
+                "cmp {address}, qword ptr [{gate} + {below}]",
+                "jb {is_below}",
+                address = in(reg) address,
+                gate = in(reg) self.0.as_ptr(),
+                below = const offset_of!(Gate, sized_below),
+                is_below = label { return true },
+                options(readonly, nostack),
+            );
+            false
+        }
+        #[cfg(any(not(target_arch = "x86_64"), loom))]
+        {
+            address < self.gate().sized_below.load(Relaxed)
+        }
+    }
+
     /// Whether `size` is small and the gate is open.
     #[inline(always)]
     pub(crate) fn admits(self, size: usize) -> bool {
@@ -138,6 +174,11 @@ impl<'a> GateRef<'a> {
         Ref(bin.cast(), PhantomData)
     }
 }
+
+/// Has the compiler lay a branch out of the usual path's way.
+#[cold]
+#[inline(always)]
+fn while_guarding() {}
 
 /// A `&T`. An `Option` of a real reference would cost a needless test for null.
 pub(crate) struct Ref<'a, T>(*const T, PhantomData<&'a T>);

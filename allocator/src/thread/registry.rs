@@ -6,7 +6,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::cache::Cache;
-use super::gate::Position;
+use super::gate::{Guarding, Position};
 use super::keyed_tag::KeyedTag;
 use crate::slab::SizeClass;
 
@@ -16,6 +16,8 @@ const BUCKETS: usize = 128;
 /// own thread alone.
 pub(crate) struct Registry {
     gates: Position,
+    /// See [`Guarding::lowest`].
+    lowest_guarded: usize,
     /// Those of the caches that are gone.
     retired_frees: u64,
     buckets: [Option<NonNull<Cache>>; BUCKETS],
@@ -34,6 +36,7 @@ impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
             gates: Position::Open,
+            lowest_guarded: 0,
             retired_frees: 0,
             buckets: [None; BUCKETS],
         }
@@ -111,6 +114,18 @@ impl Registry {
         }
     }
 
+    /// From now on, a block at `address` or above may be a guarded one, which must go to no cache bin.
+    pub(crate) fn set_lowest_guarded(&mut self, address: usize) {
+        self.lowest_guarded = address;
+        self.caches().for_each(|cache| self.update_gate(cache));
+    }
+
+    /// Sends the allocations of the calling thread, which has `cache`, to the slow path, or ends that.
+    pub(crate) fn set_detour(&mut self, cache: &Cache, is_on: bool) {
+        cache.listing.is_on_detour.set(is_on);
+        self.update_gate(cache);
+    }
+
     pub(super) fn update_gate(&self, cache: &Cache) {
         let is_claimed = cache.gate.is_claimed.load(Relaxed);
         let position = if is_claimed {
@@ -118,8 +133,12 @@ impl Registry {
         } else {
             self.gates
         };
+        let guarding = Guarding {
+            lowest: self.lowest_guarded,
+            is_on_detour: cache.is_on_detour(),
+        };
         // SAFETY: the gate heads a cache, whose key is always one of an arena.
-        unsafe { cache.gate.set(position, cache.key.get()) }
+        unsafe { cache.gate.set(position, cache.key.get(), guarding) }
     }
 
     pub(super) fn caches(&self) -> impl Iterator<Item = &Cache> {

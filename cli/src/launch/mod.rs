@@ -133,6 +133,7 @@ impl Run {
         command
             .args(&self.command[1..])
             .env("LD_PRELOAD", library::preload_list(&library::unpack()?));
+        command.envs(std::env::current_exe().map(|own| ("TAPMALLOC_SYMBOLIZER", own)));
         command.envs(
             self.hooks
                 .as_ref()

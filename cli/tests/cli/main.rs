@@ -19,6 +19,7 @@ mod run;
 mod sites;
 mod stacks;
 mod support;
+mod symbolize;
 mod synthetic;
 mod trees;
 

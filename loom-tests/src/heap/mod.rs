@@ -12,6 +12,44 @@ mod central;
 #[path = "../../../allocator/src/heap/direct.rs"]
 mod direct;
 mod front;
+/// No model guards.
+mod guard {
+    use crate::fault::Fault;
+    use crate::heap::base::Request;
+    use crate::slab::Block;
+    use crate::thread::Cache;
+
+    #[derive(Clone, Copy)]
+    pub(super) enum Guarded {}
+
+    impl Guarded {
+        pub(super) fn usable(self) -> usize {
+            match self {}
+        }
+    }
+
+    pub(super) fn is_on() -> bool {
+        false
+    }
+
+    pub(super) fn holds(_: usize) -> bool {
+        false
+    }
+
+    pub(super) fn allocate(_: Option<&Cache>, _: Request) -> Option<Block> {
+        None
+    }
+
+    pub(super) fn find(_: Block, _: Fault) -> Option<Guarded> {
+        None
+    }
+
+    pub(super) fn count_calls(_: &Cache, _: usize) {}
+
+    pub(super) unsafe fn free(block: Guarded) {
+        match block {}
+    }
+}
 #[path = "../../../allocator/src/heap/inspect/mod.rs"]
 mod inspect;
 #[path = "../../../allocator/src/heap/reclaim/mod.rs"]

@@ -57,7 +57,7 @@ fn static_linking_with_glibc() {
 ///
 /// It belongs to no workspace, and Cargo starts outside the checkout, so none of our profiles or
 /// configuration applies. Packages share one target folder and must differ in name.
-fn build_package(name: &str, source: &str, kind: &str, features: &[&str]) -> PathBuf {
+pub fn build_package(name: &str, source: &str, kind: &str, features: &[&str]) -> PathBuf {
     build_with(cargo(), "--offline", name, source, kind, features)
 }
 

@@ -11,6 +11,7 @@ mod comparison;
 mod corners;
 mod failures;
 mod footprint;
+mod guard;
 mod hazards;
 mod linking;
 mod misuse;

@@ -1,4 +1,4 @@
-//! Misuse is stopped: one line that names the fault and the address, then `abort`.
+//! Misuse is stopped: a line that names the fault and the address, its stack, and then `abort`.
 
 use std::env;
 use std::os::unix::process::ExitStatusExt;
@@ -21,7 +21,8 @@ fn commit(name: &str, size: usize) -> Run {
 fn assert_stopped(run: Run) {
     let outcome = run.on(Allocator::Tapmalloc).output();
     assert!(outcome.aborted(), "not stopped: {outcome}");
-    let report = outcome.stderr.strip_prefix("tapmalloc: ");
+    let report = outcome.stderr.split_once("\n  found by thread ");
+    let report = report.and_then(|(first, _)| first.strip_prefix("tapmalloc: "));
     let (fault, address) = report
         .and_then(|report| report.rsplit_once(": "))
         .unwrap_or_default();

@@ -15,7 +15,7 @@ const SLOT_BITS: u32 = 14;
 const SLOTS: usize = 1 << SLOT_BITS;
 const PROBES: usize = 4;
 const MODULES: usize = 4096;
-const PATH_LENGTH: usize = libc::PATH_MAX as usize;
+pub(super) const PATH_LENGTH: usize = libc::PATH_MAX as usize;
 
 /// One return address. Zeros are an empty slot.
 #[derive(Clone, Copy, Default)]
@@ -135,12 +135,8 @@ impl Code {
             };
             let module = self.number(&object, address, loader, emit);
             let rule = Rule::find(&object, address, &mut self.workspace).unwrap_or(Rule::END);
-            let file_name = object.name().rsplit(|&byte| byte == b'/').next();
             let flags = [
-                (
-                    Traits::HIDDEN,
-                    file_name.is_some_and(|name| name.starts_with(b"libtapmalloc.so")),
-                ),
+                (Traits::HIDDEN, object.is_our_library()),
                 (Traits::UNUSUAL, !rule.is_usual()),
                 (Traits::READS_FRAME_POINTER, rule.reads_frame_pointer()),
                 (Traits::RESTORES_FRAME_POINTER, rule.saved != Base::Nothing),
@@ -214,7 +210,10 @@ fn identity(object: &Object) -> u64 {
 }
 
 /// The file of an object that has no name or a relative one, since the report is made elsewhere.
-fn absolute_path<'a>(name: &[u8], buffer: &'a mut [u8; PATH_LENGTH]) -> Option<&'a [u8]> {
+pub(super) fn absolute_path<'a>(
+    name: &[u8],
+    buffer: &'a mut [u8; PATH_LENGTH],
+) -> Option<&'a [u8]> {
     // The links in `/proc/self` are gone once the first thread has exited, but an emulator knows
     // only those, and lets the others lead to itself.
     let links = match name {

@@ -13,6 +13,10 @@ const SLOTS: usize = 256;
 pub(super) struct ReadablePages([u64; SLOTS]);
 
 impl ReadablePages {
+    pub fn new() -> Self {
+        Self([0; SLOTS])
+    }
+
     pub fn clear(&mut self) {
         self.0.fill(0);
     }

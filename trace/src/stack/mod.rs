@@ -12,6 +12,7 @@
 //! | `tree` | Numbers stacks. |
 //! | `previous` | Keeps the last walk, and tells where a new one meets it. |
 //! | `walk` | Follows rules until it meets the previous stack. |
+//! | `once` | Follows rules to the end, with no cache, for the report of a crash. |
 //! | `depot` | Keeps stacks in memory, where there is no trace. |
 
 #![allow(unsafe_code)]
@@ -21,6 +22,7 @@ mod depot;
 mod loader;
 mod memory;
 mod object;
+mod once;
 mod previous;
 mod registers;
 mod rule;
@@ -32,6 +34,7 @@ pub(crate) use depot::KeptModule;
 pub use depot::{Depot, KeptFrame, Stacks};
 pub use loader::Loader;
 pub use object::CodeRange;
+pub use once::Position;
 pub use walk::Unwinder;
 
 /// A deeper stack loses its outermost frames.

@@ -70,6 +70,12 @@ impl Object {
         unsafe { CStr::from_ptr(self.name) }.to_bytes()
     }
 
+    /// Whether it is `libtapmalloc.so`, whose frames tell the user nothing.
+    pub fn is_our_library(&self) -> bool {
+        let file_name = self.name().rsplit(|&byte| byte == b'/').next();
+        file_name.is_some_and(|name| name.starts_with(b"libtapmalloc.so"))
+    }
+
     /// The bytes from `address` to the end of the loaded segment that holds it.
     pub fn rest_of_segment(&self, address: u64) -> Option<&[u8]> {
         let length = self.segments_of(PT_LOAD).find_map(|segment| {

@@ -21,6 +21,17 @@ mod processor {
     pub const VENDOR: Vendor = Vendor::Default;
     pub const ADDRESS_BITS: u64 = u64::MAX;
 
+    /// The registers that a signal interrupted, and the link register or 0.
+    pub fn interrupted(machine: &libc::mcontext_t) -> (Registers, u64) {
+        let register = |index: libc::c_int| machine.gregs[index as usize].cast_unsigned();
+        let registers = Registers {
+            address: register(libc::REG_RIP),
+            stack_pointer: register(libc::REG_RSP),
+            frame_pointer: register(libc::REG_RBP),
+        };
+        (registers, 0)
+    }
+
     /// The registers of the function that this is inlined into.
     #[inline(always)]
     pub fn current() -> Registers {
@@ -53,6 +64,16 @@ mod processor {
     pub const VENDOR: Vendor = Vendor::AArch64;
     /// The bits above these hold a return address's signature.
     pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
+
+    /// The registers that a signal interrupted, and the link register or 0.
+    pub fn interrupted(machine: &libc::mcontext_t) -> (Registers, u64) {
+        let registers = Registers {
+            address: machine.pc,
+            stack_pointer: machine.sp,
+            frame_pointer: machine.regs[29],
+        };
+        (registers, machine.regs[30])
+    }
 
     /// The registers of the function that this is inlined into.
     #[inline(always)]

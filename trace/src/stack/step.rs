@@ -79,6 +79,17 @@ fn call_before(return_address: u64) -> Option<u64> {
 }
 
 impl Step {
+    pub fn at(registers: Registers) -> Self {
+        let (traits, [return_address, saved, frame]) = Default::default();
+        Self {
+            registers,
+            traits,
+            return_address,
+            saved,
+            frame,
+        }
+    }
+
     /// Follows any rule from this step's registers.
     #[cold]
     #[inline(never)]

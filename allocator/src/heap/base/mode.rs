@@ -19,6 +19,8 @@ bitflags::bitflags! {
         const COUNTED = 16;
         /// The settings, which may turn the others on, have yet to be read.
         const UNSTARTED = 32;
+        /// Each call is counted towards the next guarded block.
+        const GUARDING_EXACTLY = 64;
     }
 }
 

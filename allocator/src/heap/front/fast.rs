@@ -131,7 +131,7 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
 pub(crate) unsafe fn free_exact(block: Block, size: usize) {
     // SAFETY: the block is given up, and is of the class that its size has.
     with_gate(|gate| unsafe {
-        match gate.bin_for_size(size) {
+        match gate.bin_for_free(block.addr().get(), size) {
             Some(bin) => keep(block, &bin),
             None => free_sized(block.as_ptr(), size),
         }

@@ -5,6 +5,7 @@ use crate::chunk::{Chunk, HEADER};
 use crate::fault::Fault;
 use crate::heap::base::{Tag, role};
 use crate::heap::direct::Direct;
+use crate::heap::guard::{self, Guarded};
 use crate::heap::vm::page_map;
 use crate::slab::{Block, SizeClass};
 
@@ -15,6 +16,7 @@ pub(super) enum Located {
     /// With its class, if it is a medium block.
     Chunk(Chunk, Option<SizeClass>),
     Direct(Direct),
+    Guarded(Guarded),
     /// Not this heap's.
     Foreign(Block),
 }
@@ -36,7 +38,10 @@ impl Located {
                 return Self::Slab(class, tag.unmarked());
             }
             // SAFETY: this is the block's tag, and its pages stay mapped.
-            return unsafe { Direct::find(block, tag) }.map_or(Self::Foreign(block), Self::Direct);
+            return match unsafe { Direct::find(block, tag) } {
+                Some(direct) => Self::Direct(direct),
+                None => guard::find(block, freed).map_or(Self::Foreign(block), Self::Guarded),
+            };
         }
         if !address.is_multiple_of(HEADER) {
             Fault::InteriorPointer.stop(address);
@@ -63,6 +68,7 @@ impl Located {
             Self::Slab(class, _) => class.size(),
             Self::Chunk(chunk, _) => chunk.usable(),
             Self::Direct(direct) => direct.usable(),
+            Self::Guarded(guarded) => guarded.usable(),
             // SAFETY: the block is live.
             Self::Foreign(block) => unsafe { foreign::usable_size(block) },
         }
@@ -101,8 +107,9 @@ pub(super) unsafe fn usable_outside_slabs(block: Block, tag: Tag) -> Option<usiz
     (role::is_live(chunk.role()) && chunk.is_sealed()).then(|| chunk.usable())
 }
 
-/// True if `address` is in an arena, or is that of a direct map's block. Any address will do.
+/// True if `address` is in an arena or among the guarded blocks, or is that of a direct map's block.
+/// Any address will do.
 pub(crate) fn owns(address: usize) -> bool {
     let tag = page_map::tag(address);
-    tag.class().is_some() || tag.is_chunks() || tag.is_direct_at(address)
+    tag.class().is_some() || tag.is_chunks() || tag.is_direct_at(address) || guard::holds(address)
 }

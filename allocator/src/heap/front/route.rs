@@ -12,7 +12,7 @@ use crate::heap::central::{Arena, allocate, free, huge_pages, table};
 use crate::heap::tcache::{self, binding, flush, gc, refill};
 use crate::heap::vm::density;
 use crate::heap::vm::pages::{self, Caller};
-use crate::heap::{direct, init, reclaim, sampler};
+use crate::heap::{direct, guard, init, reclaim, sampler};
 use crate::os::{c_library, errno};
 use crate::slab::{Block, SizeClass};
 use crate::thread::{Cache, CacheBin};
@@ -28,6 +28,9 @@ pub(super) fn allocate(request: Request) -> Option<Block> {
     init::with_cache(
         #[inline(always)]
         |cache| {
+            if let Some(block) = guard::allocate(cache, request) {
+                return Some(block);
+            }
             if let Some(cache) = cache
                 && let Some(class) = class
                 && let Some(block) = match class.is_medium() {
@@ -88,16 +91,20 @@ fn from_arena(
     };
     reclaim::after_allocation(cache, arena);
     if let Some(cache) = cache {
-        let mut bytes = request.size;
+        let (mut blocks, mut bytes) = (1, request.size);
         if let Some(class) = class {
             arena.note_rounding(class, request.size);
             let bin = cache.bin(class);
-            bytes = (bin.length() + 1) * class.size();
+            blocks += bin.length();
+            bytes = blocks * class.size();
             if cache.clock.credit() < u16::MAX {
                 bin.limit_credit(cache.clock.credit());
             }
         }
         cache.run.note_allocated(bytes);
+        if guard::is_on() {
+            guard::count_calls(cache, blocks);
+        }
     }
     block
 }
@@ -187,6 +194,10 @@ pub(super) unsafe fn free(cache: Option<&Cache>, block: Block, located: Located)
                 count_free(cache);
                 direct.free();
             }
+            (Located::Guarded(guarded), _) => {
+                count_free(cache);
+                guard::free(guarded);
+            }
             (Located::Foreign(_), _) => foreign::free(block),
         }
     }
@@ -275,6 +286,11 @@ unsafe extern "C" fn overflow(block: Block, bin: &CacheBin) {
         // SAFETY: a thread that has a bin has a cache.
         let cache = unsafe { cache.unwrap_unchecked() };
         let (class, is_remote) = flush::class_of_refusal(cache, bin, block);
+        if guard::is_on() {
+            // A bin that has room has handed its blocks out again, and will take as many more.
+            let room = bin.capacity() - bin.length();
+            guard::count_calls(cache, room.min(cache.clock.credit().into()));
+        }
         // With credit withheld, the bin has room, and is here only so that the clock is read.
         let is_spent = !bin.has_credit_withheld() || cache.medium_room.get() < 0;
         if cache.run.is_bypassing() {

@@ -5,7 +5,9 @@ use core::ffi::{c_char, c_int};
 use super::start::start;
 use super::{background, fork};
 use crate::config::{self, Key};
+use crate::crash;
 use crate::heap::base::Mode;
+use crate::heap::guard;
 use crate::heap::inspect::stats;
 use crate::heap::sampler;
 use crate::os::process::Environment;
@@ -49,10 +51,12 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
 }
 
 extern "C" fn after_load() {
+    guard::start();
     background::start();
 }
 
 extern "C" fn at_exit() {
+    crash::wait_for_report();
     if Key::Stats.is_on() {
         stats::summarise();
     }

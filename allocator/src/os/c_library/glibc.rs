@@ -39,7 +39,6 @@ pub(crate) const ALLOCATES_TLS_LAZILY: bool = true;
 pub(crate) const MEMALIGN_IS_SELF_CONTAINED: bool = true;
 
 /// Whether `__sysv_signal` differs from `signal`.
-#[cfg(feature = "record")]
 pub(crate) const HAS_SYSV_SIGNAL: bool = true;
 
 /// The signals that libc keeps for itself. `setuid` waits for every thread to take one of them.

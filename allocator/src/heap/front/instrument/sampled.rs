@@ -15,7 +15,7 @@ use crate::thread::{Cache, TagLookup, with_gate};
 pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block> {
     let cached = with_gate(|gate| {
         let (cache, request) = (gate.unclaimed()?, Request::new(size, align, zeroed));
-        let class = request.class()?;
+        let class = request.class().filter(|_| !cache.is_on_detour())?;
         let block = sampler::unless_picked(&cache, size, || match class.is_medium() {
             true => refill::pop_medium(&cache, class),
             false => cache.bin(class).pop(),

@@ -20,7 +20,6 @@ pub(crate) const UNLOADS_LIBRARIES: bool = false;
 pub(crate) const ALLOCATES_TLS_LAZILY: bool = false;
 /// It calls whichever `aligned_alloc` the process has.
 pub(crate) const MEMALIGN_IS_SELF_CONTAINED: bool = false;
-#[cfg(feature = "record")]
 pub(crate) const HAS_SYSV_SIGNAL: bool = false;
 pub(crate) const RESERVED_SIGNALS: u64 = signals::only(32) | signals::only(33) | signals::only(34);
 

@@ -2,7 +2,9 @@
 //!
 //! Once a signal is claimed, our handler stays the kernel's. The program's action is kept here,
 //! where hooks on `sigaction` and `signal` read and replace it, and it gets every signal that is
-//! not ours.
+//! not ours. The recorder and the guarded blocks both use this. It may call `os` and `sync`.
+
+#![allow(unsafe_code)]
 
 use core::cell::{Cell, UnsafeCell};
 use core::ffi::{c_int, c_void};
@@ -12,6 +14,7 @@ use core::{mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, sighandler_t, siginfo_t};
 use tapmalloc_reloc::Hook;
+use tapmalloc_trace::Position;
 
 use crate::os::c_library::HAS_SYSV_SIGNAL;
 use crate::os::tls::thread_area;
@@ -22,13 +25,13 @@ type Action = libc::sigaction;
 type Handler = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 type Sigaction = unsafe extern "C" fn(c_int, *const Action, *mut Action) -> c_int;
 /// Takes a handler's last two arguments, and says whether it has dealt with the signal.
-pub(super) type Filter = unsafe fn(*mut siginfo_t, *mut c_void) -> bool;
+pub(crate) type Filter = unsafe fn(*mut siginfo_t, *mut c_void) -> bool;
 
 static SIGACTION: Hook = Hook::new(c"sigaction", sigaction as *const ());
 static SIGNAL: Hook = Hook::new(c"signal", signal::<false> as *const ());
 /// What `signal` compiles to in strict ISO C.
 static SYSV_SIGNAL: Hook = Hook::new(c"__sysv_signal", signal::<true> as *const ());
-pub(super) static HOOKS: [&Hook; 3] = [&SIGACTION, &SIGNAL, &SYSV_SIGNAL];
+pub(crate) static HOOKS: [&Hook; 3] = [&SIGACTION, &SIGNAL, &SYSV_SIGNAL];
 
 /// A handler that was set behind the hooks' back has saved ours, and may pass signals on to it. If
 /// we then took over at the same address, the two would call each other for ever. So there are two
@@ -36,11 +39,13 @@ pub(super) static HOOKS: [&Hook; 3] = [&SIGACTION, &SIGNAL, &SYSV_SIGNAL];
 const ENTRIES: [Handler; 2] = [on_signal::<0>, on_signal::<1>];
 
 /// One signal. Zeros are one that is not claimed.
-pub(super) struct Claim {
+pub(crate) struct Claim {
     /// The process whose actions these are. The child of a `vfork` has actions of its own.
     process: AtomicU32,
-    /// A [`Filter`].
+    /// A [`Filter`] or null, from `claim`.
     filter: AtomicPtr<()>,
+    /// The same, from [`watch`].
+    watcher: AtomicPtr<()>,
     turn: Turn,
     program: UnsafeCell<Versions>,
 }
@@ -77,6 +82,12 @@ impl Claim {
     /// The signal's claim, if this process has made one.
     fn own(number: c_int) -> Option<&'static Self> {
         Self::of(number).filter(|claim| claim.process.load(Relaxed) == schedule::process_id())
+    }
+
+    fn make(&self, number: c_int, place: &AtomicPtr<()>, filter: Filter) {
+        place.store(filter as *mut (), Relaxed);
+        self.process.store(schedule::process_id(), Relaxed);
+        reclaim(number);
     }
 
     fn locked<T>(&self, work: impl FnOnce(&mut Versions) -> T) -> T {
@@ -123,16 +134,22 @@ impl Program {
 ///
 /// # Safety
 /// `filter` may be called with the arguments of any handler of that signal.
-pub(super) unsafe fn claim(number: c_int, filter: Filter) {
-    if let Some(claim) = Claim::of(number) {
-        claim.filter.store(filter as *mut (), Relaxed);
-        claim.process.store(schedule::process_id(), Relaxed);
-        reclaim(number);
-    }
+#[cfg(feature = "record")]
+pub(crate) unsafe fn claim(number: c_int, filter: Filter) {
+    Claim::of(number).inspect(|claim| claim.make(number, &claim.filter, filter));
+}
+
+/// From now on `watcher` sees what the program is about to, and says whether the fault is a bug. The
+/// program's handler then still runs, but cannot have the instruction tried again.
+///
+/// # Safety
+/// `watcher` may be called with the arguments of any handler of that signal.
+pub(crate) unsafe fn watch(number: c_int, watcher: Filter) {
+    Claim::of(number).inspect(|claim| claim.make(number, &claim.watcher, watcher));
 }
 
 /// Puts our handler back if the program has replaced it in a way that the hooks do not see.
-pub(super) fn reclaim(number: c_int) {
+pub(crate) fn reclaim(number: c_int) {
     let foreign = || {
         let mut found = action(SIG_DFL, 0);
         // SAFETY: the action is writable.
@@ -154,10 +171,15 @@ pub(super) fn reclaim(number: c_int) {
 }
 
 /// Makes the parent's claims those of this process, which is its fork.
-pub(super) fn inherit() {
+pub(crate) fn inherit() {
     for claim in CLAIMS.iter().filter(|it| it.process.load(Relaxed) != 0) {
         claim.process.store(schedule::process_id(), Relaxed);
     }
+}
+
+fn restore_default(number: c_int) {
+    // SAFETY: the action is readable.
+    unsafe { real_sigaction(number, &action(SIG_DFL, 0), ptr::null_mut()) };
 }
 
 /// # Safety
@@ -201,7 +223,7 @@ thread_area!(mod passing: Cell<*const Hook>);
 
 /// Gives `call` the function to which `hook` passes calls on. That is a preloaded wrapper if there
 /// is one, and libc's own when the wrapper comes back to us.
-pub(super) fn pass_on<T>(hook: &'static Hook, call: impl FnOnce(*const ()) -> T) -> T {
+pub(crate) fn pass_on<T>(hook: &'static Hook, call: impl FnOnce(*const ()) -> T) -> T {
     passing::with(|passing| {
         if hook.previous() == hook.original() || ptr::eq(passing.get(), hook) {
             return call(hook.original());
@@ -263,12 +285,17 @@ unsafe fn dispatch(entry: usize, number: c_int, info: *mut siginfo_t, context: *
     let Some(claim) = Claim::of(number) else {
         return;
     };
-    // SAFETY: `claim` stored a filter for this signal before it installed the handler.
-    let is_ours =
-        || unsafe { mem::transmute::<*mut (), Filter>(claim.filter.load(Relaxed))(info, context) };
-    if errno::preserve(is_ours) {
+    // SAFETY: it is null, or a filter that was given for this signal.
+    let ask = |filter: &AtomicPtr<()>| unsafe {
+        let filter = mem::transmute::<*mut (), Option<Filter>>(filter.load(Relaxed));
+        filter.is_some_and(|filter| errno::preserve(|| filter(info, context)))
+    };
+    if ask(&claim.filter) {
         return;
     }
+    // SAFETY: the kernel gave a valid `ucontext_t`.
+    let instruction = || Position::interrupted(unsafe { &*context.cast() }).address();
+    let bug = ask(&claim.watcher).then(instruction);
     let theirs = claim.locked(|versions| {
         let mut program = versions.get();
         let action = &mut program.actions[entry % ENTRIES.len()];
@@ -281,6 +308,12 @@ unsafe fn dispatch(entry: usize, number: c_int, info: *mut siginfo_t, context: *
     });
     // SAFETY: the arguments are still those of the running handler.
     unsafe { forward(&theirs, number, info, context) };
+    if bug == Some(instruction()) && theirs.sa_sigaction > SIG_IGN {
+        // Blocked, the signal arrives as this handler returns, and a core shows the instruction.
+        signals::change_mask(libc::SIG_BLOCK, !0);
+        restore_default(number);
+        trap::raise(number, true);
+    }
 }
 
 /// Does what the kernel would have done with `theirs`.
@@ -295,7 +328,7 @@ unsafe fn forward(theirs: &Action, number: c_int, info: *mut siginfo_t, context:
         match theirs.sa_sigaction {
             SIG_IGN if !is_fault => {}
             SIG_DFL | SIG_IGN => {
-                real_sigaction(number, &action(SIG_DFL, 0), ptr::null_mut());
+                restore_default(number);
                 // A fault comes again by itself, and leaves a core that shows it.
                 if !is_fault {
                     trap::raise(number, true);
