@@ -205,6 +205,22 @@ fn memory_and_mappings_are_bounded_and_a_full_pool_says_so() {
 }
 
 #[test]
+fn subscribers_hear_that_a_freed_blocks_page_is_gone() {
+    let outcome = guarded("read_after_free")
+        .arg("48")
+        .env("TAPMALLOC_LOG", "events")
+        .output();
+    let (events, report) = outcome.stderr.split_once(USE_AFTER_FREE).unwrap();
+    let (_, address) = report.lines().next().unwrap().split_once(": ").unwrap();
+    // All but its last three digits.
+    let page = &address[..address.len() - 3];
+    assert!(
+        events.contains(&format!("VM_UNMAPPED address={page}000")),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn old_stacks_make_way_for_new_ones() {
     let run = guarded("bug_after_more_stacks_than_are_kept").env("TAPMALLOC_GUARD_BLOCKS", "16");
     let report = assert_stops(&run, SIGSEGV, USE_AFTER_FREE, &["peek", "drop", ""]);

@@ -4,12 +4,15 @@
 //! emptied, and a new *era* begins. Blocks from earlier eras then have no stack.
 
 use core::cell::Cell;
-use core::sync::atomic::Ordering::Relaxed;
+use core::ptr::NonNull;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
 use tapmalloc_trace::{Depot, Loader, Stacks};
 
 use crate::crash::Deed;
+use crate::heap::vm::pages;
+use crate::os::memory::PageRange;
 use crate::os::tls::thread_area;
 use crate::os::{errno, memory, schedule, trap};
 use crate::sync::{Slot, Turn};
@@ -39,12 +42,21 @@ thread_area!(mod noting: Cell<usize>);
 /// Makes a depot for a pool of `blocks`.
 pub(super) fn create(blocks: usize) -> Option<()> {
     let memory = trap::reserve(0, size_of::<Memory>(), trap::OPEN)?.cast::<Memory>();
+    refuse_huge_pages(memory);
     // SAFETY: the mapping is new, and so zeroed.
     unsafe { Loader::inspect_in_place(&raw mut (*memory.as_ptr()).loader) };
     // Some room is left for the deepest stack that can follow a look at the limit.
     let most = blocks.saturating_mul(FRAMES_PER_BLOCK);
     MOST_FRAMES.store(most.clamp(1 << 12, Stacks::MOST_FRAMES - 1024), Relaxed);
     MEMORY.publish(memory).then_some(())
+}
+
+/// They would make the sparse tables resident.
+fn refuse_huge_pages(memory: NonNull<Memory>) {
+    let is_possible =
+        pages::are_huge_pages_allowed() || pages::MUST_REFUSE_HUGE_PAGES.load(Relaxed);
+    let range = PageRange::within(memory.cast(), size_of::<Memory>()).filter(|_| is_possible);
+    range.inspect(|&range| _ = pages::set_huge_pages(range, false));
 }
 
 /// The calling thread and its stack, as one word.
@@ -69,11 +81,12 @@ fn capture() -> Option<u32> {
             ERA.fetch_add(1, Relaxed);
             let whole = size_of::<Depot>() & !(memory::page_size() - 1);
             trap::renew(memory.addr()..memory.addr() + whole, trap::OPEN).then_some(())?;
+            refuse_huge_pages(MEMORY.get()?);
             (memory.cast::<u8>().add(whole)).write_bytes(0, size_of::<Depot>() - whole);
         }
         (*memory).depot.forget_pages();
         let stack = (*memory).depot.capture(&(*memory).loader);
-        IS_CHANGING.store(false, core::sync::atomic::Ordering::Release);
+        IS_CHANGING.store(false, Release);
         Some(ERA.load(Relaxed) << STACK_BITS | stack?)
     }
 }
