@@ -14,7 +14,8 @@ import sys
 from pathlib import Path
 
 BENCHES = Path(__file__).resolve().parent
-RELEASE = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).resolve() / "release"
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).resolve()
+RELEASE = TARGET / "release"
 RUST = str(RELEASE / "on-tapmalloc")
 VARIABLES = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}
 WORKLOADS = {
@@ -33,7 +34,9 @@ FULL_RATE = {"TAPMALLOC_GUARD_RATE": "5000"}
 
 def run(tool: list[str], command: list[str], settings: dict[str, str]) -> str:
     """Its standard error."""
-    preload = {} if command[0] == RUST else {"LD_PRELOAD": str(RELEASE / "libtapmalloc.so")}
+    preload = (
+        {} if command[0] == RUST else {"LD_PRELOAD": str(RELEASE / "libtapmalloc.so")}
+    )
     return subprocess.run(
         tool + command,
         cwd=BENCHES / "real",
@@ -46,7 +49,12 @@ def run(tool: list[str], command: list[str], settings: dict[str, str]) -> str:
 
 
 def instructions(command: list[str], settings: dict[str, str]) -> int:
-    tool = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=/dev/null"]
+    tool = [
+        "valgrind",
+        "--tool=cachegrind",
+        "--cache-sim=no",
+        "--cachegrind-out-file=/dev/null",
+    ]
     counts = re.findall(r"I\s+refs:\s+([\d,]+)", run(tool, command, settings))
     return int(counts[-1].replace(",", ""))
 
@@ -60,15 +68,25 @@ def seconds(command: list[str], settings: dict[str, str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time", type=int, default=0, metavar="PAIRS", help="pairs of timed runs")
+    parser.add_argument(
+        "--time", type=int, default=0, metavar="PAIRS", help="pairs of timed runs"
+    )
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     arguments = parser.parse_args()
     build = ["cargo", "build", "--quiet", "--release", "--package"]
     subprocess.run([*build, "tapmalloc-shim"], cwd=BENCHES, check=True)
-    programs = ["tapmalloc-bench-programs", "--features", "tapmalloc", "--bin", "on-tapmalloc"]
+    programs = [
+        "tapmalloc-bench-programs",
+        "--features",
+        "tapmalloc",
+        "--bin",
+        "on-tapmalloc",
+    ]
     subprocess.run(build + programs, cwd=BENCHES, check=True)
 
-    print("| Program | Instructions, millions | Added | Processor time added |\n|---|---|---|---|")
+    print(
+        "| Program | Instructions, millions | Added | Processor time added |\n|---|---|---|---|"
+    )
     for name in arguments.workloads:
         command = WORKLOADS[name]
         off, on = instructions(command, {}), instructions(command, FULL_RATE)
@@ -77,7 +95,9 @@ def main() -> None:
             for _ in range(arguments.time)
         ]
         time = f"{statistics.median(ratios) - 1:.1%}" if ratios else ""
-        print(f"| {name} | {off / 1e6:,.1f} | {on / off - 1:.2%} | {time} |", flush=True)
+        print(
+            f"| {name} | {off / 1e6:,.1f} | {on / off - 1:.2%} | {time} |", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -51,6 +51,10 @@ static char *dropped(size_t size) {
     return block;
 }
 
+static void cycle(size_t size) {
+    drop(make(size));
+}
+
 /* Only a guarded block has no more usable bytes than an odd size asks for. */
 enum { ODD = 41 };
 static int is_guarded(char *odd_block) {
@@ -88,7 +92,7 @@ static void write_before_the_start(void) {
 static void double_free(void) {
     char *block = dropped(argument());
     for (int i = 0; i < 100; i++)
-        dropped(argument());
+        cycle(argument());
     drop_again(block);
 }
 
@@ -98,8 +102,9 @@ static void interior_free(void) {
 
 static void read_after_realloc(void) {
     char *volatile block = make(argument());
-    CHECK(realloc(block, argument() - 1) != NULL);
+    char *moved = realloc(block, argument() - 1);
     peek(block);
+    free(moved);
 }
 
 /* One site in 100 has the bug, and none ever finds its cache bin empty. */
@@ -111,9 +116,11 @@ static void rare_bug_in_a_hot_loop(void) {
     }
 }
 
+static char *volatile kept;
+
 static void bug_after_a_large_heap_was_built(void) {
     for (int i = 0; i < 300000; i++)
-        make(16);
+        kept = make(16);
     for (int i = 0; i < 300000; i++)
         peek(dropped(48));
 }
@@ -166,7 +173,7 @@ static void the_pool_is_bounded(void) {
 /* Each of 2^depth paths is a stack of its own. */
 FRAME void branch(int depth) {
     if (depth == 0) {
-        dropped(48);
+        cycle(48);
         return;
     }
     branch(depth - 1);
@@ -195,6 +202,7 @@ static void *churn(void *seed) {
         memset(block, 7, malloc_usable_size(block));
         block = __atomic_exchange_n(&shared[rand_r(&state) % 32], block, __ATOMIC_ACQ_REL);
         if (block != NULL && i % 2)
+            // cppcheck-suppress memleakOnRealloc
             CHECK((block = realloc(block, size))[15] == 7);
         free(block);
     }
@@ -209,7 +217,7 @@ static void threads_and_forks(void) {
     for (int i = 0, status; i < 10; i++) {
         if (fork() == 0) {
             for (int j = 0; j < 50; j++)
-                dropped(ODD);
+                cycle(ODD);
             _exit(0);
         }
         CHECK(wait(&status) > 0 && status == 0);
@@ -225,7 +233,7 @@ static void say(const char *text) {
     CHECK(write(STDOUT_FILENO, text, strlen(text)) > 0);
 }
 
-/* Opens `closed_page`, as a garbage collector's barrier would, and ends the program at any other. */
+/* Opens `closed_page`, as a garbage collector's barrier would. Any other ends the program. */
 static void on_fault(int number, siginfo_t *info, void *context) {
     CHECK(number == SIGSEGV && context != NULL);
     if (info->si_addr != closed_page) {
@@ -246,7 +254,7 @@ static void install_handler(void) {
 static void fault_twice_then_use_after_free(void) {
     closed_page = valloc(getpagesize());
     for (int i = 1; i <= 2; i++) {
-        dropped(48);
+        cycle(48);
         CHECK(mprotect(closed_page, getpagesize(), PROT_NONE) == 0);
         poke(closed_page);
         CHECK_THAT(handled, ==, i);
@@ -255,7 +263,7 @@ static void fault_twice_then_use_after_free(void) {
 }
 
 static void handler_from_sigaction(void) {
-    dropped(48);
+    cycle(48);
     install_handler();
     fault_twice_then_use_after_free();
 }
@@ -271,7 +279,7 @@ static void handler_in_a_child(void) {
 /* As Go's runtime may. The kernel's structure starts with the handler. */
 static void handler_from_a_system_call(void) {
     uintptr_t action[4];
-    dropped(48);
+    cycle(48);
     CHECK(syscall(SYS_rt_sigaction, SIGSEGV, NULL, action, 8) == 0);
     action[0] = (uintptr_t)on_fault;
     CHECK(syscall(SYS_rt_sigaction, SIGSEGV, action, NULL, 8) == 0);
@@ -313,13 +321,14 @@ static void handler_on_an_alternate_stack(void) {
     struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     CHECK(sigaltstack(&(stack_t){.ss_sp = room, .ss_size = sizeof room}, NULL) == 0);
     CHECK(sigaction(SIGSEGV, &action, NULL) == 0);
-    dropped(48);
+    cycle(48);
     recurse(&(char){0});
 }
 
+/* `closed_page` has not been set. */
 static void null_pointer(void) {
-    dropped(48);
-    peek(NULL);
+    cycle(48);
+    peek(closed_page);
 }
 
 static void free_twice(void) {
@@ -328,8 +337,9 @@ static void free_twice(void) {
 
 /* With only some 2 KiB of a thread's stack left, which `abort` itself needs a part of. */
 static void *free_twice_at_the_bottom(void *bottom) {
-    dropped(48);
-    volatile char *used = __builtin_alloca((char *)__builtin_frame_address(0) - (char *)bottom - 2048);
+    cycle(48);
+    size_t left = (char *)__builtin_frame_address(0) - (char *)bottom;
+    volatile char *used = __builtin_alloca(left - 2048);
     used[0] = 0;
     free_twice();
     NO_TAIL_CALL;
