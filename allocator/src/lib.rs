@@ -120,14 +120,15 @@ pub use api::stats::{ClassStats, Stats, class_stats, stats};
 #[cfg(native)]
 pub use api::trace::trace_path;
 #[cfg(native)]
-pub use api::{backstop, buffers, device, events, hooks, perf, profile, settings};
+pub use api::{backstop, buffers, device, events, hooks, leaks, perf, profile, settings};
 
 #[cfg(not(native))]
 mod fallback;
 #[cfg(not(native))]
 pub use fallback::{
     Allocations, ClassStats, Corruption, Stats, Tapmalloc, backstop, buffers, check, class_stats,
-    count_allocations, device, events, hooks, perf, profile, settings, stats, trace_path, trim,
+    count_allocations, device, events, hooks, leaks, perf, profile, settings, stats, trace_path,
+    trim,
 };
 
 /// Whether [`Tapmalloc`] is this crate's own heap, as on 64-bit Linux on x86-64 and aarch64.

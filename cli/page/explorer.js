@@ -75,6 +75,7 @@ function showControls(measures, index) {
     Object.assign(input, { value: id, checked: position === index });
     text.data = title;
   }
+  while (choices.children.length > measures.length) choices.lastElementChild.remove();
   for (const flag of FLAGS) byId(flag).checked = chosen(flag) !== "";
   if (byId("search").value !== chosen("search")) byId("search").value = chosen("search");
 

@@ -9,6 +9,7 @@ const MEASURES = [
   { id: "allocated", title: "Allocated", unit: bytes, meaning: "allocated in all" },
   { id: "calls", title: "Calls", unit: count, meaning: "allocations" },
   { id: "temporary", title: "Temporary", unit: count, meaning: "temporary allocations" },
+  { id: "lost", title: "Lost", unit: bytes, meaning: "lost, directly or not" },
 ];
 const IN_A_RANGE = [
   { meaning: "live at the highest point" },
@@ -20,7 +21,9 @@ export const [PEAK, GREW] = [0, 1];
 /** `format` writes a cost. `width` is the room that a stack with that cost takes in the flame graph. */
 export function measuresOf({ view, range }) {
   const compares = "oldCosts" in view;
-  return MEASURES.map((usual, index) => {
+  // Only a whole run has the last, and only if a scan found something lost.
+  const [row] = range.isWhole ? [...view.costs.heap.slice(0, 1), ...(view.oldCosts?.heap.slice(0, 1) ?? [])] : [];
+  return MEASURES.slice(0, row?.[1].length ?? -1).map((usual, index) => {
     const measure = { ...usual, index, compares, isSigned: compares, ...(range.isWhole ? {} : IN_A_RANGE[index]) };
     const format = measure.isSigned ? signed(measure.unit) : measure.unit;
     return { ...measure, format, width: compares ? Math.abs : (cost) => Math.max(cost, 0) };

@@ -14,6 +14,9 @@ function cardsOf(summary) {
     ["Peak heap", "peak", bytes, `at ${duration(summary.peakTime)}`],
     ["Peak RSS", "peakResident", bytes, "with the recorder's own"],
     ["Leaked", "leaked", bytes, plural(summary.leakedBlocks, "block") + suppressed],
+    ["Lost", "lost", bytes, `${plural(summary.lostBlocks ?? 0, "block")} with no pointer`],
+    ["Lost indirectly", "indirect", bytes, `${plural(summary.indirectBlocks ?? 0, "block")} behind those`],
+    ["Still reachable", "reachable", bytes, plural(summary.reachableBlocks ?? 0, "block")],
     ["Allocations", "calls", count, `${bytes(summary.allocated)}; ${compact(rate)} a second`],
     ["Temporary", "temporary", count, `${percent(summary.temporary, summary.calls)} of allocations`],
     ["Run time", "runTime", duration, `${workers}; ${compact(summary.events)} events`],
@@ -34,7 +37,9 @@ export function showSummary({ summary, oldSummary: old }) {
   byId("command").replaceChildren(...lines);
   byId("notes").replaceChildren(...figures.notes.map((note) => element("li", {}, note)));
 
-  const applies = ([, key]) => key !== "devicePeak" || summary[key] > 0 || old?.[key] > 0;
+  // A run that was not scanned has no figures of lost blocks.
+  const isKnown = (key) => key in summary && key in (old ?? summary);
+  const applies = ([, key]) => (key === "devicePeak" ? summary[key] > 0 || old?.[key] > 0 : isKnown(key));
   const card = ([title, key, format, detail]) => {
     const value = summary[key] - (old?.[key] ?? 0);
     const figure = element("dd", { className: "figure" }, (old ? signed(format) : format)(value));

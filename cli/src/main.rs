@@ -10,6 +10,7 @@ mod export;
 mod info;
 mod input;
 mod launch;
+mod leaks;
 mod live;
 mod manual;
 mod memory;
@@ -36,6 +37,8 @@ enum Command {
     Run(launch::Run),
     /// Show the version, the settings, and what each hook mode sees on this machine
     Info,
+    /// Run a program and its children, and show the blocks that they lose
+    Leaks(leaks::Arguments),
     /// Run a program and record what it does with memory
     Record(launch::Record),
     /// Show a trace's peak consumers, leaks, most calls and temporary allocations
@@ -81,6 +84,7 @@ fn execute() -> Result<ExitCode> {
     match Command::parse() {
         Command::Run(arguments) => return Ok(launch::run(&arguments)),
         Command::Record(arguments) => return Ok(launch::record(&arguments)),
+        Command::Leaks(arguments) => return Ok(leaks::leaks(&arguments)),
         Command::Report(arguments) => return report::report(&arguments),
         Command::Info => info::info()?,
         Command::Export(arguments) => export::export(&arguments)?,

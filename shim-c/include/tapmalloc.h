@@ -298,6 +298,36 @@ typedef struct tapmalloc_event {
 typedef void (*tapmalloc_handler)(struct tapmalloc_event *event, void *arg);
 
 /**
+ * The live blocks, by what points to them. Sizes are those that were asked for.
+ */
+typedef struct tapmalloc_leaks {
+  /**
+   * The bytes of the blocks that nothing points to, and of one block in each lost cycle.
+   */
+  size_t lost_bytes;
+  /**
+   * Their number.
+   */
+  size_t lost_blocks;
+  /**
+   * The bytes of the blocks that only lost blocks lead to.
+   */
+  size_t indirect_bytes;
+  /**
+   * Their number.
+   */
+  size_t indirect_blocks;
+  /**
+   * The bytes of the blocks that the program can still reach.
+   */
+  size_t reachable_bytes;
+  /**
+   * Their number.
+   */
+  size_t reachable_blocks;
+} tapmalloc_leaks;
+
+/**
  * What the heap holds, in bytes, and what it has done.
  *
  * `resident` is the sum of the six figures that follow it. While other threads allocate, all are
@@ -599,6 +629,14 @@ int tapmalloc_set_external(uint32_t events);
  */
 int tapmalloc_health_check(void (*report)(const char *route, const char *reason, void *arg),
                            void *arg);
+
+/**
+ * Stops the other threads, sorts the live blocks by what points to them, and fills in `*leaks`. It
+ * works under `tapmalloc leaks` and `tapmalloc record`, and with `TAPMALLOC_LEAKS=1`.
+ * Returns 0, `-ENOTSUP` in any other process, `-ENOENT` without `/proc`, `-ENOMEM`, `-EBUSY` if a
+ * thread does not stop, or `-EINVAL` for a null. docs/leaks.md is the manual.
+ */
+int tapmalloc_scan_leaks(struct tapmalloc_leaks *leaks);
 
 /**
  * Fills in `*stats`. Pass `sizeof *stats` as `size`, since later releases may add fields at the end.

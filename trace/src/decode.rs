@@ -5,7 +5,7 @@
 
 use crate::bytes::{Reader, narrow, unzigzag};
 use crate::wire::{ADDRESS_STEP, History, WHOLE_ADDRESS, tag};
-use crate::{Event, FormatError, Module, Operation, Record};
+use crate::{Event, FormatError, Lost, Module, Operation, Record, Scan};
 
 /// The reading end of one lane.
 pub struct Decoder {
@@ -183,6 +183,20 @@ impl Decoder {
                 size: reader.number()?,
                 access: reader.small_number()?,
             },
+            tag::LOST => Record::Lost(Lost {
+                address: reader.number()?,
+                is_indirect: reader.number()? != 0,
+                size: reader.number()?,
+                stack: reader.small_number()?,
+                entry: reader.small_number()?,
+            }),
+            tag::POINTER => Record::Pointer(reader.number()?),
+            tag::SCAN => Record::Scan(Scan {
+                obstacle: reader.small_number()?,
+                flags: reader.small_number()?,
+                reachable_bytes: reader.number()?,
+                reachable_blocks: reader.number()?,
+            }),
             _ => Record::Unknown,
         })
     }

@@ -255,6 +255,28 @@ fn write_fields(writer: &mut Writer<'_>, record: &Record<'_>) -> Option<u8> {
             }
             tag::TOUCHED
         }
+        Record::Lost(lost) => {
+            let (kind, stack, entry) = (
+                lost.is_indirect.into(),
+                lost.stack.into(),
+                lost.entry.into(),
+            );
+            for field in [lost.address, kind, lost.size, stack, entry] {
+                writer.number(field);
+            }
+            tag::LOST
+        }
+        Record::Pointer(address) => {
+            writer.number(address);
+            tag::POINTER
+        }
+        Record::Scan(scan) => {
+            let (obstacle, flags) = (scan.obstacle.into(), scan.flags.into());
+            for field in [obstacle, flags, scan.reachable_bytes, scan.reachable_blocks] {
+                writer.number(field);
+            }
+            tag::SCAN
+        }
         Record::Frame { .. }
         | Record::ForgetStacks
         | Record::Thread(_)

@@ -55,6 +55,10 @@ pub struct FileHeader {
     pub state: State,
     /// It is [`State::Stopped`] because the recording goes on in the next piece.
     pub is_continued: bool,
+    /// How often the process and its forks have become another program.
+    pub execs: u32,
+    /// How many of its forks could not create a trace.
+    pub untraced_forks: u32,
 }
 
 impl FileHeader {
@@ -72,6 +76,12 @@ impl FileHeader {
     /// The offsets of two 32-bit words, of which at least one is [`Self::checksum`].
     #[doc(hidden)]
     pub const CHECKSUM_OFFSETS: [usize; 2] = [88, 92];
+    /// The offset of [`Self::execs`], a 32-bit word.
+    #[doc(hidden)]
+    pub const EXECS_OFFSET: usize = 96;
+    /// The offset of [`Self::untraced_forks`], a 32-bit word.
+    #[doc(hidden)]
+    pub const UNTRACED_FORKS_OFFSET: usize = 100;
     /// The offset of a 32-bit word that is [`Self::CONTINUED`] for [`Self::is_continued`].
     #[doc(hidden)]
     pub const CONTINUED_OFFSET: usize = 124;
@@ -105,6 +115,11 @@ impl FileHeader {
         writer.raw(&checksum(&checked).to_le_bytes());
         writer.raw(self.changing_bytes().as_flattened());
         writer.raw([self.checksum().to_le_bytes(); 2].as_flattened());
+        writer.raw(
+            [self.execs, self.untraced_forks]
+                .map(u32::to_le_bytes)
+                .as_flattened(),
+        );
         if self.is_continued {
             Writer::new(&mut bytes[Self::CONTINUED_OFFSET..]).raw(&Self::CONTINUED.to_le_bytes());
         }
@@ -166,6 +181,8 @@ impl FileHeader {
         if sums != [0; 2] && !sums.contains(&header.checksum()) {
             return Err(FormatError::Damaged("the header fails its checksum"));
         }
+        let mut count = || reader.array().map_or(0, u32::from_le_bytes);
+        (header.execs, header.untraced_forks) = (count(), count());
         let marker = bytes.get(Self::CONTINUED_OFFSET..Self::LENGTH);
         header.is_continued =
             header.state == State::Stopped && marker == Some(&Self::CONTINUED.to_le_bytes());

@@ -16,6 +16,7 @@ mod decode;
 mod encode;
 mod error;
 mod header;
+mod leaks;
 #[doc(hidden)]
 pub mod live;
 mod place;
@@ -31,6 +32,7 @@ pub use {
     encode::Encoder,
     error::FormatError,
     header::{ChunkHeader, FileHeader, State},
+    leaks::{ENTRIES, Lost, Notice, Obstacle, Scan},
     place::Place,
     record::{Event, Module, Operation, Record},
     stack::{CodeRange, Depot, KeptFrame, Loader, Position, Stacks, Unwinder},

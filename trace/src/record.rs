@@ -71,6 +71,12 @@ pub enum Record<'a> {
         /// An OR of [`Record::WRITE`], [`Record::READ`] and [`Record::LOST`].
         access: u32,
     },
+    /// A scan found this block lost. A scan's blocks come in order of address.
+    Lost(crate::Lost),
+    /// The lane's last lost block holds a pointer to the lost block at this address.
+    Pointer(u64),
+    /// A scan has ended, or could not be made.
+    Scan(crate::Scan),
     /// Something that a later release wrote and this one may skip. It cannot be encoded.
     Unknown,
 }
@@ -183,6 +189,8 @@ impl Event {
     pub const HEAP: u32 = 2;
     /// Sampling left out some of the thread's events just before this one.
     pub const AFTER_GAP: u32 = 4;
+    /// The four bits from here on are 0, or the block's place in [`ENTRIES`](crate::ENTRIES).
+    pub const ENTRY_SHIFT: u32 = 8;
 
     /// An event with every other field 0.
     #[doc(hidden)]

@@ -13,6 +13,9 @@ pub(crate) mod tag {
     pub const BUFFER: u8 = 0x11;
     pub const BUFFER_END: u8 = 0x12;
     pub const TOUCHED: u8 = 0x13;
+    pub const LOST: u8 = 0x20;
+    pub const POINTER: u8 = 0x21;
+    pub const SCAN: u8 = 0x22;
 
     pub const FIRST_ESSENTIAL: u8 = 0x60;
     pub const FRAME: u8 = 0x60;

@@ -7,6 +7,7 @@ mod defaults;
 pub mod device;
 pub mod events;
 pub mod hooks;
+pub mod leaks;
 pub mod perf;
 pub mod profile;
 pub mod settings;

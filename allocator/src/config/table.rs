@@ -191,6 +191,14 @@ settings! {
         "TAPMALLOC_KEEP_LIBRARIES", Kind::Text, default "none; tapmalloc record sets it",
         "A folder in which the recorder keeps the libraries that the program loads, in case it deletes them."
     }
+    Leaks {
+        "TAPMALLOC_LEAKS", Kind::Switch, default "on while every block is recorded",
+        "Keep a table of blocks, and scan for lost ones at exit and on demand, in the C library or with the crate's record feature."
+    }
+    LeaksSocket {
+        "TAPMALLOC_LEAKS_SOCKET", Kind::Text, default "none",
+        "Where a process tells what it lost. The leaks command sets it."
+    }
     TrackReads {
         "TAPMALLOC_TRACK_READS", Kind::Switch, default "off",
         "Record reads of named buffers too, by page protection. System calls on them may then fail."

@@ -29,9 +29,9 @@ type Recall = fn(usize) -> Option<History>;
 
 /// Who remembers blocks, in the order in which they are asked.
 #[derive(Clone, Copy)]
-#[allow(dead_code)]
 pub(crate) enum Source {
     GuardedBlocks,
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
     LeakCheck,
 }
 

@@ -13,6 +13,8 @@ use crate::sync::Turn;
 /// Takes the start and end of a mapping, and the context that came with it.
 pub(crate) type Visit = unsafe extern "C" fn(usize, usize, *mut c_void);
 
+type Walk = unsafe extern "C" fn(Visit, *mut c_void);
+
 /// The calls that events need from a heap.
 #[repr(C)]
 pub(crate) struct Heap {
@@ -21,9 +23,11 @@ pub(crate) struct Heap {
     /// Starts or stops the reporting of blocks.
     pub(crate) report_blocks: extern "C" fn(bool),
     /// Visits each of its mappings, with no lock held.
-    pub(crate) each_mapping: unsafe extern "C" fn(Visit, *mut c_void),
+    pub(crate) each_mapping: Walk,
     /// Makes the releases that the calling thread had to defer.
     pub(crate) catch_up: extern "C" fn(),
+    /// Visits the memory in which it keeps addresses of blocks. It takes no lock.
+    pub(crate) each_own_range: Walk,
 }
 
 static FIRST: AtomicPtr<Heap> = AtomicPtr::new(ptr::null_mut());
@@ -56,13 +60,23 @@ pub(super) fn refresh() {
 }
 
 /// Visits the mappings of every heap.
-pub(super) fn each_mapping(mut visit: &mut dyn FnMut(Range<usize>)) {
+pub(super) fn each_mapping(visit: &mut dyn FnMut(Range<usize>)) {
+    walk_all(|heap| heap.each_mapping, visit);
+}
+
+/// Visits the memory in which any heap keeps addresses of blocks.
+#[cfg(feature = "record")]
+pub(crate) fn each_own_range(visit: &mut dyn FnMut(Range<usize>)) {
+    walk_all(|heap| heap.each_own_range, visit);
+}
+
+fn walk_all(walk: fn(&Heap) -> Walk, mut visit: &mut dyn FnMut(Range<usize>)) {
     unsafe extern "C" fn forward(start: usize, end: usize, context: *mut c_void) {
         // SAFETY: the context is the `visit` below, which outlives the walk.
         unsafe { (*context.cast::<&mut dyn FnMut(Range<usize>)>())(start..end) }
     }
     for heap in all() {
         // SAFETY: `forward` is given the context that it expects.
-        unsafe { (heap.each_mapping)(forward, (&raw mut visit).cast()) }
+        unsafe { walk(heap)(forward, (&raw mut visit).cast()) }
     }
 }

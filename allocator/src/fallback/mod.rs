@@ -12,6 +12,7 @@ pub mod events;
 mod global;
 pub mod hooks;
 mod inspect;
+pub mod leaks;
 pub mod perf;
 pub mod profile;
 pub mod settings;

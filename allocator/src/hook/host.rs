@@ -60,6 +60,12 @@ impl Definers {
         self.own_place == Some(0)
     }
 
+    /// Whether the process's `malloc` is that of some other object than this one.
+    #[cfg(feature = "record")]
+    pub(crate) fn is_first_another_s(&self) -> bool {
+        self.count > 0 && !self.begin_with_us()
+    }
+
     pub(crate) fn are_us_and_others(&self) -> bool {
         self.own_place.is_some() && (self.count > 1 || self.is_free_wrapped)
     }

@@ -10,6 +10,7 @@
 #![allow(unsafe_code)]
 
 mod hooks;
+mod leaks;
 mod mode;
 mod owner;
 pub(crate) mod profiler;

@@ -3,6 +3,7 @@
 //! The profiler is in the copy that owns the events, if that has the `record` feature. In one
 //! without it, these calls do nothing.
 
+pub use super::leaks::Leaks;
 pub(crate) use super::profiler_table::{Call, Profiler};
 pub use super::profiler_table::{Figures, Mark};
 use crate::config::{self, Key, SETTINGS};

@@ -43,6 +43,10 @@ pub struct Hub {
     /// The second argument says whether to load the vendor's driver.
     pub(crate) hook_vendor: extern "C" fn(Vendor, bool) -> Outcome,
     pub(crate) profiler: Profiler,
+    /// Set by the leak check. While blocks are reported, a heap leaves no stale pointers about.
+    pub(crate) scrubs: AtomicBool,
+    /// Fills in the totals and returns 0, or returns the trace crate's `Obstacle`.
+    pub(crate) scan_leaks: unsafe extern "C" fn(*mut super::leaks::Leaks) -> u32,
 }
 
 /// A function that may be set at any time.

@@ -25,6 +25,34 @@ pub(crate) struct Mapping {
     pub(crate) offset: usize,
     /// Whether it is part of a System V segment.
     pub(crate) is_segment: bool,
+    #[cfg_attr(not(feature = "record"), allow(dead_code))]
+    pub(crate) backing: Backing,
+}
+
+/// What a mapping's pages are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Backing {
+    /// Anonymous memory, private or shared.
+    Memory,
+    /// The stack of the first thread.
+    MainStack,
+    File,
+    /// A device's, or the kernel's own, as for the vDSO.
+    Device,
+}
+
+impl Backing {
+    fn of(path: &[u8]) -> Self {
+        let is_under = |starts: &[&[u8]]| starts.iter().any(|start| path.starts_with(start));
+        match path {
+            b"[stack]" => Self::MainStack,
+            b"" | b"/dev/zero" => Self::Memory,
+            _ if is_under(&[b"/dev/shm/", b"/dev/hugepages/"]) => Self::File,
+            _ if is_under(&[b"/dev/", b"/sys/", b"anon_inode:", b"[v"]) => Self::Device,
+            [b'[', ..] => Self::Memory,
+            _ => Self::File,
+        }
+    }
 }
 
 /// Visits each mapping in order of address. False if the list could not be read.
@@ -138,6 +166,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.split(|&byte| byte == b' ').filter(|f| !f.is_empty());
     let mut bounds = fields.next()?.split(|&byte| byte == b'-');
     let permissions = fields.next()?;
+    let (offset, path) = (number(fields.next()?)?, fields.nth(2).unwrap_or_default());
     Some(Mapping {
         range: number(bounds.next()?)?..number(bounds.next()?)?,
         protection: (permissions.iter())
@@ -147,10 +176,10 @@ fn parse(line: &[u8]) -> Option<Mapping> {
                 |all, (&letter, bit)| if letter == b'-' { all } else { all | bit },
             ),
         is_private: permissions.ends_with(b"p"),
-        offset: number(fields.next()?)?,
+        offset,
         // gVisor leaves out the slash.
-        is_segment: (fields.nth(2))
-            .is_some_and(|path| path.starts_with(SEGMENT) || path.starts_with(b"SYSV")),
+        is_segment: path.starts_with(SEGMENT) || path.starts_with(b"SYSV"),
+        backing: Backing::of(path),
     })
 }
 

@@ -33,6 +33,7 @@ pub(crate) mod others;
 pub(crate) mod process;
 pub(crate) mod random;
 pub(crate) mod raw;
+pub(crate) mod residue;
 pub(crate) mod schedule;
 pub(crate) mod signals;
 pub(crate) mod spawn;

@@ -75,14 +75,24 @@ pub(crate) fn page_faults() -> Option<u64> {
 }
 
 /// Calls `handler` at `exit`, after every handler and destructor that is registered later.
-pub(crate) fn at_exit(handler: extern "C" fn(*mut c_void)) {
+pub(crate) fn at_exit(handler: unsafe extern "C" fn(*mut c_void)) {
     unsafe extern "C" {
         fn __cxa_atexit(
-            handler: extern "C" fn(*mut c_void),
+            handler: unsafe extern "C" fn(*mut c_void),
             argument: *mut c_void,
             object: *mut c_void,
         ) -> c_int;
     }
     // SAFETY: the handler ignores its argument, and the object that holds it is never unloaded.
     unsafe { __cxa_atexit(handler, ptr::null_mut(), ptr::null_mut()) };
+}
+
+/// Whether the system may have put pages in swap.
+#[cfg(feature = "record")]
+pub(crate) fn has_swap() -> bool {
+    // SAFETY: zeros are a valid `sysinfo`, which the call only writes.
+    unsafe {
+        let mut facts: libc::sysinfo = mem::zeroed();
+        raw::call(libc::SYS_sysinfo, [pointer(&raw mut facts)]).is_err() || facts.totalswap != 0
+    }
 }

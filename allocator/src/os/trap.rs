@@ -56,12 +56,18 @@ pub(crate) unsafe fn protect(pages: Range<usize>, protection: c_int) -> bool {
 /// Has the kernel fault in the page at `address` as for a write, if it is writable. No byte changes.
 #[cfg(feature = "record")]
 pub(crate) fn fault_in(address: usize) {
-    // It adds 0 to the word atomically, and wakes a thread that may sleep there, which is allowed.
+    add_to_word(address, 0);
+}
+
+/// Has the kernel add a small number to the word at `address` atomically, if that is writable.
+#[cfg(feature = "record")]
+pub(crate) fn add_to_word(address: usize, number: i32) {
+    // It wakes a thread that may sleep there, which is allowed.
     let operation = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG) as usize;
-    let add_nothing = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, -1) as usize;
+    let add = libc::FUTEX_OP(libc::FUTEX_OP_ADD, number, libc::FUTEX_OP_CMP_EQ, -1) as usize;
     let (unused, word) = (0_u32, address & !3);
-    let arguments = [raw::pointer(&unused), operation, 0, 0, word, add_nothing];
-    // SAFETY: the kernel checks the address, and the word keeps its value.
+    let arguments = [raw::pointer(&unused), operation, 0, 0, word, add];
+    // SAFETY: the kernel checks the address, and callers add only to their own words, or add 0.
     _ = unsafe { raw::call(libc::SYS_futex, arguments) };
 }
 

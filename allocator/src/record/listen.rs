@@ -6,6 +6,7 @@ use core::ffi::c_void;
 
 use tapmalloc_trace::{Event as Traced, Operation};
 
+use super::leaks;
 use super::recorder::Recorder;
 use super::sampling;
 use super::session::Session;
@@ -120,6 +121,7 @@ fn translate(operation: Operation, event: &Event) -> Traced {
         traced.flags = flag(Flags::ZEROED, Traced::ZEROED) | flag(Flags::HEAP, Traced::HEAP);
     }
     match operation {
+        Operation::Alloc => traced.flags |= leaks::entry::hooked() << Traced::ENTRY_SHIFT,
         Operation::Realloc => traced.old_address = event.old_address.addr() as u64,
         Operation::DeviceAlloc | Operation::DeviceFree => {
             (traced.memory_type, traced.device) = (event.memory_type, event.device.cast_unsigned());

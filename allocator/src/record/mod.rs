@@ -10,6 +10,7 @@
 //! | `pieces` | Under a size limit, begins the next file and deletes the oldest. |
 //! | `libraries` | Keeps the libraries that the program might delete. |
 //! | `trace_file` | Grows that file, out of the program's reach. |
+//! | `descendants` | Counts the processes that may have no trace. |
 //! | `chunk`, `output` | The trace, handed out in mapped chunks. |
 //! | `lane`, `lanes` | Streams of records, each written by one thread at a time. |
 //! | `countdown`, `sampled` | Pick blocks by bytes, and remember which. |
@@ -17,6 +18,7 @@
 //! | `thread` | Each thread's state, and how it writes an event. |
 //! | `sampling` | Drops the block events that are not sampled. |
 //! | `recorder` | Gives each process its session. |
+//! | `leaks` | The leak check, which needs no trace. |
 //! | `listen` | Turns the allocator's events into the trace's. |
 //! | `buffers` | Which pages of named buffers each phase touches. |
 //! | `perf` | Per-call counters, which need no trace. |
@@ -31,8 +33,10 @@
 pub(crate) mod buffers;
 mod chunk;
 mod countdown;
+mod descendants;
 mod lane;
 mod lanes;
+pub(crate) mod leaks;
 mod libraries;
 mod listen;
 mod name;
@@ -77,6 +81,9 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
         && let Err(failure) = errno::preserve(|| unsafe { start(path, Environment::of_constructor(environment)) })
     {
         line::report(format_args!("TAPMALLOC_RECORD is ignored: {failure}"));
+    }
+    if leaks::may_be_wanted() && hub::is_owner() {
+        errno::preserve(leaks::finish_start);
     }
     if let Some(choice @ 1..) = Key::PerfCounter.get()
         && hub::is_owner()

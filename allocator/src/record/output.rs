@@ -60,6 +60,10 @@ impl Output {
             shield::replace(shield::HEADER_SLOT, page.addr().get(), length);
             shield::unblocked(|| page.cast().write_volatile(bytes));
         }
+        // A piece's disk space must be free once it is deleted, and pieces are never taken for a whole run.
+        if !is_fork && !super::pieces::Limit::configured().is_set() {
+            super::descendants::count_in(page.addr().get());
+        }
         self.expect(&header);
         (self.page, self.clock, *self.header.get_mut()) = (Some(page), clock, header);
         Ok(())

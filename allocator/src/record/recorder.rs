@@ -9,7 +9,7 @@ use tapmalloc_trace::{FileHeader, Loader};
 
 use super::name::Path;
 use super::session::{Session, Settings};
-use super::support::reserve;
+use super::support::{reserve, reserve_unlisted};
 use super::wipe::WipedOnFork;
 use super::{actions, sampling};
 use crate::config::Key;
@@ -40,7 +40,7 @@ static RECORDER: AtomicPtr<Recorder> = AtomicPtr::new(ptr::null_mut());
 impl Recorder {
     /// `is_hooked` says whether the program's own mappings will raise events.
     pub(super) fn new(path: &CStr, is_hooked: bool) -> Result<&'static Self, Failure> {
-        let current = reserve::<Current>()?;
+        let current = reserve_unlisted::<Current>()?;
         let place = reserve::<Self>()?;
         // SAFETY: both mappings are new and last for good, and zeros are a valid `Current`.
         unsafe {
@@ -112,6 +112,8 @@ impl Recorder {
                     let new = ptr::from_ref(new).cast_mut();
                     self.latest.store(new, Release);
                     current.session.store(new, Release);
+                } else {
+                    super::descendants::count_untraced_fork();
                 }
                 current.settled.store(true, Release);
             });

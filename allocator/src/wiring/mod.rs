@@ -39,6 +39,8 @@ pub static OWN: Hub = Hub {
     devices: &devices::OWN,
     hook_vendor: vendor::install,
     profiler: profiler::OWN,
+    scrubs: AtomicBool::new(false),
+    scan_leaks: profiler::scan_leaks,
 };
 
 extern "C" fn wanted(kinds: Kind) -> bool {
@@ -121,6 +123,10 @@ extern "C" fn unsubscribe(id: u32) -> bool {
 
 extern "C" fn attach(heap: &'static Heap) {
     heaps::attach(heap);
+    #[cfg(feature = "record")]
+    if crate::record::leaks::may_be_wanted() {
+        crate::record::leaks::track();
+    }
 }
 
 extern "C" fn swap_known(known: Known) -> Known {

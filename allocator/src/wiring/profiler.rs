@@ -1,6 +1,13 @@
 //! The hub's way to the profiler, which leads nowhere without the `record` feature.
 
 use crate::hub::profiler::Profiler;
+#[cfg(feature = "record")]
+pub(super) use crate::record::leaks::on_demand as scan_leaks;
+
+#[cfg(not(feature = "record"))]
+pub(super) extern "C" fn scan_leaks(_: *mut crate::hub::profiler::Leaks) -> u32 {
+    tapmalloc_trace::Obstacle::Off as u32
+}
 
 #[cfg(feature = "record")]
 pub(super) const OWN: Profiler = {

@@ -50,7 +50,7 @@ unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: St
 /// Names each setting that asks for the profiler, unless the C library is there to provide it.
 #[cfg(not(feature = "record"))]
 fn report_missing_profiler() {
-    for key in [Key::Record, Key::PerfCounter] {
+    for key in [Key::Record, Key::PerfCounter, Key::Leaks] {
         if key.is_on() && hub::is_owner() {
             line::report(format_args!(
                 "{} is ignored: build with the crate's `record` feature",

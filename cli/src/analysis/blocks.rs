@@ -59,6 +59,11 @@ impl Blocks {
         self.processes[index].apply(call, changed);
     }
 
+    /// The live block of the heap at `address`.
+    pub fn get(&self, process: u32, address: u64) -> Option<Block> {
+        self.processes.get(process as usize)?.live.get((0, address))
+    }
+
     /// Frees all that `process` holds.
     pub fn end(&mut self, process: u32, mut changed: impl FnMut(Change)) {
         let ended = self.processes.get_mut(process as usize).map(mem::take);

@@ -63,6 +63,11 @@ pub struct Cost {
     pub leaked: Amount,
     /// Live at the end, less what was live at the start. It may be negative.
     pub grown: Amount,
+    /// The parts of `leaked` in the processes that were scanned: what nothing points to, what only lost
+    /// blocks lead to, and the rest.
+    pub lost: Amount,
+    pub indirect: Amount,
+    pub reachable: Amount,
 }
 
 impl AddAssign for Cost {
@@ -72,6 +77,9 @@ impl AddAssign for Cost {
         self.peak += other.peak;
         self.leaked += other.leaked;
         self.grown += other.grown;
+        self.lost += other.lost;
+        self.indirect += other.indirect;
+        self.reachable += other.reachable;
     }
 }
 
@@ -85,6 +93,9 @@ impl Neg for Cost {
             peak: -self.peak,
             leaked: -self.leaked,
             grown: -self.grown,
+            lost: -self.lost,
+            indirect: -self.indirect,
+            reachable: -self.reachable,
         }
     }
 }
@@ -105,6 +116,12 @@ pub enum Measure {
     Temporary,
     /// Bytes live at --to, less those at --from
     Grown,
+    /// Bytes that nothing points to at the end
+    Lost,
+    /// Bytes that only lost blocks lead to
+    Indirect,
+    /// Bytes that the program can still reach at the end
+    Reachable,
 }
 
 impl Measure {
@@ -115,6 +132,9 @@ impl Measure {
             Self::Allocated | Self::Calls => cost.allocated,
             Self::Temporary => cost.temporary,
             Self::Grown => cost.grown,
+            Self::Lost => cost.lost,
+            Self::Indirect => cost.indirect,
+            Self::Reachable => cost.reachable,
         }
     }
 

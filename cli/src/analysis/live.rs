@@ -59,6 +59,13 @@ impl Live {
         old.map(Slot::block).or_else(|| self.remove_outsized(place))
     }
 
+    pub fn get(&self, place: Place) -> Option<Block> {
+        let (key, offset) = split(place);
+        let slot = self.regions.get(&key).map(|it| it.slots[it.find(offset)]);
+        let usual = slot.filter(Slot::is_used).map(Slot::block);
+        usual.or_else(|| self.outsized.get(&place).copied())
+    }
+
     #[inline(always)]
     fn remove_outsized(&mut self, place: Place) -> Option<Block> {
         (!self.outsized.is_empty()).then(|| self.outsized.remove(&place))?

@@ -4,6 +4,7 @@ pub mod blocks;
 pub mod buffers;
 mod cost;
 mod live;
+mod lost;
 mod profile;
 mod range;
 
@@ -11,6 +12,7 @@ use anyhow::Result;
 
 use self::blocks::{Blocks, is_device};
 pub use self::cost::{Amount, Cost, Measure};
+pub use self::lost::{LostBlock, LostBlocks};
 pub use self::profile::Profile;
 pub use self::range::TimeRange;
 use crate::reader::{Item, Trace};
@@ -64,6 +66,11 @@ impl Analysis {
                     peak_resident = peak_resident.max(total);
                     (*last_time, *last_peak) = (time, peak);
                 }
+                Item::Scan { process, part, .. } if range == TimeRange::WHOLE => {
+                    heap.processes[process as usize]
+                        .note_scan(part, |address| heap_blocks.get(process, address));
+                }
+                Item::Scan { .. } => {}
                 Item::Exit { process, .. } => {
                     let leaks = range == TimeRange::WHOLE;
                     heap.end(&mut heap_blocks, process, leaks);

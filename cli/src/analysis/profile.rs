@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::blocks::{Blocks, Change};
+use super::blocks::{Block, Blocks, Change};
 use super::cost::{Amount, Cost};
-use crate::reader::Call;
+use super::lost::{LostBlock, LostBlocks};
+use crate::reader::{Call, ScanPart};
 
 struct Account {
     stack: u32,
@@ -31,8 +32,29 @@ pub struct Part {
     live_bytes: f64,
     pub peak_bytes: f64,
     pub allocated: Amount,
-    /// By stack. It is filled in only where there are several processes.
+    /// By stack. It is filled in only where there are several processes, or a scan.
     pub leaked: BTreeMap<u32, Amount>,
+    /// It was scanned at its end, and `lost` is whole.
+    pub is_scanned: bool,
+    pub lost: LostBlocks,
+}
+
+impl Part {
+    pub(super) fn note_scan(&mut self, part: ScanPart, live: impl Fn(u64) -> Option<Block>) {
+        match part {
+            ScanPart::Lost {
+                address,
+                is_indirect,
+            } => self.lost.push(live(address).map(|block| LostBlock {
+                address,
+                size: block.size,
+                stack: block.stack,
+                is_indirect,
+            })),
+            ScanPart::Pointer(address) => self.lost.point_to(address),
+            ScanPart::End => self.is_scanned = true,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -129,12 +151,35 @@ impl Profile {
 
     /// Notes whose the blocks are that are still live.
     pub(super) fn finish(&mut self, mut blocks: Blocks) {
-        if self.processes.len() > 1 {
-            for process in 0..self.processes.len() {
+        for process in 0..self.processes.len() {
+            if self.processes.len() > 1 || self.processes[process].is_scanned {
                 let held = self.take_held(&mut blocks, process as u32);
                 self.processes[process].leaked.extend(held);
             }
+            self.sort_leaks(process);
         }
+    }
+
+    /// Books what a process leaked as lost or as reachable, if it was scanned.
+    fn sort_leaks(&mut self, process: usize) {
+        let mut part = std::mem::take(&mut self.processes[process]);
+        if part.is_scanned {
+            for (&stack, &amount) in &part.leaked {
+                self.account(stack).cost.reachable += amount;
+            }
+            for block in &part.lost.blocks {
+                let cost = &mut self.account(block.stack).cost;
+                cost.reachable += -block.amount();
+                *(if block.is_indirect {
+                    &mut cost.indirect
+                } else {
+                    &mut cost.lost
+                }) += block.amount();
+            }
+        } else {
+            part.lost = LostBlocks::default();
+        }
+        self.processes[process] = part;
     }
 
     fn take_held(&self, blocks: &mut Blocks, process: u32) -> BTreeMap<u32, Amount> {

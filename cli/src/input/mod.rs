@@ -22,11 +22,11 @@ use crate::memory;
 use crate::reader::{Process, Trace};
 
 /// The options that choose processes.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct ProcessOptions {
     /// Add the traces of all other processes of the same run, and their earlier pieces, which lie beside TRACE
     #[arg(long)]
-    tree: bool,
+    pub tree: bool,
     /// As --tree, but keep only the processes with this id or program name; may be repeated
     #[arg(long, value_name = "PID|NAME")]
     process: Vec<String>,
@@ -86,6 +86,11 @@ impl Input {
         })
     }
 
+    /// Whether the run has other traces, which were not asked for.
+    pub fn has_relatives(&self) -> bool {
+        !self.left_out.is_empty()
+    }
+
     /// Whether events are missing that a process caused. It is known after a replay.
     pub fn is_incomplete(&self) -> bool {
         let is_cut = |it: &Process| {
@@ -108,6 +113,11 @@ impl Input {
 }
 
 impl ProcessOptions {
+    /// Whether only some processes of the run are wanted.
+    pub fn chooses(&self) -> bool {
+        !self.process.is_empty()
+    }
+
     fn keep_chosen(&self, processes: &mut Vec<Process>) -> Result<()> {
         let is_called = |process: &Process, name: &str| {
             process.program() == name || name.parse() == Ok(process.header.process)

@@ -6,7 +6,7 @@ use crate::analysis::TimeRange;
 use crate::reader::Trace;
 use crate::units;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct RangeOptions {
     /// Begin at this time since the start of the recording, such as 1.4s or 250ms
     #[arg(long, value_name = "TIME", value_parser = units::parse_time)]

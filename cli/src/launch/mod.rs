@@ -3,7 +3,7 @@
 //! Both end in `exec`, so the program has this process's id, terminal, signals and exit status.
 
 pub mod library;
-mod program;
+pub mod program;
 mod write_signals;
 
 use std::ffi::OsString;
@@ -22,11 +22,11 @@ use crate::symbols::{files, libraries};
 use crate::units;
 
 /// Exit statuses for when the program never starts, as `env` and `timeout` have them.
-const OUR_FAILURE: u8 = 125;
+pub const OUR_FAILURE: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Run {
     /// How other code's calls to mmap and its kin are caught
     #[arg(long, value_name = "MODE", value_parser = HOOK_MODES, ignore_case = true)]
@@ -77,7 +77,7 @@ pub fn record(arguments: &Record) -> ExitCode {
 }
 
 /// Unlike `eprintln!`, it lets the program start even if standard error takes nothing.
-fn say(message: fmt::Arguments<'_>) {
+pub fn say(message: fmt::Arguments<'_>) {
     let _ = writeln!(io::stderr(), "tapmalloc: {message}");
 }
 
@@ -91,6 +91,29 @@ fn start(command: Result<Command>) -> ExitCode {
         }
         Err(error) => error,
     };
+    fail(&error)
+}
+
+/// What `run` would start for these words, and the program's file.
+pub fn prepare(command: &[OsString]) -> Result<(Command, PathBuf)> {
+    let run = Run {
+        command: command.to_vec(),
+        ..Run::default()
+    };
+    Ok((run.prepare()?, run.program()?))
+}
+
+/// Starts `command` as a child, and returns its id.
+pub fn spawn(mut command: Command) -> Result<u32> {
+    write_signals::pass_on(&mut command);
+    let child = command.spawn();
+    Ok(child
+        .map_err(|error| NotStarted(command.get_program().into(), error))?
+        .id())
+}
+
+/// Says what went wrong, and gives a status that the program's own is unlikely to be.
+pub fn fail(error: &anyhow::Error) -> ExitCode {
     say(format_args!("{error:#}"));
     ExitCode::from(match error.downcast_ref() {
         Some(NotStarted(_, cause)) if cause.kind() == io::ErrorKind::NotFound => NOT_FOUND,

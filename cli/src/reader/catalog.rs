@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use tapmalloc_trace::Module;
+use tapmalloc_trace::{ENTRIES, Event, Module, Operation, Scan};
 
 use crate::table::Table;
 
@@ -58,6 +58,8 @@ pub struct Facts {
     /// Each with its time in ticks, in no particular order.
     pub marks: Vec<(u64, Mark)>,
     pub peak_resident: u64,
+    /// How the scan at its end went, if it ended by `exit` or `_exit`.
+    pub scan: Option<Scan>,
 }
 
 #[derive(Default)]
@@ -74,6 +76,8 @@ pub struct Catalog {
     pub modules: Table<ModuleFile>,
     pub locations: Table<Location>,
     pub stacks: Table<Frame>,
+    /// For the stacks that have called something other than `malloc`, its place in [`ENTRIES`].
+    entries: Vec<u8>,
 }
 
 impl Catalog {
@@ -83,6 +87,32 @@ impl Catalog {
             path,
             build_id: module.build_id.into(),
         })
+    }
+
+    /// The function that `stack` called for its blocks.
+    pub fn entry(&self, stack: u32) -> &'static str {
+        ENTRIES[self.entries.get(stack as usize).map_or(0, |&it| it.into())]
+    }
+
+    pub fn note_entry(&mut self, stack: u32, entry: u32) {
+        if self.entries.len() <= stack as usize {
+            self.entries.resize(stack as usize + 1, 0);
+        }
+        self.entries[stack as usize] = (entry as usize % ENTRIES.len()) as u8;
+    }
+
+    /// Takes the entry out of the flags of an event whose stack is one of ours.
+    #[inline(always)]
+    pub(super) fn note_call(&mut self, event: &mut Event) {
+        let entry = match event.operation {
+            Operation::Realloc => 2,
+            Operation::Alloc if event.flags & Event::ZEROED != 0 => 1,
+            _ => event.flags >> Event::ENTRY_SHIFT & 15,
+        };
+        if entry != 0 {
+            event.flags &= !(15 << Event::ENTRY_SHIFT);
+            self.note_entry(event.stack, entry);
+        }
     }
 
     pub fn stack(&mut self, caller: u32, module: u32, address: u64) -> u32 {

@@ -25,6 +25,22 @@ pub enum Item {
         /// The `total` of the others.
         resident: u64,
     },
+    /// A part of what the scan at the end of a process found.
+    Scan {
+        time: u64,
+        process: u32,
+        part: ScanPart,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ScanPart {
+    /// No root leads to the live block at this address.
+    Lost { address: u64, is_indirect: bool },
+    /// The last lost block points to the one at this address.
+    Pointer(u64),
+    /// The scan was made, and all other live blocks are reachable.
+    End,
 }
 
 /// An event with its thread and its times, in nanoseconds since the recording began.
@@ -43,7 +59,8 @@ impl Item {
         match *self {
             Self::Call(Call { end: time, .. })
             | Self::Resident { time, .. }
-            | Self::Exit { time, .. } => time,
+            | Self::Exit { time, .. }
+            | Self::Scan { time, .. } => time,
         }
     }
 }

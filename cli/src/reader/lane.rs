@@ -4,11 +4,11 @@ use std::io::{Read, Seek};
 use std::vec;
 
 use anyhow::Result;
-use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Record};
+use tapmalloc_trace::{ChunkHeader, Decoder, FileHeader, FormatError, Lost, Record};
 
 use super::catalog::{Catalog, Facts, Mark};
 use super::file::{explain, read_up_to};
-use super::item::{Call, Item};
+use super::item::{Call, Item, ScanPart};
 
 #[derive(Clone, Copy)]
 pub struct Chunk {
@@ -108,9 +108,18 @@ impl Lane {
                 Err(error) => return Err(error),
             };
             self.position = self.records.len() - input.len();
+            let process = self.process;
+            let scan = |part| {
+                Ok(Some(Item::Scan {
+                    time: time(ticks),
+                    process,
+                    part,
+                }))
+            };
             match record {
                 Record::Event(mut event) => {
                     event.stack = self.stacks[event.stack as usize];
+                    catalog.note_call(&mut event);
                     // A call too quick for the clock, or one that is reported before it is made,
                     // is given a nanosecond.
                     let end = time(ticks);
@@ -143,6 +152,22 @@ impl Lane {
                     let (caller, module) =
                         (self.stacks[caller as usize], self.modules[module as usize]);
                     self.stacks.push(catalog.stack(caller, module, address));
+                }
+                Record::Lost(Lost {
+                    address,
+                    is_indirect,
+                    ..
+                }) => {
+                    return scan(ScanPart::Lost {
+                        address,
+                        is_indirect,
+                    });
+                }
+                Record::Pointer(address) => return scan(ScanPart::Pointer(address)),
+                Record::Scan(end) => {
+                    if facts.scan.insert(end).obstacle().is_none() {
+                        return scan(ScanPart::End);
+                    }
                 }
                 Record::Module(module) => self.modules.push(catalog.module(&module)),
                 Record::ForgetStacks => {

@@ -18,7 +18,7 @@ use anyhow::{Context, Result, bail};
 use tapmalloc_trace::FileHeader;
 
 pub use self::catalog::{Catalog, Mark, ModuleFile};
-pub use self::item::{Call, Item};
+pub use self::item::{Call, Item, ScanPart};
 use self::lane::Lane;
 pub use self::process::Process;
 

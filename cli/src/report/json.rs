@@ -43,6 +43,17 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
         document["summary"]["grown_bytes"] = whole(summary.heap.grown.bytes).into();
         document["summary"]["grown_device_bytes"] = whole(summary.device.grown.bytes).into();
     }
+    if run.is_scanned {
+        let heap = &summary.heap;
+        for (name, amount) in [
+            ("lost", heap.lost),
+            ("indirect", heap.indirect),
+            ("reachable", heap.reachable),
+        ] {
+            document["summary"][format!("{name}_bytes")] = whole(amount.bytes).into();
+            document["summary"][format!("{name}_allocations")] = whole(amount.blocks).into();
+        }
+    }
     if report.arguments.diff.is_none() {
         document["summary"]["peak_time_ns"] = run.peak_time.into();
     }
@@ -67,6 +78,8 @@ fn processes(run: &Run) -> Value {
             "peak_heap_bytes": whole(totals.peak),
             "peak_rss_bytes": process.facts.peak_resident,
             "leaked_bytes": whole(totals.leaked.bytes),
+            "lost_bytes": totals.is_scanned.then(|| whole(totals.lost.bytes)),
+            "indirect_bytes": totals.is_scanned.then(|| whole(totals.indirect.bytes)),
         })
     });
     processes.collect()
@@ -92,13 +105,14 @@ fn sites(section: &Section, symbols: &Symbols) -> Value {
     sites.collect()
 }
 
-fn frame(symbol: &Symbol) -> Value {
+pub fn frame(symbol: &Symbol) -> Value {
     let Symbol {
         function,
         file,
         line,
         module,
         inlined,
+        ..
     } = symbol;
     json!({"function": function, "file": file, "line": line, "module": module, "inlined": inlined})
 }

@@ -2,12 +2,14 @@
 
 mod arguments;
 mod json;
+mod leaks;
 mod page;
 mod processes;
 mod ranking;
 mod run;
-mod suppressions;
+pub mod suppressions;
 mod text;
+mod verdict;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -16,12 +18,13 @@ use std::slice;
 use anyhow::{Result, bail, ensure};
 
 pub use self::arguments::Arguments;
+pub use self::json::frame;
 use self::ranking::Report;
 use self::run::Run;
 pub use self::text::{describe, write_callers};
+use self::verdict::Sight;
 use crate::analysis::TimeRange;
 use crate::symbols::{Symbols, Wrappers};
-use crate::units;
 
 pub fn report(arguments: &Arguments) -> Result<ExitCode> {
     ensure!(
@@ -32,13 +35,7 @@ pub fn report(arguments: &Arguments) -> Result<ExitCode> {
     );
     let mut symbols = Symbols::default();
     symbols.wrappers = Wrappers::new(&arguments.wrapper, !arguments.no_builtin_wrappers);
-    let mut run = Run::read(&arguments.traces, arguments, &mut symbols)?;
-    let mut old = (arguments.diff.as_ref())
-        .map(|old| Run::read(slice::from_ref(old), arguments, &mut symbols))
-        .transpose()?;
-    if let Some(old) = &mut old {
-        run.match_with(old, &mut symbols);
-    }
+    let (mut run, mut old, sight) = read(arguments, &mut symbols)?;
     run.notes.extend(symbols.notes.iter().cloned());
     run.notes.extend(symbols.wrappers.unmatched().map(|name| {
         format!("--wrapper {name} matches no function. Give the whole name, or put * for the rest.")
@@ -50,7 +47,7 @@ pub fn report(arguments: &Arguments) -> Result<ExitCode> {
         run.subtract(old);
     }
     if arguments.html.is_some() {
-        return verdict(&run, arguments);
+        return verdict(run, &sight, symbols, arguments);
     }
     let sections = ranking::sections(&run, &symbols, arguments);
     let report = Report {
@@ -70,30 +67,41 @@ pub fn report(arguments: &Arguments) -> Result<ExitCode> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             bail!("cannot write the report: {error}")
         }
-        _ => verdict(&report.run, arguments),
+        _ => verdict(report.run, &sight, report.symbols, arguments),
     }
 }
 
-fn verdict(run: &Run, arguments: &Arguments) -> Result<ExitCode> {
-    let leaked = run.summary.heap.leaked.bytes + run.summary.device.leaked.bytes;
-    let headers = || run.trace.processes.iter().map(|process| process.header);
-    let piece = "--max-leaked cannot be checked on a piece of a longer recording. Keep all pieces and add --tree, or record without --max-size";
-    match arguments.max_leaked {
-        Some(_) if headers().any(|header| header.is_continued) => bail!(piece),
-        Some(limit) if leaked > limit as f64 => {
-            let more = if arguments.diff.is_some() {
-                " more"
-            } else {
-                ""
-            };
-            let (leaked, limit) = (units::count(leaked), units::count(limit as f64));
-            eprintln!("tapmalloc: {leaked}{more} bytes leaked, and --max-leaked allows {limit}");
-            Ok(ExitCode::FAILURE)
-        }
-        Some(_) if headers().any(|header| header.piece != 0) => bail!(piece),
-        Some(_) if run.incomplete => {
-            bail!("--max-leaked cannot be checked on an incomplete trace. Record it again")
-        }
-        _ => Ok(ExitCode::SUCCESS),
+/// The run, the older one if there is one, and what could be seen of both.
+fn read(arguments: &Arguments, symbols: &mut Symbols) -> Result<(Run, Option<Run>, Sight)> {
+    let mut run = Run::read(&arguments.traces, arguments, symbols)?;
+    let mut old = (arguments.diff.as_ref())
+        .map(|old| Run::read(slice::from_ref(old), arguments, symbols))
+        .transpose()?;
+    let mut sight = Sight::default();
+    if arguments.limit().is_some() {
+        sight = Sight::of(&run, arguments)
+            .join(old.as_ref().map_or(sight, |old| Sight::of(old, arguments)));
     }
+    if let Some(old) = &mut old {
+        run.match_with(old, symbols);
+    }
+    Ok((run, old, sight))
+}
+
+/// A limit is about all processes of the run, though the report may be of the first alone.
+fn verdict(
+    run: Run,
+    sight: &Sight,
+    mut symbols: Symbols,
+    arguments: &Arguments,
+) -> Result<ExitCode> {
+    if !sight.has_more {
+        return verdict::verdict(&run, sight, &symbols, arguments);
+    }
+    drop(run);
+    let mut arguments = arguments.clone();
+    arguments.processes.tree = true;
+    let (mut run, old, sight) = read(&arguments, &mut symbols)?;
+    old.into_iter().for_each(|old| run.subtract(old));
+    verdict::verdict(&run, &sight, &symbols, &arguments)
 }

@@ -42,6 +42,20 @@ const HEAP: &[(&str, &str, Measure)] = &[
     ("calls", "Most calls", Measure::Calls),
     ("temporary", "Temporary allocations", Measure::Temporary),
 ];
+/// The same where a scan has told the leaks apart.
+const SCANNED_HEAP: &[(&str, &str, Measure)] = &[
+    HEAP[0],
+    HEAP[1],
+    ("lost", "Lost", Measure::Lost),
+    (
+        "indirect",
+        "Lost through other lost blocks",
+        Measure::Indirect,
+    ),
+    ("reachable", "Still reachable", Measure::Reachable),
+    HEAP[2],
+    HEAP[3],
+];
 const DEVICE: &[(&str, &str, Measure)] = &[
     (
         "device_peak",
@@ -74,6 +88,7 @@ type Sites = BTreeMap<u32, BTreeMap<u32, Cost>>;
 pub fn sections(run: &Run, symbols: &Symbols, arguments: &Arguments) -> Vec<Section> {
     let (heap, device) = match run.chosen_range() {
         Some(_) => (HEAP_IN_RANGE, DEVICE_IN_RANGE),
+        None if run.is_scanned => (SCANNED_HEAP, DEVICE),
         None => (HEAP, DEVICE),
     };
     let device = (!run.device.is_empty()).then_some((&run.device, device));

@@ -4,11 +4,12 @@ use std::mem;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::arguments::Arguments;
+use super::leaks::Leaks;
 use super::suppressions::{Suppression, Suppressions};
-use crate::analysis::{Amount, Analysis, Cost, Profile, TimeRange};
+use crate::analysis::{Amount, Analysis, Cost, TimeRange};
 use crate::input::{self, Input};
 use crate::reader::Trace;
 use crate::symbols::{Build, Symbols};
@@ -33,6 +34,9 @@ pub struct ProcessTotals {
     pub peak: f64,
     pub allocated: Amount,
     pub leaked: Amount,
+    pub lost: Amount,
+    pub indirect: Amount,
+    pub is_scanned: bool,
 }
 
 /// The traces of one or more processes, added up.
@@ -43,6 +47,10 @@ pub struct Run {
     /// For each of the trace's processes.
     pub processes: Vec<ProcessTotals>,
     pub incomplete: bool,
+    /// The run has other traces, which were not asked for.
+    pub has_relatives: bool,
+    /// Some process was scanned, so the figures tell lost blocks from reachable ones.
+    pub is_scanned: bool,
     pub peak_time: u64,
     pub summary: Summary,
     pub heap: Costs,
@@ -65,41 +73,37 @@ impl Run {
         arguments.range.check(&input.trace)?;
         let stacks = symbols.resolve(&input.trace.catalog);
 
-        let (mut suppressed, mut hidden) = (Amount::default(), FxHashSet::default());
-        let mut gather = |profile: &mut Profile| {
-            let (mut costs, mut total) = (Costs::default(), Cost::default());
-            for (stack, mut cost) in profile.costs() {
-                let stack = stacks[stack as usize];
-                if cost.leaked.blocks >= 0.5 && suppressions.hide(symbols, stack, cost.leaked) {
-                    suppressed += mem::take(&mut cost.leaked);
-                    hidden.insert(stack);
-                }
-                *costs.entry(stack).or_default() += cost;
-                total += cost;
-            }
-            (costs, total)
-        };
-        let (heap, heap_total) = gather(&mut analysis.heap);
-        let (device, device_total) = gather(&mut analysis.device);
-        let parts = &analysis.heap.processes;
-        let processes = parts.iter().map(|part| {
-            let leaks = part.leaked.iter();
-            let leaks = leaks.filter(|&(&stack, _)| !hidden.contains(&stacks[stack as usize]));
-            ProcessTotals {
-                peak: part.peak_bytes,
-                allocated: part.allocated,
-                leaked: match parts.len() {
-                    1 => heap_total.leaked,
-                    _ => leaks.map(|(_, &amount)| amount).sum(),
-                },
-            }
-        });
+        let leaks = Leaks::sort(
+            &mut analysis,
+            &mut suppressions,
+            symbols,
+            &input.trace.catalog,
+            &stacks,
+        );
+        let [(heap, heap_total), (device, device_total)] = leaks.costs;
+        let parts = analysis.heap.processes.iter().zip(leaks.of_processes);
+        let processes: Vec<_> = (parts.map(|(part, (leaked, [lost, indirect]))| ProcessTotals {
+            peak: part.peak_bytes,
+            allocated: part.allocated,
+            leaked,
+            lost,
+            indirect,
+            is_scanned: part.is_scanned,
+        }))
+        .collect();
+        let mut notes = input.notes();
+        notes.extend(super::leaks::notes(
+            &input.trace.processes,
+            processes.iter().map(|it| it.allocated),
+        ));
         let run_time = (input.trace.catalog.run_time.min(range.to) - range.from) as f64;
         Ok(Self {
             range,
-            processes: processes.collect(),
+            processes,
+            has_relatives: input.has_relatives(),
+            is_scanned: analysis.heap.processes.iter().any(|part| part.is_scanned),
             incomplete: input.is_incomplete(),
-            notes: input.notes(),
+            notes,
             peak_time: analysis.heap.peak_time,
             summary: Summary {
                 run_time,
@@ -108,7 +112,7 @@ impl Run {
                 peak_resident: analysis.peak_resident as f64,
                 heap: heap_total,
                 device: device_total,
-                suppressed,
+                suppressed: leaks.suppressed,
             },
             trace: input.trace,
             stacks,
@@ -169,6 +173,7 @@ impl Run {
             entry.hidden += -old.hidden;
         }
         self.incomplete |= old.incomplete;
+        self.is_scanned &= old.is_scanned;
         self.notes.extend(old.notes);
         let (summary, old) = (&mut self.summary, old.summary);
         summary.run_time -= old.run_time;

@@ -4,8 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::Amount;
+use crate::reader::Catalog;
 use crate::symbols::{Symbol, Symbols};
 
 /// Entries of the other sanitizers, with which people share a file.
@@ -54,36 +56,50 @@ impl Suppressions {
         })
     }
 
-    /// Whether the leak is suppressed, in which case it is counted.
-    pub fn hide(&mut self, symbols: &Symbols, stack: u32, leak: Amount) -> bool {
+    /// Gives, for a stack of `catalog`, the place in the list of the entry that suppresses its blocks.
+    /// `stacks` is what `symbols` has just made of that catalog.
+    pub fn matcher(
+        &mut self,
+        symbols: &Symbols,
+        catalog: &Catalog,
+        stacks: &[u32],
+    ) -> impl FnMut(u32) -> Option<usize> {
         for symbol in &symbols.table.values()[self.first_match.len()..] {
-            let texts = [
-                Some(&symbol.function),
-                symbol.file.as_ref(),
-                symbol.module.as_ref(),
-            ];
-            let applies = |entry: &Suppression| {
-                texts
-                    .iter()
-                    .flatten()
-                    .any(|text| matches(&entry.name, text))
-            };
+            let texts = [&symbol.signature, &symbol.file, &symbol.module];
+            let texts = texts.into_iter().flatten().chain([&symbol.function]);
             self.first_match
-                .push(self.list[..self.from_files].iter().position(applies));
+                .push(self.first_for(texts.map(String::as_str)));
         }
-        let frames = symbols.frames(stack);
-        let entry = frames
-            .clone()
-            .find_map(|symbol| self.first_match[symbol as usize])
-            .or_else(|| {
+        let (this, mut known) = (&*self, FxHashMap::default());
+        let find = move |stack: u32| {
+            // LeakSanitizer's own functions are frames like any other.
+            let entry = catalog.entry(stack);
+            let own = this.first_for([entry, &format!("__interceptor_{entry}")].into_iter());
+            let frames = symbols.frames(stacks[stack as usize]);
+            let mut all = symbols
+                .allocator_frame(stack)
+                .into_iter()
+                .chain(frames.clone());
+            let named = own.or_else(|| all.find_map(|symbol| this.first_match[symbol as usize]));
+            named.or_else(|| {
                 let frames = frames.map(|symbol| &symbols.table[symbol]);
-                let lasting = frames
-                    .take_while(|symbol| symbol.is_in_system_library())
-                    .any(is_lasting);
-                lasting.then_some(self.from_files)
-            });
-        let entry = entry.and_then(|index| self.list.get_mut(index));
-        entry.map(|entry| entry.hidden += leak).is_some()
+                let mut inner = frames.take_while(|symbol| symbol.is_in_system_library());
+                (this.list.len() > this.from_files && inner.any(is_lasting))
+                    .then_some(this.from_files)
+            })
+        };
+        move |stack| *known.entry(stack).or_insert_with(|| find(stack))
+    }
+
+    /// Whether a file's entry names the program at `path`, and so any stack that it has a frame in.
+    pub fn covers_program(&self, path: &str) -> bool {
+        self.first_for([path].into_iter()).is_some()
+    }
+
+    /// The first of the files' entries that matches any of `texts`.
+    fn first_for<'a>(&self, texts: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+        let applies = |entry: &Suppression| texts.clone().any(|text| matches(&entry.name, text));
+        self.list[..self.from_files].iter().position(applies)
     }
 }
 
@@ -95,7 +111,7 @@ fn is_lasting(symbol: &Symbol) -> bool {
             .any(|pattern| matches(pattern, &symbol.function))
 }
 
-fn patterns_in(file: &Path) -> Result<Vec<String>> {
+pub fn patterns_in(file: &Path) -> Result<Vec<String>> {
     let bytes = fs::read(file)?;
     // A byte order mark overrides UTF-8. What is invalid becomes U+FFFD, which a comment may hold.
     let (text, encoding, _) = encoding_rs::UTF_8.decode(&bytes);

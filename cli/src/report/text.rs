@@ -18,7 +18,13 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
         report,
         signed: report.arguments.diff.is_some(),
     };
-    for section in &report.sections {
+    // What is reachable is the rest of the leaks, and what is lost indirectly is often nothing.
+    let is_shown = |section: &&Section| match section.measure {
+        Measure::Reachable => false,
+        Measure::Indirect => !section.sites.top.is_empty(),
+        _ => true,
+    };
+    for section in report.sections.iter().filter(is_shown) {
         let signed = layout.signed || section.measure == Measure::Grown;
         Layout { report, signed }.section(section, output)?;
     }
@@ -162,6 +168,15 @@ impl Layout<'_> {
         row("peak RSS", resident)?;
         let leaked = range.map_or("leaked", |_| "live at the end");
         row(leaked, self.amount(&summary.heap.leaked, Measure::Leaked))?;
+        if run.is_scanned {
+            for (name, measure) in [
+                ("  lost", Measure::Lost),
+                ("  lost indirectly", Measure::Indirect),
+                ("  still reachable", Measure::Reachable),
+            ] {
+                row(name, self.amount(&measure.amount(&summary.heap), measure))?;
+            }
+        }
         row(
             "suppressed",
             self.amount(&summary.suppressed, Measure::Leaked),

@@ -30,7 +30,6 @@ pub fn find(module: &ModuleFile) -> Result<Option<PathBuf>, String> {
     }
     let matches = |file: &Path| is_build_of(file, module);
     if matches(path) {
-        keep(path);
         return Ok(Some(path.clone()));
     }
     let name = hexadecimal(build_id);

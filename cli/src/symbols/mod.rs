@@ -59,6 +59,10 @@ pub struct Symbols {
     pub notes: BTreeSet<String>,
     /// The modules that the symbols came from.
     pub modules: Table<ModuleFile>,
+    /// Leaves the cache of builds alone, where no later report will want them.
+    pub keeps_no_builds: bool,
+    /// For each stack of the last catalog, the outermost of the allocator's frames that it lost, or 0.
+    allocators: Vec<u32>,
     nodes: Table<Node>,
     /// For each symbol.
     classes: Vec<Class>,
@@ -80,6 +84,9 @@ impl Symbols {
                     self.notes.insert(note);
                     None
                 })?;
+                if file == module.path && !self.keeps_no_builds {
+                    files::keep(&file);
+                }
                 self.notes
                     .extend(files::doubt(module, &file, catalog.unix_end));
                 Some(file)
@@ -102,18 +109,28 @@ impl Symbols {
             .collect();
 
         // A caller comes before its callees, so each stack builds on one that is done.
-        let mut stacks = vec![(0, false)];
+        let mut stacks = vec![(0, 0)];
         for frame in &catalog.stacks.values()[1..] {
-            let (mut node, mut in_allocator) = stacks[frame.caller as usize];
+            let (mut node, mut allocator) = stacks[frame.caller as usize];
             for &(symbol, is_allocator) in &locations[frame.location as usize] {
-                in_allocator |= is_allocator;
-                if !in_allocator {
-                    node = self.node(node, symbol);
+                match allocator {
+                    0 if is_allocator => allocator = symbol,
+                    0 => node = self.node(node, symbol),
+                    _ => {}
                 }
             }
-            stacks.push((node, in_allocator));
+            stacks.push((node, allocator));
         }
+        self.allocators = stacks.iter().map(|&(_, symbol)| symbol).collect();
         stacks.into_iter().map(|(node, _)| node).collect()
+    }
+
+    /// The frame of the allocator's that `stack` of the last catalog was cut at, such as the program's own `new`.
+    pub fn allocator_frame(&self, stack: u32) -> Option<u32> {
+        self.allocators
+            .get(stack as usize)
+            .copied()
+            .filter(|&it| it != 0)
     }
 
     fn number(&mut self, symbol: Symbol) -> (u32, bool) {

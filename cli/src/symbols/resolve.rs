@@ -26,8 +26,9 @@ impl Resolver {
         address: u64,
     ) -> Vec<Symbol> {
         let path = module.path.to_string_lossy();
-        let symbol = |function, place: Option<&CodeInfo<'_>>, inlined| Symbol {
-            function,
+        let symbol = |name: &str, place: Option<&CodeInfo<'_>>, inlined| Symbol {
+            function: demangle(name),
+            signature: signature(name),
             file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
             line: place.and_then(|place| place.line).filter(|&line| line != 0),
             module: (!path.is_empty()).then(|| path.to_string()),
@@ -36,13 +37,13 @@ impl Resolver {
         let plain = file.and_then(|file| self.in_symbol_table(file, address));
         let debug = file.and_then(|file| self.look_up(file, address, true));
         let Some(found) = debug.as_ref().or(plain.as_ref()) else {
-            return vec![symbol(format!("{address:#x}"), None, false)];
+            return vec![symbol(&format!("{address:#x}"), None, false)];
         };
         // Debug information that has only lines gives a bare name; a symbol table has the full one.
         let name = &plain.as_ref().unwrap_or(found).name;
-        let inlined = (found.inlined.iter())
-            .map(|inner| symbol(demangle(&inner.name), inner.code_info.as_ref(), true));
-        [symbol(demangle(name), found.code_info.as_deref(), false)]
+        let inlined =
+            (found.inlined.iter()).map(|inner| symbol(&inner.name, inner.code_info.as_ref(), true));
+        [symbol(name, found.code_info.as_deref(), false)]
             .into_iter()
             .chain(inlined)
             .collect()
@@ -72,6 +73,22 @@ impl Resolver {
             .ok()?
             .into_sym()
     }
+}
+
+/// The name of a C++ template with its return type, as sanitizers print it.
+fn signature(name: &str) -> Option<String> {
+    // A template's arguments start with `I`.
+    let base = name
+        .split(['.', '@'])
+        .next()
+        .filter(|it| it.starts_with("_Z") && it.contains('I'))?;
+    let symbol = cpp_demangle::Symbol::new(base)
+        .ok()
+        .filter(|_| rustc_demangle::try_demangle(name).is_err())?;
+    symbol
+        .demangle()
+        .ok()
+        .filter(|whole| *whole != demangle(name))
 }
 
 fn demangle(name: &str) -> String {

@@ -7,6 +7,8 @@ use std::path::Path;
 pub struct Symbol {
     /// The demangled name, or else the address within the module.
     pub function: String,
+    /// That name with its return type, which only a C++ template's has.
+    pub signature: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The path of the executable or library.

@@ -13,6 +13,8 @@ use crate::support::{Folder, assert_has};
 const EVERY_RECORD: &str = "version-1-every-record";
 /// So was this one, the seventh piece of a longer recording.
 const PIECE: &str = "version-1-piece";
+/// And this one, which ends with a scan for lost blocks.
+const SCAN: &str = "version-1-scan";
 
 fn kept(name: &str, extension: &str) -> Vec<u8> {
     let folder = root().join("cli/tests/traces");
@@ -106,11 +108,29 @@ fn a_piece_is_read_as_it_always_was() {
     }
 }
 
+#[test]
+fn a_scan_is_read_as_it_always_was() {
+    let folder = Folder::new();
+    folder.write("app.tap", kept(SCAN, "tap"));
+    let expected = json!({"lost_bytes": 10, "indirect_bytes": 200, "reachable_bytes": 3000, "leaked_bytes": 3210});
+    assert_keeps(&folder.report("app.tap")["summary"], &expected);
+    folder.write("new.supp", "leak:operator new[]");
+    assert_eq!(
+        folder.report("--suppressions new.supp app.tap")["summary"]["leaked_bytes"],
+        3000
+    );
+    let outcome = folder.tapmalloc("report --max-leaked 1M app.tap").output();
+    assert_has(
+        &outcome.stderr,
+        "2 forked children could not create a trace",
+    );
+}
+
 /// A new tag or operation fails this until a new trace that has it is kept too.
 #[test]
 fn the_kept_traces_have_every_tag_and_operation() {
     let (mut tags, mut operations) = (BTreeSet::new(), BTreeSet::new());
-    for file in [EVERY_RECORD, PIECE].map(|name| kept(name, "tap")) {
+    for file in [EVERY_RECORD, PIECE, SCAN].map(|name| kept(name, "tap")) {
         let header = FileHeader::parse(&file).unwrap();
         let mut chunks = &file[header.first_chunk as usize..header.file_length as usize];
         let mut lanes = BTreeMap::<u16, Decoder>::new();

@@ -9,6 +9,7 @@ mod harmless;
 mod hazards;
 mod kept;
 mod large;
+mod leaks;
 mod live;
 mod page;
 mod pieces;

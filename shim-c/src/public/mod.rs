@@ -11,6 +11,7 @@ mod device;
 mod events;
 mod heap;
 mod hooks;
+mod leaks;
 mod live;
 mod orig;
 mod profiler;

@@ -14,6 +14,7 @@ fn is_up_to_date() {
         .with_src(root().join("shim-c/src/public/mod.rs"))
         .with_src(root().join("allocator/src/event/record.rs"))
         .with_src(root().join("allocator/src/hub/profiler_table.rs"))
+        .with_src(root().join("allocator/src/hub/leaks.rs"))
         .with_src(root().join("allocator/src/api/stats/types.rs"))
         .generate();
     let mut generated = Vec::new();

@@ -25,7 +25,8 @@ const MOST_OFFERS: usize = 256;
 
 static CREDIT: AtomicUsize = AtomicUsize::new(0);
 static EARNED_AT: AtomicU64 = AtomicU64::new(0);
-/// The last block that asked for credit. It is only ever read through the kernel.
+/// The last block that asked for credit. It is only ever read through the kernel. Its address is
+/// inverted, so that a leak check does not take it for a pointer.
 static LAST_START: AtomicUsize = AtomicUsize::new(0);
 static LAST_LENGTH: AtomicUsize = AtomicUsize::new(0);
 static OFFERS: AtomicUsize = AtomicUsize::new(0);
@@ -57,7 +58,7 @@ fn credit() -> usize {
 /// Takes credit for `bytes` of untouched memory in `block`, if there is as much. If there is not, the
 /// block before it may have been written since, as in a program that only grows.
 fn spend(block: Span, bytes: usize) -> bool {
-    let start = LAST_START.swap(block.start, Relaxed);
+    let start = !LAST_START.swap(!block.start, Relaxed);
     let length = LAST_LENGTH.load(Relaxed);
     if credit() < bytes && length > 0 && pages::are_huge_pages_allowed() {
         let last = Span::new(start, start.saturating_add(length));

@@ -1,7 +1,7 @@
 //! The slow path of each call. This is the one place where instruments enter: they wrap the same
 //! steps that a call otherwise takes directly.
 
-use super::instrument::{checked, general, sampled};
+use super::instrument::{checked, general, sampled, scrub};
 use super::lookup::Located;
 use super::{resize, route};
 use crate::chunk::HEADER;
@@ -23,7 +23,7 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block>
         Mode::CHECK if align <= HEADER && size <= SMALL_LIMIT => checked::allocate_zeroed(size),
         Mode::PLAIN => plain(size, align, zeroed),
         Mode::SAMPLING => sampled::allocate(size, align, zeroed),
-        _ => general::allocate(size, align, zeroed),
+        _ => scrub::allocate(size, align, zeroed),
     }
 }
 
@@ -51,7 +51,7 @@ pub(super) unsafe fn free(block: Block, lookup: TagLookup<'_>, size: usize) {
                     plain(block);
                 }
             }
-            _ => general::free(block, size),
+            _ => scrub::free(block, size),
         }
     }
 }
@@ -72,7 +72,7 @@ pub(super) unsafe extern "C" fn reallocate(
             Mode::PLAIN => resize::reallocate(block, request, freed_by),
             Mode::CHECK => checked::reallocate(block, request, freed_by),
             Mode::SAMPLING => sampled::reallocate(block, request, freed_by),
-            _ => general::reallocate(block, request, freed_by),
+            _ => scrub::reallocate(block, request, freed_by),
         }
     }
     .or_else(route::fail)

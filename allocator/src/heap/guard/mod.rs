@@ -24,6 +24,7 @@ use core::ops::Range;
 pub(super) use self::pick::count_calls;
 use self::pool::Pool;
 pub(super) use self::slot::Guarded;
+pub(super) use self::stacks::range as range_of_stacks;
 use crate::config::Key;
 use crate::crash::Source;
 use crate::fault::Fault;

@@ -105,3 +105,9 @@ pub(super) fn all() -> Option<&'static Stacks> {
     // SAFETY: the mapping lasts for good, and any bytes are valid stacks.
     Some(unsafe { MEMORY.get()?.as_ref() }.depot.stacks())
 }
+
+/// The addresses of the depot, whose copies of stack words may equal those of blocks.
+pub(in crate::heap) fn range() -> core::ops::Range<usize> {
+    let start = MEMORY.get().map(|memory| memory.addr().get());
+    start.map_or(0..0, |start| start..start + size_of::<Memory>())
+}

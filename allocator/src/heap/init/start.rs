@@ -97,6 +97,7 @@ static HEAP: Heap = Heap {
     report_blocks,
     each_mapping,
     catch_up,
+    each_own_range: crate::heap::inspect::own::each_range,
 };
 
 extern "C" fn report_blocks(on: bool) {

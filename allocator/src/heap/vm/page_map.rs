@@ -192,3 +192,14 @@ pub(crate) fn granules() -> impl Iterator<Item = (usize, Tag)> {
     let granules = covered.flat_map(|start| (start..start + LEAF_SPAN).step_by(GRANULE));
     (granules.map(|address| (address, tag(address)))).filter(|&(_, tag)| tag != Tag::NONE)
 }
+
+/// Visits the addresses of the root, of each leaf and of each table of descriptors.
+pub(crate) fn each_table(visit: &mut dyn FnMut(core::ops::Range<usize>)) {
+    let mut visit = |start: usize, length: usize| visit(start..start + length);
+    visit(ROOT.as_ptr().addr(), size_of_val(&ROOT));
+    for leaf in (0..ADDRESS_SPACE).step_by(LEAF_SPAN).filter_map(leaf) {
+        visit(ptr::from_ref(leaf).addr(), size_of::<Leaf>());
+        let tables = leaf.tables.iter().filter_map(Slot::get);
+        tables.for_each(|table| visit(table.addr().get(), size_of::<Table>()));
+    }
+}

@@ -8,6 +8,8 @@ pub(crate) mod bytes;
 mod glibc;
 #[cfg(target_env = "musl")]
 mod musl;
+#[cfg(feature = "record")]
+pub(crate) mod threads;
 
 pub(crate) use tapmalloc_reloc::c_library::is_single_threaded;
 

@@ -13,7 +13,7 @@ use core::{fmt, hint, ptr};
 
 use self::tally::Tally;
 use self::thread::Recipe;
-use super::support::{nothing, reserve, subscribe};
+use super::support::{nothing, reserve, reserve_unlisted, subscribe};
 use super::wipe::WipedOnFork;
 use crate::event::{Event, Kind};
 use crate::hub::profiler::{self, Call, Figures};
@@ -73,7 +73,7 @@ static METER: AtomicPtr<Meter> = AtomicPtr::new(ptr::null_mut());
 pub(super) fn start(choice: usize) -> Result<(), Failure> {
     object::pin();
     let (choice, method) = available(choice);
-    let (place, tallies, mut key) = (reserve::<Meter>()?, reserve::<Tallies>()?, 0);
+    let (place, tallies, mut key) = (reserve::<Meter>()?, reserve_unlisted::<Tallies>()?, 0);
     let spare = File(libc::STDERR_FILENO).high_copy().unwrap_or(File(-1));
     // SAFETY: both mappings are new and last for good, and zeros are valid tallies.
     let meter = unsafe {

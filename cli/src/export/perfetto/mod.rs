@@ -124,7 +124,7 @@ impl Timeline<'_> {
             Item::Resident {
                 time, bytes, gap, ..
             } => return self.resident(time, bytes, gap),
-            Item::Exit { .. } => return Ok(()),
+            Item::Exit { .. } | Item::Scan { .. } => return Ok(()),
             Item::Call(ref call) => call,
         };
         let name = match call.event.operation {

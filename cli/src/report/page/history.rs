@@ -114,6 +114,7 @@ impl Replay<'_> {
         match *item {
             Item::Call(ref call) => self.call(call),
             Item::Resident { total, gap, .. } => self.read(self.step, total, gap),
+            Item::Scan { .. } => {}
             Item::Exit {
                 process, resident, ..
             } => {

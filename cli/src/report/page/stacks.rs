@@ -11,31 +11,40 @@ use crate::report::run::Costs;
 use crate::units::whole;
 
 /// In the order of the page's `MEASURES`.
-fn measures(cost: &Cost) -> [f64; 5] {
+fn measures(cost: &Cost) -> [f64; 6] {
     [
         cost.peak.bytes,
         cost.leaked.bytes,
         cost.allocated.bytes,
         cost.allocated.blocks,
         cost.temporary.blocks,
+        cost.lost.bytes + cost.indirect.bytes,
     ]
+}
+
+/// Whether the last measure has anything to show.
+pub fn has_lost(costs: &Costs) -> bool {
+    costs
+        .values()
+        .any(|cost| cost.lost.bytes + cost.indirect.bytes > 0.0)
 }
 
 /// Each stack's greatest share of any measure, where a cost below zero counts by its size.
 pub fn shares(costs: &Costs) -> impl Iterator<Item = (u32, f64)> {
-    let wholes = costs.values().map(measures).fold([0.0; 5], |sums, parts| {
+    let wholes = costs.values().map(measures).fold([0.0; 6], |sums, parts| {
         std::array::from_fn(|index| sums[index] + parts[index].abs())
     });
     (costs.iter()).map(move |(&stack, cost)| (stack, greatest_share(measures(cost), wholes)))
 }
 
 /// Rows of a node and its measures.
-pub fn to_json(costs: &Costs, tree: &mut Tree<'_>) -> Value {
+pub fn to_json(costs: &Costs, tree: &mut Tree<'_>, with_lost: bool) -> Value {
     let mut by_node = BTreeMap::<u32, Cost>::new();
     for (&stack, &cost) in BTreeMap::from_iter(costs) {
         *by_node.entry(tree.node(stack)).or_default() += cost;
     }
-    let row = |(node, cost): (&u32, &Cost)| json!([node, measures(cost).map(whole)]);
+    let count = if with_lost { 6 } else { 5 };
+    let row = |(node, cost): (&u32, &Cost)| json!([node, measures(cost).map(whole)[..count]]);
     by_node.iter().map(row).collect()
 }
 

@@ -19,6 +19,9 @@ pub fn of_run(run: &Run) -> Value {
     figures["peakTime"] = run.peak_time.into();
     figures["peakResident"] = whole(summary.peak_resident).into();
     figures["suppressed"] = whole(summary.suppressed.bytes).into();
+    if run.is_scanned {
+        add_scan(&mut figures, &summary.heap);
+    }
     figures
 }
 
@@ -44,7 +47,24 @@ pub fn of_process(run: &Run, index: usize, history: &History, costs: [&Costs; 2]
     figures["peakTime"] = history.step_length.saturating_mul(peak_step as u64).into();
     figures["peakResident"] = process.facts.peak_resident.into();
     figures["suppressed"] = whole(live - heap.leaked.bytes).into();
+    let totals = &run.processes[index];
+    if totals.is_scanned {
+        (heap.lost, heap.indirect) = (totals.lost, totals.indirect);
+        heap.reachable = [heap.leaked, -heap.lost, -heap.indirect].into_iter().sum();
+        add_scan(&mut figures, &heap);
+    }
     figures
+}
+
+fn add_scan(figures: &mut Value, heap: &Cost) {
+    for (key, amount) in [
+        ("lost", heap.lost),
+        ("indirect", heap.indirect),
+        ("reachable", heap.reachable),
+    ] {
+        figures[key] = whole(amount.bytes).into();
+        figures[format!("{key}Blocks")] = whole(amount.blocks).into();
+    }
 }
 
 fn of_costs(heap: &Cost, device: &Cost) -> Value {

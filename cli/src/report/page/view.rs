@@ -67,7 +67,8 @@ impl View {
             budget::join_stacks(ledger, *most_cells, &mut tree);
         }
 
-        let [heap, device] = costs.map(|costs| stacks::to_json(costs, &mut tree));
+        let with_lost = stacks::has_lost(costs[0]);
+        let [heap, device] = costs.map(|costs| stacks::to_json(costs, &mut tree, with_lost));
         Self {
             figures: json!({
                 "step": history.step_length.saturating_mul(stride as u64),
@@ -94,8 +95,12 @@ impl View {
         });
         let shares = greatest(changes.iter().flat_map(stacks::shares));
         let mut tree = Tree::new(names.symbols, shares, Budget::FULL.nodes);
+        let with_lost = new.is_scanned
+            && old.is_scanned
+            && [&new.heap, &old.heap].into_iter().any(stacks::has_lost);
         let [costs, old_costs] = [new, old].map(|run| {
-            let [heap, device] = [&run.heap, &run.device].map(|it| stacks::to_json(it, &mut tree));
+            let [heap, device] =
+                [&run.heap, &run.device].map(|it| stacks::to_json(it, &mut tree, with_lost));
             json!({"heap": heap, "device": device})
         });
         Self {

@@ -24,8 +24,26 @@ pub fn all(browser: &mut Browser<'_>) {
     let senders = program("senders.cpp").compile();
     browser.folder.record("", senders).succeeds();
     browser.open("app.tap");
-    let site = "1.64 GB 1.64 GB 1.64 GB 200,000 0 simulator::send_buffer senders.cpp:15";
+    let site = "1.64 GB 1.64 GB 1.64 GB 200,000 0 1.64 GB simulator::send_buffer senders.cpp:15";
     assert_eq!(browser.text("#sites tbody tr:first-child"), site);
+    shows_what_is_lost(browser);
+}
+
+fn shows_what_is_lost(browser: &mut Browser<'_>) {
+    let corpus = program("corpus.cpp").compile();
+    let record = browser.folder.record("--force", corpus);
+    record.arg("operators").succeeds();
+    browser.open_at("app.tap", "#measure=lost");
+    let summary = browser.text("#summary dt, #summary .figure");
+    assert_has(
+        &summary,
+        "Lost | 102 B | Lost indirectly | 60 B | Still reachable | 0 B",
+    );
+    assert_eq!(browser.text("#matches"), "162 B lost, directly or not.");
+    // A range has no such measure.
+    browser.focus("#memory-chart .plot");
+    browser.press("p +");
+    assert!(!browser.text("#measures").contains("Lost"));
 }
 
 fn shows_the_figures(browser: &mut Browser<'_>) {

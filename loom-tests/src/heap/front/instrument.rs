@@ -47,6 +47,8 @@ pub(super) mod general {
     }
 }
 
+pub(super) use self::general as scrub;
+
 /// No model checks.
 pub(super) mod checked {
     pub(crate) use self::allocate as allocate_zeroed;

@@ -1,6 +1,6 @@
 //! Each call with every instrument that is on wrapped around it.
 
-use super::events;
+use super::{events, stale};
 use crate::chunk::HEADER;
 use crate::config::Key;
 use crate::fault::Fault;
@@ -57,16 +57,43 @@ pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Op
         (_, ..=HEADER) => Call::MALLOC,
         _ => Call::MEMALIGN,
     };
-    let allocate = || route::allocate(padded(mode, request));
+    let scrubs = reports && stale::must_go();
+    let is_clear = zeroed || scrubs && size > stale::LARGEST_CLEARED;
+    let allocate = || route::allocate(padded(mode, Request::new(size, align, is_clear)));
     let block = (call.measure(mode.contains(Mode::COUNTED), allocate)).or_else(route::fail)?;
     // SAFETY: the block was just allocated for the padded request.
-    unsafe { prepare(mode, block, request) };
+    unsafe {
+        prepare(mode, block, request);
+        if scrubs {
+            let is_filled = is_clear || mode.contains(Mode::PERTURB);
+            clear_rest(mode, block, if is_filled { size } else { 0 });
+        }
+    }
     if reports {
         events::allocated(block, size, zeroed, Sampled::verdict(&sampled));
     }
     // SAFETY: the block is live, and the program has yet to get it.
     unsafe { Sampled::end(sampled, Some(block)) };
     Some(block)
+}
+
+/// Clears all that the program may use of `block` from `start` on, for the leak check.
+///
+/// # Safety
+/// The block is live, and the program has no use for what is in those bytes.
+#[inline(never)]
+unsafe fn clear_rest(mode: Mode, block: Block, start: usize) {
+    // SAFETY: the block is live, and this stays within what the program may use.
+    unsafe {
+        let located = Located::at(block, Fault::UseOfFreed);
+        let usable = usable_size(mode, block, located, Fault::UseOfFreed);
+        let end = match located {
+            // Further pages are fresh from the kernel.
+            Located::Direct(_) => usable.min(start + stale::LARGEST_CLEARED),
+            _ => usable,
+        };
+        stale::clear(block, start, end);
+    }
 }
 
 /// Checks a new block, fills it and gives it its canary.
@@ -188,6 +215,10 @@ pub(crate) unsafe fn reallocate(
                 events::resizing(block, old_size);
             }
             let report = |new| {
+                if reports && stale::must_go() {
+                    let is_filled = mode.contains(Mode::PERTURB) && new != block;
+                    clear_rest(mode, new, if is_filled { size } else { size.min(old_size) });
+                }
                 reports.then(|| events::reallocated(block, new, size, Sampled::verdict(&sampled)))
             };
             let without_copy = |new: Block| {

@@ -7,3 +7,5 @@ pub(super) mod checked;
 mod events;
 pub(super) mod general;
 pub(super) mod sampled;
+pub(super) mod scrub;
+mod stale;

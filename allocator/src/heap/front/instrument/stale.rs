@@ -1,0 +1,46 @@
+//! Clears new blocks while the leak check is on.
+//!
+//! A new block has the bytes of the last one in its place, which a scan would take for the program's pointers.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::heap::base::Mode;
+use crate::hub;
+use crate::slab::Block;
+
+/// A larger block is asked for as zeros, since the heap knows which of its pages are.
+pub(super) const LARGEST_CLEARED: usize = 64 << 10;
+const PIECE: usize = 4096;
+
+#[inline(always)]
+pub(super) fn must_go() -> bool {
+    Mode::EVENTS.is_on() && hub::get().scrubs.load(Relaxed)
+}
+
+/// Clears `block` from `start` to `end`. It writes to no page that is all zeros, as an untouched one is.
+///
+/// # Safety
+/// Those bytes are the block's, and the program has no use for what is in them.
+#[inline(never)]
+pub(super) unsafe fn clear(block: Block, mut start: usize, end: usize) {
+    while start < end {
+        // SAFETY: each piece lies within the block.
+        unsafe {
+            let first = block.add(start);
+            let length = (PIECE - first.addr().get() % PIECE).min(end - start);
+            let words = first.cast::<[u64; 8]>();
+            let is_zero = |index| {
+                words
+                    .add(index)
+                    .read_volatile()
+                    .iter()
+                    .fold(0, |all, it| all | it)
+                    == 0
+            };
+            if length < PIECE || !(0..PIECE / 64).all(is_zero) {
+                first.write_bytes(0, length);
+            }
+            start += length;
+        }
+    }
+}

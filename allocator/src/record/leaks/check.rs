@@ -1,0 +1,187 @@
+//! When a scan is made, and who hears of it.
+//!
+//! The last scan comes after all other exit handlers and destructors, or at `_exit`. That may be called
+//! from a signal handler, so a scan takes no lock of the heap's or of libc's.
+
+use core::ffi::{c_int, c_void};
+use core::mem;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use tapmalloc_reloc::Hook;
+use tapmalloc_trace::{Obstacle, Record, Scan};
+
+use super::context::with_stack_pointer;
+use super::findings::{self, Emit, Findings};
+use super::stop;
+use super::tracker::Tracker;
+use crate::config::Key;
+use crate::hub::profiler::Leaks;
+use crate::os::memory::page_size;
+use crate::os::{errno, line, residue, schedule, signals, stack};
+use crate::record::recorder::Recorder;
+use crate::sync::Turn;
+
+const STACK_SIZE: usize = 256 << 10;
+
+pub(super) static EXIT: Hook = Hook::new(c"exit", exit as *const ());
+pub(super) static EXIT_NOW: Hook = Hook::new(c"_exit", exit_now as *const ());
+
+static HAS_OTHER_MALLOC: AtomicBool = AtomicBool::new(false);
+/// The last process to have had its last scan.
+static ENDED: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn note_malloc(is_another_s: bool) {
+    HAS_OTHER_MALLOC.store(is_another_s, Relaxed);
+}
+
+/// The frames of `exit` leave some slots unwritten, and would keep what `main` had there.
+unsafe extern "C" fn exit(status: c_int) {
+    let status = residue::clear(status as usize) as c_int;
+    // SAFETY: the original is libc's `exit`.
+    unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT.original())(status) }
+}
+
+with_stack_pointer!(pub(super) fn at_exit(*mut c_void) = after_handlers);
+with_stack_pointer!(fn exit_now(c_int) = before_end);
+with_stack_pointer!(
+    /// Returns an [`Obstacle`], or 0 once it has filled in the totals.
+    pub(crate) fn on_demand(*mut Leaks) -> u32 = when_asked
+);
+
+extern "C" fn after_handlers(_: *mut c_void, stack_pointer: usize) {
+    let has_trace = || {
+        Recorder::get()
+            .and_then(Recorder::running)
+            .is_some_and(|it| it.process == schedule::process_id())
+    };
+    if Tracker::get().is_some_and(Tracker::has_own_blocks) || has_trace() {
+        _ = check(stack_pointer, Scan::AT_END);
+    }
+}
+
+unsafe extern "C" fn before_end(status: c_int, stack_pointer: usize) {
+    after_handlers(core::ptr::null_mut(), stack_pointer);
+    // SAFETY: the original is libc's `_exit`.
+    unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT_NOW.original())(status) }
+}
+
+unsafe extern "C" fn when_asked(totals: *mut Leaks, stack_pointer: usize) -> u32 {
+    let result = (Tracker::get().ok_or(Obstacle::Off)).and_then(|_| check(stack_pointer, 0));
+    // SAFETY: the caller lends the totals for writing.
+    result.map_or_else(
+        |obstacle| obstacle as u32,
+        |found| unsafe { (totals.write(found), 0).1 },
+    )
+}
+
+/// Scans with the calling thread's roots from `stack_pointer` up, and tells whoever listens.
+#[inline(never)]
+fn check(stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
+    static TURN: Turn = Turn::new();
+    let mut result = Err(Obstacle::NoMemory);
+    let mut work = || result = check_on(own_stack(), stack_pointer, flags);
+    // A thread that waits for its turn must stop for the one that has it.
+    let mask = signals::change_mask(libc::SIG_SETMASK, !signals::only(stop::SIGNAL));
+    errno::preserve(|| {
+        TURN.take(|| {
+            let process = schedule::process_id();
+            if flags & Scan::AT_END == 0 || ENDED.swap(process, Relaxed) != process {
+                // SAFETY: all signals are blocked, and a scan needs under half of that stack.
+                signals::all_blocked(|| unsafe { stack::on_new(STACK_SIZE, &mut work) });
+            }
+        });
+    });
+    signals::change_mask(libc::SIG_SETMASK, mask);
+    result
+}
+
+/// The new stack, when called from its first small frames.
+#[inline(always)]
+fn own_stack() -> Range<usize> {
+    let local = 0_u8;
+    let top = core::hint::black_box(&raw const local)
+        .addr()
+        .next_multiple_of(page_size());
+    top - STACK_SIZE..top
+}
+
+#[inline(never)]
+fn check_on(own_stack: Range<usize>, stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
+    let tracker = Tracker::get().inspect(|tracker| tracker.enter());
+    let findings =
+        (tracker.ok_or(Obstacle::Off)).and_then(|it| Findings::scan(it, stack_pointer, own_stack));
+    let mut totals = findings
+        .as_ref()
+        .map(Findings::totals)
+        .map_err(|&obstacle| obstacle);
+    let findings = findings.as_ref().ok();
+    let is_bypassed = HAS_OTHER_MALLOC.load(Relaxed)
+        && tracker.is_none_or(|it| !it.has_heard_malloc.load(Relaxed));
+    let flag = |is_set: bool, flag: u32| u32::from(is_set) * flag;
+    let scan = Scan {
+        obstacle: totals.err().map_or(0, |obstacle| obstacle as u32),
+        flags: flags
+            | flag(is_bypassed, Scan::OTHER_MALLOC)
+            | flag(
+                findings.is_some_and(|it| it.lacks_registers),
+                Scan::LACKS_REGISTERS,
+            ),
+        reachable_bytes: totals.map_or(0, |it| it.reachable_bytes as u64),
+        reachable_blocks: totals.map_or(0, |it| it.reachable_blocks as u64),
+    };
+    if flags & Scan::AT_END != 0 {
+        write_to_trace(findings, scan);
+    }
+    match tracker.and_then(|tracker| Some((tracker, tracker.channel?))) {
+        Some((tracker, channel)) => {
+            // The command has applied the suppressions.
+            if let (Some(answer), Ok(it)) = (
+                findings::send(channel, tracker, findings, scan),
+                &mut totals,
+            ) {
+                [
+                    it.lost_bytes,
+                    it.lost_blocks,
+                    it.indirect_bytes,
+                    it.indirect_blocks,
+                ] = answer.map(|it| it as usize);
+            }
+        }
+        None if flags & Scan::AT_END != 0 && Key::Leaks.is_on() => summarise(totals),
+        None => {}
+    }
+    totals
+}
+
+fn write_to_trace(findings: Option<&Findings>, scan: Scan) {
+    let Some(session) = Recorder::get().and_then(Recorder::running) else {
+        return;
+    };
+    let (time, mut has_run) = (session.ticks(session.settings.clock.now()), false);
+    // In one lane, so that they stay in order. They are of no use in a later piece.
+    session.note(&mut |lane| {
+        let emit: Emit<'_> = &mut |record| {
+            lane.stream.write(&session.output, time, record);
+            lane.stream.chunk.is_some().then_some(())
+        };
+        if !mem::replace(&mut has_run, true) {
+            findings.and_then(|findings| findings.emit(&mut |_, _, _| Some(()), emit));
+            emit(&Record::Scan(scan));
+        }
+    });
+}
+
+fn summarise(totals: Result<Leaks, Obstacle>) {
+    match totals {
+        Ok(Leaks { lost_blocks: 0, .. }) => {}
+        Ok(it) => line::report(format_args!(
+            "{} bytes are lost, and {} more through those. `tapmalloc leaks` shows where they came from.",
+            it.lost_bytes, it.indirect_bytes
+        )),
+        Err(obstacle) => line::report(format_args!(
+            "this process is not checked for leaks: {obstacle}"
+        )),
+    }
+}
