@@ -73,6 +73,18 @@ fn record_knows_who_allocated_any_block() {
 }
 
 #[test]
+fn leaks_knows_who_allocated_any_block() {
+    let report = report(
+        Folder::new()
+            .tapmalloc("leaks --")
+            .arg(buggy())
+            .arg("free_twice"),
+    );
+    assert_stack(&report, "found", "drop_again", "free(block)");
+    assert_stack(&report, "allocated", "make", "malloc(size)");
+}
+
+#[test]
 fn a_log_is_named_afterwards_by_the_same_build_only() {
     let folder = Folder::new();
     let run = folder

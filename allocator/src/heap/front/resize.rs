@@ -72,8 +72,9 @@ pub(super) unsafe fn without_copy(
             Located::Slab(class, _) if class.is_small() => {
                 small_stays(class, request, freed_by).then_some(block)
             }
-            // It always moves, so that a pointer to the old block faults.
-            Located::Guarded(_) => None,
+            // It moves if it can, so that a pointer to the old block faults. But programs count on
+            // a block staying when they claim its usable size.
+            Located::Guarded(_) => (size == usable).then_some(block),
             _ if freed_by == FreedBy::Size && request.class().is_some_and(SizeClass::is_small) => {
                 None
             }

@@ -199,6 +199,9 @@ static void *churn(void *seed) {
         CHECK(i % 3 || (uintptr_t)block % align == 0);
         CHECK(block[0] == 0 && memcmp(block, block + 1, size - 1) == 0);
         CHECK_THAT(malloc_usable_size(block), >=, size);
+        uintptr_t address = (uintptr_t)block;
+        // cppcheck-suppress memleakOnRealloc
+        CHECK((uintptr_t)(block = realloc(block, malloc_usable_size(block))) == address);
         memset(block, 7, malloc_usable_size(block));
         block = __atomic_exchange_n(&shared[rand_r(&state) % 32], block, __ATOMIC_ACQ_REL);
         if (block != NULL && i % 2)
