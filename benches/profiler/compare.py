@@ -1,6 +1,7 @@
-"""Measures the profiler beside heaptrack and valgrind, and prints Markdown tables.
+"""Measures the profiler beside heaptrack, valgrind and jemalloc, and prints Markdown tables.
 
-Run `cargo build --release` first. It needs heaptrack, valgrind, lua5.4, perl, z3 and sqlite3.
+Run `cargo build --release` first. It needs heaptrack, valgrind, libjemalloc2, lua5.4, perl, z3
+and sqlite3.
 """
 
 import argparse
@@ -20,7 +21,15 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR", BENCHES.parent / "target")).res
 TAPMALLOC = str(TARGET / "release/tapmalloc")
 CALL_TREE = str(TARGET / "call-tree")
 VARIABLES = {"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}
+PRELOAD = ["env", f"LD_PRELOAD={TARGET / 'release/libtapmalloc.so'}"]
+JEMALLOC = ["env", "LD_PRELOAD=libjemalloc.so.2"]
+# Both sample every 512 KiB.
+SAMPLERS = {
+    "tapmalloc": (PRELOAD, [*PRELOAD, "TAPMALLOC_SAMPLE=512k"]),
+    "jemalloc": (JEMALLOC, [*JEMALLOC, "MALLOC_CONF=prof:true"]),
+}
 WORKLOADS = {
+    "pairs": [str(TARGET / "pairs"), "20000000"],
     "call-tree": [CALL_TREE, "2000", "1"],
     "call-tree-2-threads": [CALL_TREE, "2000", "2"],
     "python": [sys.executable, "-B", "objects.py"],
@@ -111,32 +120,48 @@ def instructions(command: list[str], folder: Path) -> int:
 
 
 def sampling_instructions(names: list[str], _rounds: int, folder: Path) -> None:
-    head("Program", "Instructions per allocation", "Added by sampling", "Share")
+    head("Program", "Per allocation", "tapmalloc", "With a trace", "jemalloc")
     trace = folder / "sampled.tap"
     for name in names:
         command = WORKLOADS[name]
-        plain = instructions([TAPMALLOC, "run", "--", *command], folder)
-        sampled = instructions(recording(trace, "--sample", "512k") + command, folder)
         run(recording(trace) + command)
-        calls, added = summary(trace)["allocations"], sampled - plain
-        row(
-            name,
-            f"{plain / calls:,.0f}",
-            f"{added / calls:.0f}",
-            f"{added / plain:.1%}",
+        calls = summary(trace)["allocations"]
+        ours, theirs = (
+            [instructions(way + command, folder) for way in ways]
+            for ways in SAMPLERS.values()
         )
+        traced = instructions(recording(trace, "--sample", "512k") + command, folder)
+        cells = [
+            f"{(on - off) / calls:+.1f} ({on / off - 1:+.1%})"
+            for off, on in (ours, (ours[0], traced), theirs)
+        ]
+        row(name, f"{ours[0] / calls:,.0f}", *cells)
 
 
 def sampling(names: list[str], rounds: int, folder: Path) -> None:
-    head("Program", "Allocations per second", "Sampled", "Control")
-    plain = [TAPMALLOC, "run", "--"]
-    sampled = recording(folder / "sampled.tap", "--sample", "512k")
-    ways = {"plain": plain, "control": plain, "sampled": sampled}
+    head("Program", "tapmalloc", "jemalloc", "Control")
+    ways = {"control": PRELOAD}
+    for name, (off, on) in SAMPLERS.items():
+        ways |= {name: off, f"{name}-on": on}
+    pairs = [(name, f"{name}-on") for name in SAMPLERS] + [("tapmalloc", "control")]
     for name in names:
         took = medians(ways, WORKLOADS[name], rounds, folder)
-        rate = summary(folder / "sampled.tap")["allocations"] / took["plain"]
-        changes = [took[way] / took["plain"] - 1 for way in ("sampled", "control")]
-        row(name, f"{rate / 1e6:.1f} million", *(f"{one:+.1%}" for one in changes))
+        row(name, *(f"{took[on] / took[off] - 1:+.1%}" for off, on in pairs))
+
+
+def asking(_names: list[str], rounds: int, _folder: Path) -> None:
+    head("", "Statistics", "A profile", "RSS that sampling adds")
+    for name, ways in SAMPLERS.items():
+        off, on = (
+            [run([*way, str(TARGET / "asking")]).split() for _ in range(rounds)]
+            for way in ways
+        )
+        stats, profile, before, after = (
+            statistics.median(float(one[column]) for one in runs)
+            for runs, column in ((on, 0), (on, 1), (off, 2), (on, 2))
+        )
+        times = f"{stats / 1e3:.2f} ms", f"{profile / 1e3:.1f} ms"
+        row(name, *times, f"{(after - before) / 1024:.1f} MiB")
 
 
 def totals(names: list[str], _rounds: int, folder: Path) -> None:
@@ -214,6 +239,7 @@ def main() -> None:
         "cost": cost,
         "sampling": sampling,
         "sampling-instructions": sampling_instructions,
+        "asking": asking,
         "totals": totals,
         "analysis": analysis,
         "large-heaps": large_heaps,
@@ -223,8 +249,9 @@ def main() -> None:
     parser.add_argument("-w", "--workload", action="append", choices=WORKLOADS)
     parser.add_argument("-r", "--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    source = str(BENCHES / "profiler/call-tree.c")
-    run(["cc", "-O2", "-g", "-pthread", source, "-o", CALL_TREE])
+    for program in ("call-tree", "pairs", "asking"):
+        source = str(BENCHES / f"profiler/{program}.c")
+        run(["cc", "-O2", "-g", "-pthread", source, "-o", str(TARGET / program)])
     with tempfile.TemporaryDirectory(dir=TARGET) as folder:
         names = arguments.workload or list(WORKLOADS)
         tables[arguments.table](names, arguments.rounds, Path(folder))

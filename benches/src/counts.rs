@@ -16,13 +16,19 @@ use crate::names::{OURS, check_names};
 use crate::race::Heat;
 use crate::results::{Sample, Series};
 
-/// Adds tapmalloc with all its checks on, if tapmalloc is there.
-pub fn with_checks(mut allocators: Vec<Allocator>) -> Vec<Allocator> {
-    if let Some(mut checked) = allocators.iter().find(|one| one.name == OURS).cloned() {
-        checked.name += "-check";
-        checked.origin += ", TAPMALLOC_CHECK=1";
-        checked.settings.push("TAPMALLOC_CHECK=1".into());
-        allocators.push(checked);
+/// Adds tapmalloc with all its checks on, and sampling, if tapmalloc is there.
+pub fn with_instruments(mut allocators: Vec<Allocator>) -> Vec<Allocator> {
+    let ours = allocators.iter().find(|one| one.name == OURS).cloned();
+    for (suffix, setting) in [
+        ("-check", "TAPMALLOC_CHECK=1"),
+        ("-sample", "TAPMALLOC_SAMPLE=512k"),
+    ] {
+        allocators.extend(ours.clone().map(|mut variant| {
+            variant.name += suffix;
+            variant.origin += &format!(", {setting}");
+            variant.settings.push(setting.into());
+            variant
+        }));
     }
     allocators
 }

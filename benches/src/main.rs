@@ -286,7 +286,7 @@ fn run(options: Options) -> Result<()> {
             })
         }
         Action::Count { workloads, common } => {
-            let allocators = counts::with_checks(common.field.gather(cache, true)?);
+            let allocators = counts::with_instruments(common.field.gather(cache, true)?);
             let heats = counts::prepare(cache, &workloads, &allocators)?;
             common.hold(cache, &allocators, &heats, |heat| counts::run(cache, heat))
         }

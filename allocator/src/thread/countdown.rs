@@ -28,8 +28,15 @@ impl Countdown {
         block
     }
 
+    /// Counts a block of `size` and returns true, unless it is to be picked.
     #[inline(always)]
-    fn undo(&self, size: usize) {
+    pub(crate) fn passes(&self, size: usize) -> bool {
+        self.unless_due(size, || Some(())).is_some()
+    }
+
+    /// Takes back a block that passed and is going to be counted again, which would double its chance.
+    #[inline(always)]
+    pub(crate) fn undo(&self, size: usize) {
         // Otherwise the compiler keeps the old value in a register, at two instructions' cost.
         core::sync::atomic::compiler_fence(core::sync::atomic::Ordering::SeqCst);
         self.left.set(self.left.get().wrapping_add(size));

@@ -60,39 +60,83 @@ impl<'a> GateRef<'a> {
         self.admits(size).then(|| unsafe { self.small_bin(size) })
     }
 
-    /// The cache bin for the block of `size` bytes at `address`, if that is small, the gate is open, and
-    /// the block cannot be a guarded one.
+    /// The cache bin for the block of `size` bytes at `address`, if that is small, the gate is not closed,
+    /// and the block is neither a guarded one nor near a sample.
+    ///
+    /// # Safety
+    /// `root` is the page map's: a pointer for each 4 GiB to a tag for each 16 KiB, which cover the address.
     #[inline(always)]
-    pub(crate) fn bin_for_free(self, address: usize, size: usize) -> Option<Ref<'a, CacheBin>> {
-        let gate = self.gate();
-        let passes = size < gate.sized_limit.load(Relaxed) || {
-            while_guarding();
-            size <= SMALL_LIMIT && self.is_below_guarded(address)
-        };
-        // SAFETY: only the gate of a cache has either word above 0, and the size is small.
-        passes.then(|| unsafe { self.small_bin(size) })
+    pub(crate) unsafe fn bin_for_free(
+        self,
+        address: usize,
+        size: usize,
+        root: *const *const AtomicU16,
+    ) -> Option<Ref<'a, CacheBin>> {
+        // SAFETY: the root covers the address. Only the gate of a cache lets a block pass, and a small one.
+        unsafe {
+            let passes = size < self.gate().sized_limit.load(Relaxed) || {
+                unlikely();
+                self.is_ordinary(address, size, root)
+            };
+            passes.then(|| self.small_bin(size))
+        }
     }
 
+    /// Whether the block is small, and lies below the guarded ones or, at a counting gate, has an unmarked tag.
+    ///
+    /// # Safety
+    /// As for [`bin_for_free`](Self::bin_for_free).
     #[inline(always)]
-    fn is_below_guarded(self, address: usize) -> bool {
-        // The compiler spends an extra instruction on each atomic load.
+    unsafe fn is_ordinary(
+        self,
+        address: usize,
+        size: usize,
+        root: *const *const AtomicU16,
+    ) -> bool {
+        // Written in Rust, this makes `dealloc` look too long to inline, at a cost to every call.
         #[cfg(all(target_arch = "x86_64", not(loom)))]
-        // SAFETY: this is a relaxed load of `sized_below`.
+        // SAFETY: these are the loads of the version below.
         unsafe {
             core::arch::asm!(
+                "cmp {size}, qword ptr [{gate} + {counted}]",
+                "jae 2f",
+                "mov {index}, {address}",
+                "shr {index}, 32",
+                "mov {leaf}, qword ptr [{root} + {index} * 8]",
+                "mov {index:e}, {address:e}",
+                "shr {index:e}, 14",
+                "test byte ptr [{leaf} + {index} * 2 + 1], {small}",
+                "jnz {passes}",
+                "2:",
+                "cmp {size}, {limit}",
+                "ja 3f",
                 "cmp {address}, qword ptr [{gate} + {below}]",
-                "jb {is_below}",
+                "jb {passes}",
+                "3:",
                 address = in(reg) address,
+                size = in(reg) size,
                 gate = in(reg) self.0.as_ptr(),
+                root = in(reg) root,
+                leaf = out(reg) _,
+                index = out(reg) _,
+                counted = const offset_of!(Gate, counted_limit),
                 below = const offset_of!(Gate, sized_below),
-                is_below = label { return true },
+                limit = const SMALL_LIMIT,
+                small = const KeyedTag::SMALL_BIT >> 8,
+                passes = label { return true },
                 options(readonly, nostack),
             );
             false
         }
         #[cfg(any(not(target_arch = "x86_64"), loom))]
         {
-            address < self.gate().sized_below.load(Relaxed)
+            // SAFETY: the root covers the address.
+            let tag = || unsafe {
+                (*(*root.add((address >> 32) as u16 as usize)).add(address as u32 as usize >> 14))
+                    .load(Relaxed)
+            };
+            self.counting(size).is_some() && tag() & KeyedTag::SMALL_BIT != 0
+                || size <= SMALL_LIMIT && address < self.gate().sized_below.load(Relaxed)
         }
     }
 
@@ -103,20 +147,19 @@ impl<'a> GateRef<'a> {
     }
 
     /// # Safety
-    /// The gate has just admitted some size, and `size` is small.
+    /// The gate has just admitted or counted some size, and `size` is small.
     #[inline(always)]
     pub(crate) unsafe fn small_bin(self, size: usize) -> Ref<'a, CacheBin> {
         // SAFETY: only the gate of a cache admits a size, and each small one has a bin.
         unsafe { self.bin_at(size.wrapping_add(STEP - 1) / STEP * STRIDE) }
     }
 
-    /// The cache and its bin for `size`, if that is small and the gate is counting.
+    /// The cache, if the gate is counting and `size` is small.
     #[inline(always)]
-    pub(crate) fn counted_bin(self, size: usize) -> Option<(Ref<'a, Cache>, Ref<'a, CacheBin>)> {
-        let cache = Ref(self.0.as_ptr().cast(), PhantomData);
-        // SAFETY: a limit above 0 is that of a cache, and admits small sizes only.
+    pub(crate) fn counting(self, size: usize) -> Option<Ref<'a, Cache>> {
+        // Only the gate of a cache has a limit above 0.
         (size < self.gate().counted_limit.load(Relaxed))
-            .then(|| unsafe { (cache, self.small_bin(size)) })
+            .then(|| Ref(self.0.as_ptr().cast(), PhantomData))
     }
 
     /// The cache and the class of `size`, if that is medium and the gate is open.
@@ -178,7 +221,7 @@ impl<'a> GateRef<'a> {
 /// Has the compiler lay a branch out of the usual path's way.
 #[cold]
 #[inline(always)]
-fn while_guarding() {}
+pub(crate) fn unlikely() {}
 
 /// A `&T`. An `Option` of a real reference would cost a needless test for null.
 pub(crate) struct Ref<'a, T>(*const T, PhantomData<&'a T>);

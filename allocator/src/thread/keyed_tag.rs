@@ -27,6 +27,8 @@ pub(super) const STRIDE: usize = 4;
 
 const ANY_COLOUR: u16 = !0 << KeyedTag::KIND_BITS;
 
+static_assertions::const_assert_eq!(KeyedTag::SMALL_BIT, 1 << (KeyedTag::KIND_BITS - 1));
+
 static COLOURS: [u8; 35] = {
     let (mut colours, mut count, mut bits) = ([0; 35], 0, 0_u8);
     while count < colours.len() {
@@ -52,6 +54,8 @@ impl KeyedTag {
     pub(crate) const KIND_BITS: u32 = 9;
     /// The kind that class 0 would have. Those above are slabs.
     pub(crate) const SLABS: u16 = (1 << Self::KIND_BITS) - (SizeClass::SMALL_END * STRIDE) as u16;
+    /// Set in the tags of small classes, and in no other.
+    pub(super) const SMALL_BIT: u16 = Self::SLABS + STRIDE as u16;
     /// The least keyed tag of a block that the thread keeps in its own bins.
     pub(super) const OWN: usize = (ANY_COLOUR + Self::SLABS) as usize;
     pub(super) const CLOSED_KEY: u32 = 1 << 31;

@@ -21,7 +21,7 @@ pub(crate) use self::bin::CacheBin;
 pub(crate) use self::cache::Cache;
 pub(crate) use self::current::{forbid_cache, set_cache, with_cache, with_gate};
 pub(crate) use self::gate::Position;
-pub(crate) use self::gate_ref::{GateRef, TagLookup};
+pub(crate) use self::gate_ref::{GateRef, Ref, TagLookup, unlikely};
 pub(crate) use self::keyed_tag::KeyedTag;
 pub(crate) use self::registry::Registry;
 pub(crate) use self::sizing::Sizing;

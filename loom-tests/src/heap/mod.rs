@@ -64,6 +64,10 @@ mod models;
 mod sampler {
     pub(super) fn attend() {}
 
+    pub(super) fn passes(_: usize) -> bool {
+        false
+    }
+
     pub(super) fn may_have(_: crate::slab::Block) -> bool {
         false
     }

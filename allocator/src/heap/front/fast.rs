@@ -14,7 +14,7 @@ use crate::heap::vm::page_map;
 use crate::os::c_library::bytes;
 use crate::slab::class::{SMALL_LIMIT, STEP};
 use crate::slab::{Block, SizeClass};
-use crate::thread::{GateRef, TagLookup, with_gate};
+use crate::thread::{GateRef, TagLookup, unlikely, with_gate};
 
 /// `realloc` copies up to this many bytes by itself.
 const SHORT_COPY: usize = 4 * STEP;
@@ -22,43 +22,60 @@ const SHORT_COPY: usize = 4 * STEP;
 /// Takes a small block from the thread's cache, if there is one and it is not to be sampled.
 #[inline(always)]
 pub(crate) fn try_allocate(size: usize) -> Option<Block> {
-    with_gate(|gate| match gate.bin_for_size(size) {
-        Some(bin) => bin.pop(),
-        None => try_allocate_counted(size, gate),
-    })
+    with_gate(|gate| try_allocate_at(size, gate))
+}
+
+#[inline(always)]
+fn try_allocate_at(size: usize, gate: GateRef<'_>) -> Option<Block> {
+    let Some(bin) = gate.bin_for_size(size) else {
+        unlikely();
+        return try_allocate_counted(size, gate);
+    };
+    bin.pop()
 }
 
 /// The same while sampling, for four more instructions.
 #[inline(always)]
 fn try_allocate_counted(size: usize, gate: GateRef<'_>) -> Option<Block> {
-    let (cache, bin) = gate.counted_bin(size)?;
-    cache.countdown.unless_due(size, || bin.pop())
+    let cache = gate.counting(size)?;
+    // SAFETY: the gate has counted the size, which is small.
+    (cache.countdown).unless_due(size, || unsafe { gate.small_bin(size) }.pop())
 }
 
 #[inline(always)]
 fn try_allocate_medium(size: usize, gate: GateRef<'_>) -> Option<Block> {
-    let (cache, class) = gate.medium(size)?;
-    refill::pop_medium(&cache, class)
+    if let Some((cache, class)) = gate.medium(size) {
+        return refill::pop_medium(&cache, class);
+    }
+    let (cache, class) = (gate.counting(0)?, SizeClass::medium(size)?);
+    (cache.countdown).unless_due(size, || refill::pop_medium(&cache, class))
 }
 
 #[inline(always)]
 pub(crate) fn allocate(size: usize) -> Option<Block> {
-    with_gate(|gate| {
-        let cached = gate.bin_for_size(size).and_then(|bin| bin.pop());
-        cached.or_else(|| allocate_other(size, gate))
-    })
+    with_gate(|gate| try_allocate_at(size, gate).or_else(|| allocate_other(size, gate)))
 }
 
 #[inline(never)]
 extern "C" fn allocate_other(size: usize, gate: GateRef<'_>) -> Option<Block> {
-    (try_allocate_counted(size, gate).or_else(|| try_allocate_medium(size, gate)))
-        .or_else(|| slow::allocate(size, HEADER, false))
+    try_allocate_medium(size, gate).or_else(|| slow::allocate(size, HEADER, false))
 }
 
 #[inline(always)]
 pub(crate) fn allocate_zeroed(size: usize) -> Option<Block> {
-    match try_allocate(size).or_else(|| with_gate(|gate| try_allocate_medium(size, gate))) {
-        // SAFETY: the block has that many bytes. `clear` returns it, which makes a tail call.
+    with_gate(
+        |gate| match gate.bin_for_size(size).and_then(|bin| bin.pop()) {
+            // SAFETY: the block has that many bytes. `clear` returns it, which makes a tail call.
+            Some(block) => Block::new(unsafe { bytes::clear(block.as_ptr(), size) }),
+            None => allocate_other_zeroed(size, gate),
+        },
+    )
+}
+
+#[inline(never)]
+extern "C" fn allocate_other_zeroed(size: usize, gate: GateRef<'_>) -> Option<Block> {
+    match try_allocate_counted(size, gate).or_else(|| try_allocate_medium(size, gate)) {
+        // SAFETY: the block has that many bytes.
         Some(block) => Block::new(unsafe { bytes::clear(block.as_ptr(), size) }),
         None => slow::allocate(size, HEADER, true),
     }
@@ -131,7 +148,7 @@ unsafe extern "C" fn free_other(pointer: *mut u8, lookup: TagLookup<'_>) {
 pub(crate) unsafe fn free_exact(block: Block, size: usize) {
     // SAFETY: the block is given up, and is of the class that its size has.
     with_gate(|gate| unsafe {
-        match gate.bin_for_free(block.addr().get(), size) {
+        match page_map::bin_for_free(block.addr().get(), size, gate) {
             Some(bin) => keep(block, &bin),
             None => free_sized(block.as_ptr(), size),
         }
@@ -149,10 +166,12 @@ pub(crate) unsafe extern "C" fn free_sized(pointer: *mut u8, size: usize) {
         let Some(lookup) = page_map::look_up(pointer.addr(), gate) else {
             return Block::new(pointer).map_or((), |block| foreign::free(block));
         };
-        match (lookup.own_bin(), Block::new(pointer)) {
-            (Some(bin), _) => keep(Block::new_unchecked(pointer), &bin),
-            (None, Some(block)) if lookup.open().is_none() => slow::free(block, lookup, size),
-            (None, _) => free_other(pointer, lookup),
+        if let Some(bin) = lookup.own_bin() {
+            return keep(Block::new_unchecked(pointer), &bin);
+        }
+        match Block::new(pointer).filter(|_| lookup.open().is_none()) {
+            Some(block) => slow::free(block, lookup, size),
+            None => free_other(pointer, lookup),
         }
     });
 }
@@ -176,9 +195,12 @@ pub(crate) unsafe fn reallocate(
         |gate| unsafe {
             if let Some(lookup) = page_map::look_up(block.addr().get(), gate)
                 && let Some(bin) = lookup.own_bin()
-                && gate.admits(size)
                 && align <= HEADER
                 && !bin.has_on_top(block)
+                && (gate.admits(size)
+                    || gate
+                        .counting(size)
+                        .is_some_and(|it| it.countdown.passes(size)))
             {
                 let class = Tag::of_lookup(lookup).small_class().unwrap_unchecked();
                 if resize::small_stays(class, Request::new(size, align, false), freed_by) {
@@ -201,6 +223,8 @@ pub(crate) unsafe fn reallocate(
                         copy_and_keep(new, block, 0, &bin)
                     };
                 }
+                gate.counting(size)
+                    .inspect(|cache| cache.countdown.undo(size));
             }
             reallocate_other(block, size, align, freed_by)
         },

@@ -112,7 +112,7 @@ fn from_arena(
 /// # Safety
 /// `block` was just allocated, with at least the request's size.
 #[inline(always)]
-pub(super) unsafe fn zero_if_asked(block: Block, request: Request) -> Block {
+unsafe fn zero_if_asked(block: Block, request: Request) -> Block {
     if request.zeroed {
         // SAFETY: the block has that many bytes, which nobody has seen yet.
         unsafe { block.write_bytes(0, request.size) }

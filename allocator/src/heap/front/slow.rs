@@ -1,12 +1,12 @@
 //! The slow path of each call. This is the one place where instruments enter: they wrap the same
 //! steps that a call otherwise takes directly.
 
-use super::instrument::{checked, general, sampled, scrub};
+use super::instrument::{checked, general, scrub};
 use super::lookup::Located;
 use super::{resize, route};
 use crate::chunk::HEADER;
 use crate::fault::Fault;
-use crate::heap::base::{FreedBy, Mode, Request};
+use crate::heap::base::{FreedBy, Mode, Request, Tag};
 use crate::heap::{init, sampler};
 use crate::slab::Block;
 use crate::slab::class::SMALL_LIMIT;
@@ -22,7 +22,7 @@ pub(crate) fn allocate(size: usize, align: usize, zeroed: bool) -> Option<Block>
         Mode::CHECK if align <= HEADER && !zeroed => checked::allocate(size),
         Mode::CHECK if align <= HEADER && size <= SMALL_LIMIT => checked::allocate_zeroed(size),
         Mode::PLAIN => plain(size, align, zeroed),
-        Mode::SAMPLING => sampled::allocate(size, align, zeroed),
+        Mode::SAMPLING if sampler::passes(size) => plain(size, align, zeroed),
         _ => scrub::allocate(size, align, zeroed),
     }
 }
@@ -47,13 +47,28 @@ pub(super) unsafe fn free(block: Block, lookup: TagLookup<'_>, size: usize) {
             Mode::CHECK => checked::free(block, lookup, size),
             Mode::PLAIN => plain(block),
             Mode::SAMPLING if !sampler::may_have(block) => {
-                if !sampled::keep_neighbour(block, lookup) {
+                if !keep_neighbour(block, lookup) {
                     plain(block);
                 }
             }
             _ => scrub::free(block, size),
         }
     }
+}
+
+/// Keeps a block that only shares a marked granule with a sample. False if it is no such block, or if
+/// its bin refuses it.
+///
+/// # Safety
+/// `block` is live and no sample, `lookup` is its own, and it is not used again if this returns true.
+#[inline(always)]
+unsafe fn keep_neighbour(block: Block, lookup: TagLookup<'_>) -> bool {
+    let tag = Tag::of_lookup(lookup);
+    let (Some(cache), Some(class)) = (lookup.open(), tag.marked_class()) else {
+        return false;
+    };
+    // SAFETY: the block is given up, and the bin is the one for its slab.
+    unsafe { (cache.bin_for_slab(class, tag.unmarked().bits())).push(block) }
 }
 
 /// # Safety
@@ -71,7 +86,9 @@ pub(super) unsafe extern "C" fn reallocate(
         match Mode::or_all_if_asked() {
             Mode::PLAIN => resize::reallocate(block, request, freed_by),
             Mode::CHECK => checked::reallocate(block, request, freed_by),
-            Mode::SAMPLING => sampled::reallocate(block, request, freed_by),
+            Mode::SAMPLING if !sampler::may_have(block) && sampler::passes(size) => {
+                resize::reallocate(block, request, freed_by)
+            }
             _ => scrub::reallocate(block, request, freed_by),
         }
     }

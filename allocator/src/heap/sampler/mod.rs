@@ -26,6 +26,6 @@ mod samples;
 pub(crate) use self::call::HAS_LOST_RECORDED;
 pub(crate) use self::call::{Sampled, Verdict};
 pub(crate) use self::mapped::Mapped;
-pub(crate) use self::rates::unless_picked;
+pub(crate) use self::rates::passes;
 pub(crate) use self::request::{REQUEST, attend};
 pub(crate) use self::samples::{SAMPLES, may_have};

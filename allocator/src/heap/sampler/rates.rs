@@ -61,15 +61,13 @@ pub(super) fn catch_up(cache: Option<&Cache>) -> usize {
     interval
 }
 
-/// Runs `allocate` and counts its block, unless [`pick`] has to look at it.
+/// Counts a block of `size` and returns true, unless [`pick`] has to look at it.
 #[inline(always)]
-pub(crate) fn unless_picked<T>(
-    cache: &Cache,
-    size: usize,
-    allocate: impl FnOnce() -> Option<T>,
-) -> Option<T> {
-    let is_current = cache.countdown.is_for(SHORTEST.load(Relaxed));
-    is_current.then(|| cache.countdown.unless_due(size.max(1), allocate))?
+pub(crate) fn passes(size: usize) -> bool {
+    thread::with_cache(|cache| {
+        let countdown = cache.map(|cache| &cache.countdown);
+        countdown.is_some_and(|it| it.is_for(SHORTEST.load(Relaxed)) && it.passes(size.max(1)))
+    })
 }
 
 /// Who has picked a block.

@@ -20,7 +20,7 @@ use crate::slab::{Descriptor, Slab};
 use crate::sync::Slot;
 #[cfg(loom)]
 use crate::sync::unmodelled::Slot;
-use crate::thread::{GateRef, TagLookup};
+use crate::thread::{CacheBin, GateRef, Ref, TagLookup};
 
 const LEAF_SPAN: usize = 1 << 32;
 const TABLE_SPAN: usize = 4 << 20;
@@ -58,6 +58,21 @@ fn leaf(address: usize) -> Option<&'static Leaf> {
 pub(crate) fn look_up(address: usize, gate: GateRef<'_>) -> Option<TagLookup<'_>> {
     // SAFETY: only `set` writes tags, and those of slabs come from `Tag::slab`.
     Some(unsafe { gate.look_up(&leaf(address)?.tags, address % LEAF_SPAN / GRANULE) })
+}
+
+/// See [`GateRef::bin_for_free`].
+///
+/// # Safety
+/// `address` is that of a live block of this heap.
+#[inline(always)]
+pub(crate) unsafe fn bin_for_free(
+    address: usize,
+    size: usize,
+    gate: GateRef<'_>,
+) -> Option<Ref<'_, CacheBin>> {
+    static_assertions::const_assert!(LEAF_SPAN == 1 << 32 && GRANULE == 1 << 14);
+    // SAFETY: a slot is a pointer, a leaf starts with its tags, and every block is covered.
+    unsafe { gate.bin_for_free(address, size, ROOT.as_ptr().cast()) }
 }
 
 #[inline(always)]

@@ -63,13 +63,3 @@ pub(super) mod checked {
         unreachable!()
     }
 }
-
-/// No model samples.
-pub(super) mod sampled {
-    pub(crate) use super::general::{allocate, reallocate};
-    use super::*;
-
-    pub(crate) unsafe fn keep_neighbour(_: Block, _: TagLookup<'_>) -> bool {
-        unreachable!()
-    }
-}

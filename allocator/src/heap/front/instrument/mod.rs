@@ -1,11 +1,10 @@
 //! The heap's calls while an instrument is on: checking, perturbing, counting, sampling or events.
 //!
-//! [`general`] serves every mode. Checking alone and sampling alone are meant to be left on, so each
-//! has a short cut for cached blocks, which leaves to `general` whatever is out of the ordinary.
+//! [`general`] serves every mode. Checking alone is meant to be left on, so it has short cuts for cached
+//! blocks, which leave to `general` whatever is out of the ordinary. Sampling alone sends only its samples here.
 
 pub(super) mod checked;
 mod events;
 pub(super) mod general;
-pub(super) mod sampled;
 pub(super) mod scrub;
 mod stale;
