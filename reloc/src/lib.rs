@@ -29,6 +29,8 @@ mod slots;
 mod symbol;
 mod sys;
 
+#[doc(hidden)]
+pub use arch::system_call;
 pub use audit::is_bypassed;
 #[doc(hidden)]
 pub use c_library::LIBC;

@@ -8,6 +8,7 @@ use core::cell::Cell;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::base::counters::{COUNTERS, count};
 use super::base::{Request, Tag};
 use super::central::{huge_pages, retention};
 use super::vm::page_map::{self, Reserve};
@@ -66,6 +67,8 @@ struct Header {
     seal: usize,
     /// The next mapping whose release has been put off.
     next: Option<Direct>,
+    /// The pages at its end that were added for later growth, and not asked for since.
+    spare: usize,
 }
 
 // The mappings that this thread has freed and could not release yet.
@@ -122,6 +125,7 @@ unsafe fn register(range: PageRange, offset: usize) -> Block {
         seal: seal(range),
         next: None,
         has_offer: 0,
+        spare: 0,
     };
     // SAFETY: `offset` is within the range, with room for a header before it.
     let block = unsafe { range.start.add(offset) };
@@ -179,6 +183,23 @@ impl Direct {
         Some(self.checked_range()?.end() - self.0.addr().get())
     }
 
+    /// Notes that the block has been resized to `size`, which it holds as it is.
+    #[inline]
+    pub(crate) fn note_size(self, size: usize, usable: usize) {
+        // SAFETY: a `Direct` has a header, which is for whoever has the block.
+        if unsafe { self.header().as_ref().spare } > usable - size {
+            self.set_spare(usable - size);
+        }
+    }
+
+    #[cold]
+    fn set_spare(self, bytes: usize) {
+        let new = bytes & !(page_size() - 1);
+        // SAFETY: a `Direct` has a header, which is for whoever has the block.
+        let old = unsafe { core::mem::replace(&mut (*self.header().as_ptr()).spare, new) };
+        count(&COUNTERS.spare_bytes, new.wrapping_sub(old));
+    }
+
     /// See [`huge_pages::offer_to_map`].
     fn offer_huge_pages(self, untouched: usize, had_offer: bool) {
         let has_offer =
@@ -190,6 +211,7 @@ impl Direct {
     /// Makes the block unknown, and returns its mapping.
     fn unregister(self) -> PageRange {
         let (range, address) = (self.range(), self.0.addr().get());
+        self.set_spare(0);
         let mut totals = TOTALS.lock();
         if page_map::tag(address) != Tag::direct(address) {
             Fault::DoubleFree.stop(address);
@@ -243,6 +265,7 @@ impl Direct {
             reserve.cover(range.address() + offset);
             let block = register(range, offset);
             if before < range.length {
+                Self(block).set_spare(range.length - length);
                 Self(block).offer_huge_pages(range.length - before, had_offer);
                 pages::announce_grown(range);
             } else {

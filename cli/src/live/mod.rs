@@ -5,6 +5,7 @@
 
 mod process;
 pub mod profile;
+mod residency;
 pub mod stats;
 mod top;
 mod window;

@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memchr::memmem;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tapmalloc_trace::live::{Directory, Memory};
 
 const PAGE: usize = 4096;
@@ -20,7 +20,7 @@ const PIECE: usize = 1 << 20;
 pub struct Process {
     pub id: u32,
     /// That of one of its threads, since the first may have exited.
-    pub folder: PathBuf,
+    folder: PathBuf,
     pub command: String,
     /// One for each copy of the allocator, as where a Rust program has the library preloaded too.
     pub heaps: Vec<Directory>,
@@ -58,8 +58,14 @@ impl Process {
             heaps: Vec::new(),
             memory: memory.map_err(explain)?,
         };
-        for (start, end) in maps.lines().filter_map(writable_data) {
-            process.search(start, end)?;
+        // Reading pages makes them resident, so a file that holds no code is left alone.
+        let mappings = Vec::from_iter(maps.lines().filter_map(Mapping::of_file));
+        let with_code = mappings.iter().filter(|it| it.permissions.contains('x'));
+        let with_code = FxHashSet::from_iter(with_code.map(|it| it.file));
+        for mapping in &mappings {
+            if mapping.permissions == "rw-p" && with_code.contains(&mapping.file) {
+                process.search(mapping.start, mapping.end)?;
+            }
         }
         ensure!(
             !process.heaps.is_empty(),
@@ -132,15 +138,28 @@ impl Process {
         }
     }
 
+    /// Opens one of the kernel's files on it. Each thread has those, as long as it runs.
+    pub fn open_file(&self, name: &str) -> Option<File> {
+        let first = File::open(self.folder.join(name))
+            .ok()
+            .filter(|_| has_memory(&self.folder));
+        first.or_else(|| File::open(running_thread(self.id).ok()??.0.join(name)).ok())
+    }
+
     /// The kernel's figure of this name in `status`, in bytes.
     pub fn kernel_figure(&self, name: &str) -> Option<u64> {
-        let status = fs::read(Path::new("/proc").join(self.id.to_string()).join("status")).ok()?;
+        let mut status = Vec::new();
+        self.open_file("status")?.read_to_end(&mut status).ok()?;
         let status = String::from_utf8_lossy(&status);
         let value = status
             .lines()
             .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
         Some(value.strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
     }
+}
+
+fn has_memory(thread: &Path) -> bool {
+    fs::read_link(thread.join("exe")).is_ok()
 }
 
 /// The folder of the first thread that has mappings, and their list.
@@ -155,15 +174,28 @@ fn running_thread(id: u32) -> io::Result<Option<(PathBuf, String)>> {
     Ok(None)
 }
 
-/// The addresses on a line of `maps`, if they may be the data of a program or library. A device's memory
-/// must not be read.
-fn writable_data(line: &str) -> Option<(u64, u64)> {
-    let (range, rest) = line.split_once(" rw-p ")?;
-    let path = &rest[rest.find('/')?..];
-    let (start, end) = range.split_once('-')?;
-    let number = |text| u64::from_str_radix(text, 16).ok();
-    let is_device = path.starts_with("/dev/") && !path.starts_with("/dev/shm/");
-    (!is_device).then_some((number(start)?, number(end)?))
+/// A line of `maps`.
+struct Mapping<'a> {
+    start: u64,
+    end: u64,
+    permissions: &'a str,
+    /// The device and the inode.
+    file: [&'a str; 2],
+}
+
+impl<'a> Mapping<'a> {
+    fn of_file(line: &'a str) -> Option<Self> {
+        let [range, permissions, _, device, inode] =
+            *Vec::from_iter(line.splitn(6, ' ')).first_chunk()?;
+        let (start, end) = range.split_once('-').filter(|_| inode != "0")?;
+        let number = |text| u64::from_str_radix(text, 16).ok();
+        Some(Self {
+            start: number(start)?,
+            end: number(end)?,
+            permissions,
+            file: [device, inode],
+        })
+    }
 }
 
 pub struct Reader<'a> {

@@ -50,7 +50,7 @@ pub fn profile(arguments: &Arguments) -> Result<()> {
         export::check_writable(path)?;
     }
     // Opened now, since the process may be gone when its files are needed.
-    let [root, program] = ["root", "exe"].map(|name| File::open(process.folder.join(name)).ok());
+    let [root, program] = ["root", "exe"].map(|name| process.open_file(name));
     let length = arguments
         .seconds
         .map_or(Duration::MAX, Duration::from_nanos);
@@ -110,7 +110,7 @@ pub fn profile(arguments: &Arguments) -> Result<()> {
             text = Box::new(io::stderr());
         }
     }
-    top::write(&rows, &symbols, arguments.top, &mut text)?;
+    top::write(&rows, &symbols, interval, arguments.top, &mut text)?;
     notes
         .iter()
         .try_for_each(|note| writeln!(text, "{}", units::printable(note)))?;
@@ -120,7 +120,7 @@ pub fn profile(arguments: &Arguments) -> Result<()> {
 /// The stacks of all heaps, and for each what it allocated in the window and what it has live.
 fn gather(window: &Window) -> (Catalog, Vec<(u32, Values)>) {
     let (mut catalog, mut rows) = (Catalog::default(), Vec::new());
-    for Seen { before, latest } in &window.heaps {
+    for Seen { before, latest, .. } in &window.heaps {
         let Some(latest) = latest.as_deref().or(before.as_deref()) else {
             continue;
         };
@@ -184,23 +184,26 @@ fn notes(window: &Window, interval: u64) -> Vec<String> {
         units::bytes(interval as f64),
     );
     let is_own = snapshots().any(|it| it.status.ticket.load(Relaxed) == 0);
-    let mut notes = vec![
-        match (is_own, snapshots().all(|it| it.rows().next().is_none())) {
-            (_, true) => format!(
-                "No block was sampled in {length}: the process allocated little or nothing. Wait longer, or sample more often than every {every}."
-            ),
-            (true, _) => format!(
-                "The process was sampling already, every {every}. What is in use is all that was allocated since it began to; what was allocated is of the last {length}."
-            ),
-            (false, _) => format!(
-                "These are estimates from a sample every {every}, of the blocks that were allocated in {length}. Older blocks are not shown."
-            ),
-        },
-    ];
+    let mut notes = vec![match is_own {
+        true => format!(
+            "The process was sampling already, so these are estimates from its own sample every {every}. What is \
+             in use is all since it began to; what was allocated is of the last {length}."
+        ),
+        false => format!(
+            "These are estimates from a sample every {every}, of the blocks that were allocated in {length}. \
+             Older blocks are not shown."
+        ),
+    }];
+    if snapshots().all(|it| it.rows().next().is_none()) {
+        notes.push("No block was sampled: the process allocated little or nothing. It takes more time, or a shorter interval.".into());
+    }
+    if window.heaps.iter().any(|seen| seen.was_restarted) || window.was_suspended && !is_own {
+        notes.push("Sampling was interrupted, by the program or by suspending this command, so the figures cover only a part of that time.".into());
+    }
     notes.extend(
         window
             .has_exited
-            .then(|| "The process has exited since.".to_owned()),
+            .then(|| "The process has since exited, or started another program.".into()),
     );
     notes.extend(snapshots().flat_map(Snapshot::losses).map(str::to_owned));
     notes

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tapmalloc_trace::live::{CLASSES, ClassFigures, Figures, Memory, Status, Survey};
 
 use super::process::Process;
+use super::residency;
 use crate::units::{self, printable};
 
 /// The text lists so many size classes. JSON has all that are in use.
@@ -37,7 +38,7 @@ const PARTS: [(&str, &str, &str, Figure); 6] = [
     (
         "rounding_bytes",
         "rounding",
-        "headers, and sizes rounded up",
+        "headers, and sizes rounded up (estimated)",
         |it| it.rounding,
     ),
     (
@@ -95,6 +96,8 @@ struct Reading {
     /// The kernel's figures: all of RSS, and the part that no file backs.
     resident: Option<u64>,
     anonymous: Option<u64>,
+    /// The part of that in the heaps.
+    heap_resident: Option<u64>,
 }
 
 pub fn stats(arguments: &Arguments) -> Result<()> {
@@ -103,7 +106,10 @@ pub fn stats(arguments: &Arguments) -> Result<()> {
     loop {
         let reading = Reading::of(&process);
         if reading.is_none() && last.is_some() && !process.is_running() {
-            eprintln!("tapmalloc: process {} has exited", process.id);
+            eprintln!(
+                "tapmalloc: process {} has exited, or started another program",
+                process.id
+            );
             return Ok(());
         }
         let reading = reading.with_context(|| {
@@ -142,6 +148,7 @@ impl Reading {
             sample_interval: 0,
             resident: process.kernel_figure("VmRSS"),
             anonymous: process.kernel_figure("RssAnon"),
+            heap_resident: residency::resident_bytes(process),
         };
         let memory = process.reader();
         for heap in &process.heaps {
@@ -189,6 +196,7 @@ impl Reading {
             "command": process.command,
             "process_resident_bytes": self.resident,
             "process_anonymous_bytes": self.anonymous,
+            "process_heap_bytes": self.heap_resident,
             "sample_interval": self.sample_interval,
             "classes": Vec::from_iter(classes),
         });
@@ -224,26 +232,9 @@ impl Reading {
                 bytes(part)
             )?;
         }
-        if let Some(all) = self.resident {
-            let anonymous = self.anonymous.unwrap_or(all);
-            let remark = match anonymous.checked_sub(resident) {
-                Some(rest) => format!(
-                    "the heap, {} of stacks and other mappings, and {} of files",
-                    bytes(rest),
-                    bytes(all.saturating_sub(anonymous))
-                ),
-                None if anonymous < resident - resident / 16 => format!(
-                    "{} of the heap was never written, or is swapped out",
-                    bytes(resident - anonymous)
-                ),
-                None => format!(
-                    "the heap, and {} of files",
-                    bytes(all.saturating_sub(anonymous))
-                ),
-            };
-            writeln!(output, "{:<21}{:>10}        {remark}", "RSS", bytes(all))?;
-        }
-        writeln!(output)?;
+        let releasable = bytes(self.total(|it| it.releasable));
+        writeln!(output, "{:<21}{releasable:>10}\n", "a trim would release")?;
+        self.write_kernel_s(resident, output)?;
         for (_, label, figure) in TOTALS {
             let total = self.total(figure) as f64;
             let rate = last.map(|last| {
@@ -269,6 +260,49 @@ impl Reading {
             )?;
         }
         self.write_classes(output)
+    }
+
+    /// Splits RSS as the kernel sees it. The heap's books came to `expected`.
+    fn write_kernel_s(&self, expected: u64, output: &mut impl Write) -> io::Result<()> {
+        let Some(all) = self.resident else {
+            return Ok(());
+        };
+        let mut row = |label: &str, bytes: u64, remark: &str| {
+            let text = format!(
+                "{label:<21}{:>10}        {remark}",
+                units::bytes(bytes as f64)
+            );
+            writeln!(output, "{}", text.trim_end())
+        };
+        row("RSS, by the kernel", all, "")?;
+        if let (Some(anonymous), Some(heap)) = (self.anonymous, self.heap_resident) {
+            let heap = heap.min(anonymous);
+            let missing = expected.saturating_sub(heap);
+            let remark = format!(
+                "another {} was never written, or is swapped out",
+                units::bytes(missing as f64)
+            );
+            row(
+                "  the heap",
+                heap,
+                if missing > expected / 16 + (1 << 20) {
+                    &remark
+                } else {
+                    ""
+                },
+            )?;
+            row(
+                "  other memory",
+                anonymous - heap,
+                "stacks, variables, and the program's own mappings",
+            )?;
+            row(
+                "  files",
+                all.saturating_sub(anonymous),
+                "code, mapped files and shared memory",
+            )?;
+        }
+        writeln!(output)
     }
 
     /// Lists the classes that take the most room.
@@ -304,6 +338,20 @@ impl Reading {
                 &full,
             ])?;
         }
-        Ok(())
+        // Classes that are not listed, and blocks that have none.
+        let listed = classes.iter().take(LISTED_CLASSES);
+        let [blocks, bytes] = listed.fold([0.0; 2], |[blocks, bytes], class| {
+            let live = class.live_blocks as f64;
+            [blocks + live, bytes + live * class.size as f64]
+        });
+        let blocks = (self.total(|it| it.live_blocks) as f64 - blocks).max(0.0);
+        let bytes = (self.total(|it| it.live + it.rounding) as f64 - bytes).max(0.0);
+        row([
+            "all others",
+            &units::count(blocks),
+            &units::bytes(bytes),
+            "",
+            "",
+        ])
     }
 }

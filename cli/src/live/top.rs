@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use tapmalloc_trace::live::Values;
+use tapmalloc_trace::sampling::weight;
 
 use crate::report::{describe, write_callers};
 use crate::symbols::Symbols;
@@ -30,10 +31,16 @@ pub fn add(sum: &mut Values, values: &Values) {
         .for_each(|(sum, value)| *sum += value);
 }
 
+/// The relative standard error of an estimate, if its blocks are of one size.
+fn error(blocks: f64, bytes: f64, interval: u64) -> f64 {
+    ((weight((bytes / blocks) as u64, interval) - 1.0) / blocks).sqrt()
+}
+
 /// Lists `top` call sites in each section, each with the callers in its heaviest stack.
 pub fn write(
     rows: &BTreeMap<u32, Values>,
     symbols: &Symbols,
+    interval: u64,
     top: usize,
     mut output: &mut dyn Write,
 ) -> io::Result<()> {
@@ -53,11 +60,20 @@ pub fn write(
         sites.sort_by(|(_, left), (_, right)| right.0[column].total_cmp(&left.0[column]));
         writeln!(output, "== {title}: {} ==\n", amount(&total))?;
         for (site, (sum, heaviest)) in sites.into_iter().take(top) {
+            let [blocks, bytes] = if column == 1 {
+                [sum[0], sum[1]]
+            } else {
+                [sum[2], sum[3]]
+            };
+            let (error, place) = (
+                error(blocks, bytes, interval),
+                describe(&symbols.table[site]),
+            );
             writeln!(
                 output,
-                "{} from {}",
+                "{} (±{:.0}%) from {place}",
                 amount(&sum),
-                describe(&symbols.table[site])
+                100.0 * error
             )?;
             let share = rows[&heaviest][column] / sum[column];
             if share < 0.995 {

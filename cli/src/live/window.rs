@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tapmalloc_trace::live::{Directory, Memory, Request, Snapshot, Status};
+use tapmalloc_trace::live::{Directory, LEASE_MS, Memory, Request, Snapshot, Status};
 
 use super::process::Process;
 
@@ -26,6 +26,8 @@ pub struct Seen {
     /// The program's own profile, as it was at the start.
     pub before: Option<Box<Snapshot>>,
     pub latest: Option<Box<Snapshot>>,
+    /// The profile ended and another began, so the latest covers only the end of the window.
+    pub was_restarted: bool,
 }
 
 pub struct Window {
@@ -33,6 +35,8 @@ pub struct Window {
     pub length: Duration,
     /// The process ended first, and the profiles are from shortly before.
     pub has_exited: bool,
+    /// This command stood still for so long that the process may have stopped sampling.
+    pub was_suspended: bool,
 }
 
 /// Asks for sampling until it drops.
@@ -81,7 +85,12 @@ impl Asking<'_> {
                 "process {} has no address space for a profile's tables. Raise its limit, as with prlimit --as",
                 self.process.id
             );
-            seen.latest = self.fetch(heap).or(seen.latest.take());
+            if let Some(new) = self.fetch(heap) {
+                let start = |snapshot: &Snapshot| snapshot.status.start.load(Relaxed);
+                let old = seen.latest.as_deref().or(seen.before.as_deref());
+                seen.was_restarted |= old.is_some_and(|old| start(old) != start(&new));
+                seen.latest = Some(new);
+            }
         }
         Ok(())
     }
@@ -112,17 +121,19 @@ pub fn watch(
     let asking = Asking { process, ticket };
     let seen = |heap| Seen {
         before: asking.fetch(heap),
-        latest: None,
+        ..Seen::default()
     };
     let mut heaps = Vec::from_iter(process.heaps.iter().map(seen));
     let start = Instant::now();
     (asking.ask(interval)).with_context(|| format!("cannot write to process {}", process.id))?;
     announce();
     let (mut next_beat, mut next_fetch, mut seen_for) = (BEAT, NAP, Duration::ZERO);
+    let mut was_suspended = false;
     loop {
         thread::sleep(NAP.min(length.saturating_sub(start.elapsed())));
         let now = start.elapsed();
         let is_last = now >= length || is_over.load(Relaxed);
+        was_suspended |= now.saturating_sub(next_beat) + BEAT >= Duration::from_millis(LEASE_MS);
         if now >= next_fetch || is_last {
             asking.update(&mut heaps)?;
             // Often at first, for a short program; and never for more than a tenth of the time.
@@ -141,6 +152,7 @@ pub fn watch(
                 heaps,
                 length: seen_for,
                 has_exited,
+                was_suspended,
             });
         }
     }

@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #define SITE __attribute__((noipa))
@@ -126,6 +127,16 @@ static void in_child(const char *path) {
     CHECK(wait(&status) > 0 && status == 0);
 }
 
+// Has 100 MB each of a block that is never written, a mapping of its own, and an untouched file.
+static void map_memory(void) {
+    size_t size = 100000000;
+    int file = fileno(tmpfile()), access = PROT_READ | PROT_WRITE;
+    CHECK((sink = calloc(1, size)) != NULL && ftruncate(file, (off_t)size) == 0);
+    used(mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
+    CHECK(mmap(NULL, size, access, MAP_PRIVATE, file, 0) != MAP_FAILED);
+    NEW(size / 2);
+}
+
 int main(void) {
     char line[4096];
     setvbuf(stdout, NULL, _IOLBF, 0);
@@ -148,6 +159,8 @@ int main(void) {
             write_profile(argument);
         else if (strcmp(word, "child") == 0)
             in_child(argument);
+        else if (strcmp(word, "map") == 0)
+            map_memory();
         else if (strcmp(word, "poke") == 0)
             free(NEW(100000));
         else

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod futex;
+#[allow(dead_code)]
 #[path = "../../../allocator/src/sync/lock.rs"]
 mod lock;
 mod models;

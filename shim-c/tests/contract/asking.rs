@@ -14,6 +14,8 @@ cases!(|name| passes(asking(name)) =>
     room_between_larger_survivors_shows_as_dirty, totals_count_every_call,
     a_shorter_or_longer_struct_is_filled_as_far_as_it_goes, the_profile_s_calls_name_what_is_wrong,
     the_profile_s_memory_follows_what_is_live, profiles_come_and_go_under_busy_threads_and_forks,
+    room_for_a_buffer_to_grow_into_is_not_resident, a_profile_that_ends_or_is_refused_keeps_no_tables,
+    locking_all_memory_does_not_lock_the_profile_s_tables,
 );
 
 #[test]

@@ -31,6 +31,8 @@ pub struct Directory {
     pub first_arena: *const u8,
     /// 128 pointers, of which the second and later are the other arenas, up to a null.
     pub arenas: *const u8,
+    /// The root of the page map.
+    pub page_map: *const u8,
     /// The registry of caches.
     pub caches: *const u8,
     /// How many direct maps there are, and then their bytes.
@@ -155,6 +157,8 @@ pub struct CacheLayout {
 pub struct Counters {
     /// By threads that had no cache.
     pub frees: AtomicU64,
+    /// Not a total: the untouched room that growing direct maps have now.
+    pub spare_bytes: AtomicU64,
     /// Calls that gave pages back and kept the addresses.
     pub purges: AtomicU64,
     /// The bytes that they covered.
@@ -227,7 +231,7 @@ pub struct Sample {
 
 // SAFETY: a key, a link and a sample are numbers that follow one another with no gap.
 unsafe impl Plain for Entry<Sample> {}
-const _: () = assert!(size_of::<Entry<Sample>>() == 40 && size_of::<Directory>() == 224);
+const _: () = assert!(size_of::<Entry<Sample>>() == 40 && size_of::<Directory>() == 232);
 
 /// What a sample lies in: the address of a slab's descriptor, or one of the constants.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

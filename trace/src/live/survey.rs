@@ -246,7 +246,8 @@ impl<'a, M: Memory> Survey<'a, M> {
         let counters: Counters = memory.at(directory.counters.addr() as u64, 0)?;
         let frees = self.frees + sum(counters.frees.into_inner());
         let in_use = positive(in_use - cached);
-        let rounding = positive(rounding).min(in_use);
+        let written = in_use.saturating_sub(counters.spare_bytes.into_inner());
+        let rounding = positive(rounding).min(written);
         let parts = [
             cached,
             slab_free - self.purged_pages * page_size,
@@ -255,8 +256,8 @@ impl<'a, M: Memory> Survey<'a, M> {
         ];
         let parts @ [cached, slab_free, dirty, metadata] = parts.map(positive);
         Some(Figures {
-            resident: parts.into_iter().fold(in_use, u64::saturating_add),
-            live: in_use - rounding,
+            resident: parts.into_iter().fold(written, u64::saturating_add),
+            live: written - rounding,
             rounding,
             cached,
             slab_free,

@@ -116,21 +116,14 @@ impl<T: Copy, const N: usize> AddressMap<T, N> {
         entries.any(|entry| range.contains(&(!entry.key as usize)))
     }
 
-    /// Removes each entry for which `keep` is false. True if none is left, and the map is then as new.
-    pub fn retain(&mut self, filter: &Filter, mut keep: impl FnMut(usize, &mut T) -> bool) -> bool {
-        let mut is_empty = true;
+    /// Removes each entry for which `keep` is false.
+    pub fn retain(&mut self, filter: &Filter, mut keep: impl FnMut(usize, &mut T) -> bool) {
         for index in 1..=self.last as usize {
             let entry = &mut self.entries[index % N];
-            match entry.address() {
-                Some(address) if keep(address, &mut entry.value) => is_empty = false,
-                Some(address) => _ = self.remove(filter, address),
-                None => {}
+            if let Some(address) = entry.address().filter(|&it| !keep(it, &mut entry.value)) {
+                self.remove(filter, address);
             }
         }
-        if is_empty {
-            (self.last, self.spare) = (0, 0);
-        }
-        is_empty
     }
 }
 
@@ -170,9 +163,10 @@ mod tests {
         let (filter, map) = &mut *empty();
         for _ in 0..2 {
             assert!([16, 32, 48].iter().all(|&it| map.insert(filter, it, 0)));
-            assert!(!map.retain(filter, |address, _| address == 32));
+            map.retain(filter, |address, _| address == 32);
             assert!(filter.may_contain(32) && !filter.may_contain(16));
-            assert!(map.retain(filter, |_, _| false));
+            map.retain(filter, |_, _| false);
+            assert!(!filter.may_contain(32));
         }
     }
 }

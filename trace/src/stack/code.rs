@@ -222,9 +222,13 @@ pub(super) fn absolute_path<'a>(
         _ => &[c"/proc/thread-self/cwd"],
     };
     let mut length = links.iter().find_map(|link| {
-        let target = buffer.as_mut_ptr().cast();
-        // SAFETY: the link is a C string, and the kernel writes within the buffer.
-        usize::try_from(unsafe { libc::readlink(link.as_ptr(), target, PATH_LENGTH) }).ok()
+        let [link, target] = [link.as_ptr().cast(), buffer.as_mut_ptr().cast_const()]
+            .map(|it| it.expose_provenance());
+        let arguments = [libc::AT_FDCWD as usize, link, target, PATH_LENGTH, 0, 0];
+        // SAFETY: the link is a C string, and the kernel writes within the buffer. The call goes round libc,
+        // where a wrapper could wait for the loader's lock.
+        usize::try_from(unsafe { tapmalloc_reloc::system_call(libc::SYS_readlinkat, arguments) })
+            .ok()
     })?;
     if !name.is_empty() {
         for &byte in b"/".iter().chain(name.strip_prefix(b"./").unwrap_or(name)) {

@@ -88,9 +88,10 @@ impl Loader {
         let mut permanent = [0; PERMANENT_OBJECTS];
         let (mut slots, mut program) = (permanent.iter_mut(), None);
         each_object(&mut |object| {
-            // musl gives the program a name.
-            let name = ptr::null();
-            program.get_or_insert(Object { name, ..*object });
+            program.get_or_insert_with(|| Object {
+                name: program_name(object),
+                ..*object
+            });
             if let Some(slot) = slots.next() {
                 *slot = object.segments.as_ptr().addr();
             }
@@ -250,7 +251,21 @@ fn the_program() -> Option<Object> {
     let listed = program.segments_of(PT_PHDR).next().map(|it| it.p_vaddr);
     let in_first_page = || Some(program.segments_of(PT_LOAD).next()?.p_vaddr + headers % 4096);
     program.bias = headers.wrapping_sub(listed.or_else(in_first_page)?);
+    program.name = program_name(&program);
     Some(program)
+}
+
+/// Null, which stands for the file that the kernel ran, unless that was the loader with the program as its
+/// argument.
+fn program_name(program: &Object) -> *const c_char {
+    // SAFETY: any key may be asked for. The loader points the second at the program's name.
+    unsafe {
+        let has_loader = program.segments_of(libc::PT_INTERP).next().is_some();
+        match has_loader && libc::getauxval(libc::AT_BASE) == 0 {
+            true => ptr::with_exposed_provenance(libc::getauxval(libc::AT_EXECFN) as usize),
+            false => ptr::null(),
+        }
+    }
 }
 
 /// The head of the list that the loader keeps for debuggers. A static program has none.

@@ -76,17 +76,23 @@ pub(super) unsafe fn load(address: u64) -> u64 {
 /// operation, so the error tells the two faults apart. Every seccomp filter allows this call.
 #[cold]
 pub(super) fn is_readable(address: u64) -> bool {
-    // SAFETY: the call reads eight bytes at `address` or fails, and changes nothing but `errno`.
+    let arguments = [usize::MAX, address as usize, 0, size_of::<u64>(), 0, 0];
+    // SAFETY: the call reads eight bytes at `address` or fails, and changes nothing. It goes round libc,
+    // where a wrapper could wait for the loader's lock.
     unsafe {
-        let errno = libc::__errno_location();
-        let saved = *errno;
-        libc::syscall(
-            libc::SYS_rt_sigprocmask,
-            -1,
-            address,
-            0_usize,
-            size_of::<u64>(),
-        );
-        core::mem::replace(&mut *errno, saved) == libc::EINVAL
+        tapmalloc_reloc::system_call(libc::SYS_rt_sigprocmask, arguments) == -libc::EINVAL as isize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_readable;
+
+    #[test]
+    fn null_is_not_readable_whatever_errno_holds() {
+        // SAFETY: it is this thread's `errno`.
+        unsafe { *libc::__errno_location() = libc::EINVAL };
+        assert!(!is_readable(0) && !is_readable(8));
+        assert!(is_readable(core::ptr::from_ref(&0_u64).addr() as u64));
     }
 }

@@ -23,7 +23,7 @@ pub struct Stats {
     pub dirty: usize,
     /// In the heap's own records.
     pub metadata: usize,
-    /// The sum of `live` and `rounding`, which is exact.
+    /// In blocks that the program has: `live`, `rounding`, and any room for a direct map to grow into.
     pub in_use: usize,
     /// Mapped for blocks, whether or not it is resident: all arenas and direct maps.
     pub mapped: usize,

@@ -1,4 +1,4 @@
-//! Totals of what is rare enough to count with an atomic addition.
+//! Sums of what is rare enough to count with an atomic addition.
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -6,6 +6,7 @@ use tapmalloc_trace::live::Counters;
 
 pub(crate) static COUNTERS: Counters = Counters {
     frees: AtomicU64::new(0),
+    spare_bytes: AtomicU64::new(0),
     purges: AtomicU64::new(0),
     purged_bytes: AtomicU64::new(0),
     system_calls: AtomicU64::new(0),

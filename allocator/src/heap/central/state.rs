@@ -73,12 +73,11 @@ impl ArenaState {
         self.retention.settle(&self.chunks, &self.slabs)
     }
 
-    /// The bytes in blocks that the program or a thread's cache has.
-    pub(crate) fn in_use(&self) -> usize {
+    /// The bytes in blocks that the program or a thread's cache has. Other arenas' blocks in its transfer
+    /// caches count against it.
+    pub(crate) fn in_use(&self) -> isize {
         let unused = self.slabs.free_bytes() + self.slabs.slack_bytes() + self.in_transfer;
-        self.chunks
-            .occupied()
-            .saturating_sub(unused + self.internal)
+        self.chunks.occupied().cast_signed() - (unused + self.internal).cast_signed()
     }
 
     /// Takes a chunk for blocks of `size`, if that takes no long stretch of fresh pages.

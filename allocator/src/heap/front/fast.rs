@@ -9,6 +9,7 @@ use super::route::{copy_and_keep, keep, keep_medium};
 use super::{foreign, lookup, resize, slow};
 use crate::chunk::HEADER;
 use crate::heap::base::{FreedBy, Request, Tag, UNSIZED};
+use crate::heap::direct::Direct;
 use crate::heap::tcache::refill;
 use crate::heap::vm::page_map;
 use crate::os::c_library::bytes;
@@ -247,7 +248,10 @@ unsafe extern "C" fn reallocate_other(
         if gate.open().is_some() && size > SMALL_LIMIT && align <= HEADER {
             let tag = page_map::tag(block.addr().get());
             match lookup::usable_outside_slabs(block, tag) {
-                Some(usable) if resize::large_stays(usable, size) => return Some(block),
+                Some(usable) if resize::large_stays(usable, size) => {
+                    Direct::find(block, tag).inspect(|direct| direct.note_size(size, usable));
+                    return Some(block);
+                }
                 Some(usable) if usable.min(size) < resize::LONG_COPY => {
                     return move_medium(block, size, align, freed_by);
                 }

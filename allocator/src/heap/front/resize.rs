@@ -78,6 +78,10 @@ pub(super) unsafe fn without_copy(
             _ if freed_by == FreedBy::Size && request.class().is_some_and(SizeClass::is_small) => {
                 None
             }
+            Located::Direct(direct) if large_stays(usable, size) => {
+                direct.note_size(size, usable);
+                Some(block)
+            }
             _ if large_stays(usable, size) => Some(block),
             Located::Chunk(chunk, _) => {
                 visit(|cache| resize_chunk(cache, chunk, request)).map(|()| block)

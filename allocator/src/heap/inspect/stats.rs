@@ -15,6 +15,8 @@ pub(crate) struct ArenaFigures {
     pub(crate) most_mapped: usize,
     /// Not free in the arena, its slabs or its transfer caches. That includes what threads keep at hand.
     pub(crate) taken: usize,
+    /// What `taken` would be below zero, when the transfer caches hold blocks of other arenas.
+    overdrawn: usize,
     /// In chunks that are in use, with the free blocks in their slabs.
     pub(crate) occupied: usize,
     pub(crate) free_chunks: usize,
@@ -34,10 +36,12 @@ fn figures_of(arena: &Arena) -> ArenaFigures {
     let state = arena.state.lock();
     let medium = (0..).map_while(SizeClass::nth_medium);
     let free_headers: usize = medium.map(|it| state.transferred(it).len() * HEADER).sum();
+    let taken = state.in_use() - free_headers.cast_signed();
     ArenaFigures {
         mapped: state.chunks.totals().mapped,
         most_mapped: state.chunks.totals().most_mapped,
-        taken: state.in_use().saturating_sub(free_headers),
+        taken: taken.max(0).cast_unsigned(),
+        overdrawn: taken.min(0).unsigned_abs(),
         occupied: state.chunks.occupied(),
         free_chunks: state.chunks.totals().free_chunks,
         releasable: state.chunks.totals().dirty,
@@ -61,11 +65,12 @@ pub(crate) fn figures() -> Figures {
         total.mapped += arena.mapped;
         total.most_mapped += arena.most_mapped;
         total.taken += arena.taken;
+        total.overdrawn += arena.overdrawn;
         total.occupied += arena.occupied;
         total.free_chunks += arena.free_chunks;
         total.releasable += arena.releasable;
     }
-    total.taken = total.taken.saturating_sub(cached);
+    total.taken = total.taken.saturating_sub(cached + total.overdrawn);
     Figures {
         arenas: total,
         cached,

@@ -1,8 +1,9 @@
 //! Tables that come straight from the kernel, past hooks and wrappers, and cost only what is touched.
 
+use core::ffi::c_int;
 use core::mem::ManuallyDrop;
 use core::ops::{Deref, DerefMut};
-use core::ptr::NonNull;
+use core::ptr::{self, NonNull};
 
 use crate::heap::vm::pages;
 use crate::os::memory::page_size;
@@ -21,18 +22,31 @@ impl<T> Mapped<T> {
     /// Zeros are a valid `T`, by the time that it is first used.
     pub(crate) unsafe fn zeroed() -> Option<Self> {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_STACK;
-        let start = raw::map(size_of::<T>(), flags, -1, 0).ok()?;
+        let arguments = [
+            0,
+            size_of::<T>(),
+            libc::PROT_NONE as usize,
+            flags as usize,
+            usize::MAX,
+        ];
+        // SAFETY: without `MAP_FIXED` the kernel replaces nothing.
+        let start = unsafe { raw::call(libc::SYS_mmap, arguments) }.ok()?;
+        let this = Self(NonNull::new(ptr::with_exposed_provenance_mut(start))?);
+        // SAFETY: each call concerns only the new mapping, which holds nothing yet.
+        let call = |number, argument: c_int| unsafe {
+            raw::call(number, [start, size_of::<T>(), argument as usize])
+        };
+        // After `mlockall`, which this refusal gives away, all of it would become resident.
+        if call(libc::SYS_madvise, libc::MADV_DONTNEED).is_err() {
+            _ = call(libc::SYS_munlock, 0);
+        }
         // Huge pages would make a sparse table resident. This call is made only where the heap makes it.
         if pages::may_refuse_huge_pages() {
-            let advice = [
-                start.addr().get(),
-                size_of::<T>(),
-                libc::MADV_NOHUGEPAGE as usize,
-            ];
-            // SAFETY: this advice changes no contents.
-            _ = unsafe { raw::call(libc::SYS_madvise, advice) };
+            _ = call(libc::SYS_madvise, libc::MADV_NOHUGEPAGE);
         }
-        Some(Self(start.cast()))
+        call(libc::SYS_mprotect, libc::PROT_READ | libc::PROT_WRITE)
+            .ok()
+            .map(|_| this)
     }
 
     /// Keeps the mapping for good.

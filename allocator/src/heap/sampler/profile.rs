@@ -88,13 +88,14 @@ impl Profile {
         let interval = interval.min(LONGEST_INTERVAL);
         let is_new = self.0.is_none();
         if is_new {
-            let samples = SAMPLES.lock().prepare()?;
             // SAFETY: zeros are an empty depot and no totals, and the loader is filled in at once.
-            let tables = self.0.insert(unsafe {
+            let tables = unsafe {
                 let mut tables = Mapped::<Tables>::zeroed()?;
                 Loader::inspect_in_place(&raw mut tables.loader);
                 tables
-            });
+            };
+            let samples = SAMPLES.lock().prepare()?;
+            let tables = self.0.insert(tables);
             let stacks = ptr::from_ref(tables.depot.stacks()).expose_provenance();
             let allocated = ptr::from_ref(&tables.allocated).expose_provenance();
             STATUS.stacks.store(stacks as u64, Relaxed);

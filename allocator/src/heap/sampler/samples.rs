@@ -19,11 +19,11 @@ use crate::slab::Block;
 use crate::slab::class::GRANULE;
 use crate::sync::Lock;
 
-/// Both tables stay mapped once they are, since frees read the filter with no lock.
 pub(crate) static SAMPLES: Lock<Table> = Lock::new(Table(None));
+/// It stays mapped once it is, since frees read it with no lock.
 static FILTER: AtomicPtr<Filter> = AtomicPtr::new(ptr::null_mut());
 
-pub(crate) struct Table(Option<(&'static mut Samples, &'static Filter)>);
+pub(crate) struct Table(Option<(Mapped<Samples>, &'static Filter)>);
 
 /// False if `block` surely is no sample.
 #[inline(always)]
@@ -57,18 +57,19 @@ pub(super) unsafe fn describe(block: Block, sample: &mut Sample) {
 }
 
 impl Table {
-    /// Maps the tables, the first time. Returns the address of the samples.
+    /// Maps the tables, unless they are. Returns the address of the samples.
     pub(super) fn prepare(&mut self) -> Option<usize> {
         if self.0.is_none() {
-            // SAFETY: zeros are both tables, empty, and they are never unmapped.
+            // SAFETY: zeros are both tables, empty; and the filter lasts for good.
             self.0 = Some(unsafe {
-                let (samples, filter) = (Mapped::<Samples>::zeroed()?, Mapped::<Filter>::zeroed()?);
-                let filter = filter.leak();
+                let samples = Mapped::<Samples>::zeroed()?;
+                let filter = NonNull::new(FILTER.load(Acquire));
+                let filter = filter.or_else(|| Some(Mapped::<Filter>::zeroed()?.leak()))?;
                 FILTER.store(filter.as_ptr(), Release);
-                (samples.leak().as_mut(), filter.as_ref())
+                (samples, filter.as_ref())
             });
         }
-        (self.0.as_mut()).map(|(samples, _)| ptr::from_mut(*samples).expose_provenance())
+        (self.0.as_ref()).map(|(samples, _)| ptr::from_ref::<Samples>(samples).expose_provenance())
     }
 
     /// False if there is no room.
@@ -97,21 +98,19 @@ impl Table {
         let Some((samples, filter)) = &mut self.0 else {
             return;
         };
-        // Marks that are left over only cost time, until their slab empties.
-        let has_no_trace = rates::interval(User::Recorder) == 0;
-        let is_empty = samples.retain(filter, |address, sample| {
-            if has_no_trace {
+        let has_trace = rates::interval(User::Recorder) != 0;
+        samples.retain(filter, |address, sample| {
+            // Marks that are left over only cost time, until their slab empties.
+            if !has_trace {
                 page_map::set_marked(address, false);
             }
             sample.weight = 0.0;
             sample.is_recorded != 0
         });
-        if is_empty {
-            // SAFETY: an empty table is as good as zeros, in any part.
-            unsafe {
-                mapped::purge(NonNull::from_mut(*samples));
-                mapped::purge(NonNull::from_ref(*filter));
-            }
+        if !has_trace {
+            // SAFETY: the filter of an empty table is all zeros.
+            unsafe { mapped::purge(NonNull::from_ref(*filter)) };
+            self.0 = None;
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::heap::central::prefault::DENSE_BLOCK;
 use crate::heap::central::{Arena, ArenaState, table};
 use crate::heap::direct;
 use crate::heap::sampler::{REQUEST, profile};
+use crate::heap::vm::page_map;
 use crate::os::memory::page_size;
 use crate::slab::class::GRANULE;
 use crate::slab::{Descriptor, SizeClass, SlabPool};
@@ -85,6 +86,7 @@ pub(super) static DIRECTORY: Directory = Directory {
     page_size: AtomicU64::new(0),
     first_arena: (&raw const table::FIRST).cast(),
     arenas: (&raw const table::OTHERS).cast(),
+    page_map: (&raw const page_map::ROOT).cast(),
     caches: value_of(&CACHES),
     direct: value_of(&direct::TOTALS),
     classes: LAYOUTS.as_ptr(),

@@ -6,6 +6,9 @@
 //!
 //! A tag is written by whoever owns the granule at the time: after mapping it and before unmapping
 //! it. Whoever asks about a block learned of it from that owner, so tags need no ordering.
+//!
+//! The command reads this map, the tags and the headers of direct maps from outside, so a change to their
+//! layout needs a new version of the directory.
 
 use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -30,12 +33,12 @@ const ADDRESS_SPACE: usize = 1 << 48;
 type Table = [Descriptor; TABLE_SPAN / GRANULE];
 
 #[repr(C)]
-struct Leaf {
+pub(crate) struct Leaf {
     tags: [AtomicU16; LEAF_SPAN / GRANULE],
     tables: [Slot<Table>; LEAF_SPAN / TABLE_SPAN],
 }
 
-static ROOT: [Slot<Leaf>; ADDRESS_SPACE / LEAF_SPAN] =
+pub(crate) static ROOT: [Slot<Leaf>; ADDRESS_SPACE / LEAF_SPAN] =
     [const { Slot::empty() }; ADDRESS_SPACE / LEAF_SPAN];
 
 /// A leaf that is in no slot, or null.

@@ -154,7 +154,7 @@ fn the_axum_example_serves_metrics_and_a_profile_with_names() {
                 .to_owned(),
         )
     };
-    let program = messages.lines().filter_map(executable).last().unwrap();
+    let program = messages.lines().rev().find_map(executable).unwrap();
     let folder = Folder::new();
     let mut service = Background::start(folder.run(program).arg("127.0.0.1:0"));
     let address = service.line();

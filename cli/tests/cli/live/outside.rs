@@ -67,6 +67,48 @@ fn stats_explain_the_rss_of_an_idle_process() {
 }
 
 #[test]
+fn stats_tell_the_heap_from_other_memory_and_make_none_resident() {
+    let folder = Folder::new();
+    let mut service = Background::preloaded(&folder);
+    service.tell(&["leak", "map"]);
+    service.stats(&folder);
+    let stats = service.stats(&folder);
+    for (key, bytes) in [
+        ("resident_bytes", 163e6),
+        ("process_heap_bytes", 63e6),
+        ("process_resident_bytes", 165e6),
+    ] {
+        assert!(
+            (stats[key].as_f64().unwrap() - bytes).abs() < 8e6,
+            "{key} in {stats}"
+        );
+    }
+    let text = folder
+        .tapmalloc(&format!("stats {}", service.0.id()))
+        .succeeds()
+        .stdout;
+    assert_has(&text, "MB was never written");
+}
+
+#[test]
+fn a_program_that_the_loader_was_asked_to_run_has_its_names() {
+    let folder = Folder::new();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let loader = maps
+        .split_whitespace()
+        .find(|it| it.contains("/ld-"))
+        .unwrap();
+    let run = folder
+        .run(loader)
+        .arg(service_program())
+        .preload(shared_library());
+    let mut service = Background::service(run);
+    let command = service.profile(&folder, "");
+    service.tell(&["leak"]);
+    assert_has(&command.interrupt(), "from remember at ");
+}
+
+#[test]
 fn watching_follows_the_process_to_its_exit() {
     let folder = Folder::new();
     let mut service = Background::preloaded(&folder);
@@ -129,7 +171,7 @@ fn an_idle_process_gives_an_empty_profile_and_a_busy_one_that_exits_a_full_one()
     service.tell(&["start 4096", "leak"]);
     let mut command = service.profile(&folder, "");
     service.finish();
-    assert_has(&command.finish(), "has exited");
+    assert_has(&command.finish(), "has since exited");
     assert_estimates(
         column(&folder, "inuse_space", "out")["remember"],
         12.8e6,

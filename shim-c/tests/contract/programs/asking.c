@@ -50,6 +50,23 @@ static void resident_is_the_kernel_s_on_dense_heaps(void) {
     check_resident(5);
 }
 
+static void room_for_a_buffer_to_grow_into_is_not_resident(void) {
+    resident_before = resident() - (long long)stats().resident;
+    char *buffer = NULL;
+    for (size_t size = MIB; size <= 100 * MIB; size += MIB) {
+        buffer = served(realloc(buffer, size));
+        memset(buffer + size - MIB, 1, MIB);
+        if (size >= 60 * MIB) {
+            check_resident(5);
+            CHECK_NEAR(stats().live, size, 1);
+        }
+    }
+    free(buffer);
+    CHECK_THAT(stats().live, <, MIB);
+    served(malloc(20 * MIB));
+    CHECK_NEAR(stats().live, 20 * MIB, 1);
+}
+
 /* Fills 64 MiB with blocks of `size`, and frees all but one in `every`. */
 static size_t leave_survivors(size_t size, size_t every) {
     size_t kept = 0, index = 0;
@@ -183,6 +200,33 @@ static void the_profile_s_memory_follows_what_is_live(void) {
     check_heap();
 }
 
+static long long address_space(void) {
+    long long pages = 0;
+    FILE *file = fopen("/proc/self/statm", "r");
+    CHECK(file != NULL && fscanf(file, "%lld", &pages) == 1 && fclose(file) == 0);
+    return pages * getpagesize();
+}
+
+static void a_profile_that_ends_or_is_refused_keeps_no_tables(void) {
+    long long before = address_space();
+    CHECK(tapmalloc_profile_start(KIB) == 0);
+    tapmalloc_profile_stop();
+    CHECK_THAT(address_space() - before, <, 4 * MIB);
+    for (size_t room = 8 * MIB; room < 80 * MIB; room += 8 * MIB) {
+        CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){(size_t)before + room, RLIM_INFINITY}) == 0);
+        if (tapmalloc_profile_start(KIB) == 0)
+            tapmalloc_profile_stop();
+        CHECK_THAT(address_space() - before, <, 4 * MIB);
+    }
+}
+
+static void locking_all_memory_does_not_lock_the_profile_s_tables(void) {
+    long long before = resident();
+    if (mlockall(MCL_FUTURE) != 0 || tapmalloc_profile_start(KIB) != 0)
+        skip("locking 64 MiB is not permitted");
+    CHECK_THAT(resident() - before, <, 8 * MIB);
+}
+
 static atomic_bool is_over;
 static _Atomic(char *) handed[64];
 
@@ -234,4 +278,7 @@ MAIN(CASE(resident_is_the_kernel_s_on_dense_heaps),
      CASE(room_between_larger_survivors_shows_as_dirty), CASE(totals_count_every_call),
      CASE(a_shorter_or_longer_struct_is_filled_as_far_as_it_goes),
      CASE(the_profile_s_calls_name_what_is_wrong), CASE(the_profile_s_memory_follows_what_is_live),
+     CASE(room_for_a_buffer_to_grow_into_is_not_resident),
+     CASE(a_profile_that_ends_or_is_refused_keeps_no_tables),
+     CASE(locking_all_memory_does_not_lock_the_profile_s_tables),
      CASE(profiles_come_and_go_under_busy_threads_and_forks))
