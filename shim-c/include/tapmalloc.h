@@ -364,7 +364,7 @@ typedef struct tapmalloc_stats {
    */
   size_t metadata;
   /**
-   * The sum of `live` and `rounding`, which is exact.
+   * In blocks that the program has: `live`, `rounding`, and any room for a direct map to grow into.
    */
   size_t in_use;
   /**
