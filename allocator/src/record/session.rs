@@ -24,6 +24,8 @@ use crate::os::{line, memory, process, schedule, signals, task};
 const GAUGE_PAUSES: [u64; 2] = [500_000, 10_000_000];
 /// Where reading it takes a thread, the pause is also this many times as long as the reading was.
 const THREADED_GAUGE_FACTOR: u64 = 100;
+/// But no more nanoseconds than this: on a busy machine, that thread waits long for a processor.
+const LONGEST_GAUGE_PAUSE: u64 = 50_000_000;
 
 /// What the sessions of a process and its forks have in common.
 pub(super) struct Settings {
@@ -258,7 +260,7 @@ impl Session {
         let mut pause = (pause as f64 / tick) as u64;
         if !process::is_single_threaded() {
             let spent = self.settings.clock.roughly().saturating_sub(reading);
-            pause = pause.max(spent * THREADED_GAUGE_FACTOR);
+            pause = pause.max(threaded_gauge_pause(spent, tick));
         }
         self.next_gauge.store(time + pause, Relaxed);
     }
@@ -271,5 +273,20 @@ impl Session {
             self.output.is_running();
         });
         self.output.set_state(State::Exited);
+    }
+}
+
+/// In ticks of `tick` nanoseconds, after a reading that took `spent` of them.
+fn threaded_gauge_pause(spent: u64, tick: f64) -> u64 {
+    let longest = (LONGEST_GAUGE_PAUSE as f64 / tick) as u64;
+    spent.saturating_mul(THREADED_GAUGE_FACTOR).min(longest)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_slow_reading_puts_the_next_off_by_50_ms_at_most() {
+        let pauses = [400_000, 8_000_000, u64::MAX].map(|it| super::threaded_gauge_pause(it, 0.5));
+        assert_eq!(pauses, [40_000_000, 100_000_000, 100_000_000]);
     }
 }
