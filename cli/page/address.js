@@ -14,15 +14,25 @@ export const onChoice = (listener) => listeners.push(listener);
  * same `gesture`, such as typing, are one step for Back.
  */
 export function choose(changes, gesture = null) {
+  if (!apply(changes)) return;
+  write(gesture !== null && gesture === lastGesture);
+  lastGesture = gesture;
+  for (const listener of listeners) listener();
+}
+
+/** Makes the address say what is shown in place of a choice that cannot be. It is no step for Back. */
+export function correct(changes) {
+  if (apply(changes)) write(true);
+}
+
+/** Returns whether anything changed. */
+function apply(changes) {
   const before = String(choices);
   for (const [name, value] of Object.entries(changes)) {
     choices.delete(name);
     for (const one of [value].flat().filter(Boolean)) choices.append(name, one === true ? "1" : one);
   }
-  if (String(choices) === before) return;
-  write(gesture !== null && gesture === lastGesture);
-  lastGesture = gesture;
-  for (const listener of listeners) listener();
+  return String(choices) !== before;
 }
 
 /** The choices that hold if the address has none. */

@@ -1,6 +1,6 @@
 // The controls of the flame graph and of the table of call sites.
 
-import { allChosen, choose, chosen } from "page/address.js";
+import { allChosen, choose, chosen, correct } from "page/address.js";
 import { byId, element, remembered } from "page/dom.js";
 import { Flame } from "page/flame.js";
 import { describeWeight, GREW, indexOfMeasure, measuresOf, PEAK, weigh } from "page/measures.js";
@@ -63,6 +63,15 @@ function likeliestMeasure({ view, range }, memory, rows) {
   return grown > 0 && 2 * grown >= total(rows, PEAK) - start ? GREW : PEAK;
 }
 
+/** Grew and Leaked take each other's place as a range comes and goes, unless that would show nothing. */
+function chosenMeasure(measures, rows) {
+  const measure = measures[indexOfMeasure(chosen("measure"))];
+  if (measure?.id === chosen("measure")) return measure;
+  const substitute = measure && weigh(rows, measure).width > 0 ? measure : undefined;
+  correct({ measure: substitute?.id });
+  return substitute;
+}
+
 function showControls(measures, index) {
   const choices = byId("measures");
   for (const { id, title, index: position } of measures) {
@@ -111,7 +120,7 @@ export function showStacks(scene) {
   const has = (memory) => scene.view.costs[memory].length > 0 || scene.view.oldCosts?.[memory].length > 0;
   const memory = has("device") && (chosen("device") || !has("heap")) ? "device" : "heap";
   const [rows, measures] = [rowsOf(scene, memory), measuresIn(scene)];
-  const measure = measures[indexOfMeasure(chosen("measure"))] ?? measures[likeliestMeasure(scene, memory, rows)];
+  const measure = chosenMeasure(measures, rows) ?? measures[likeliestMeasure(scene, memory, rows)];
   showControls(measures, measure.index);
   Object.assign(byId("device"), { checked: memory === "device", disabled: !has("heap") });
   byId("device").parentNode.hidden = !has("device");

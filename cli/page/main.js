@@ -1,6 +1,6 @@
 // Shows what the address asks for: a view, a range of its time, and stacks weighed and searched.
 
-import { allChosen, choose, chosen, onChoice, startWith } from "page/address.js";
+import { allChosen, choose, chosen, correct, onChoice, startWith } from "page/address.js";
 import { setUpBuffers, showBuffers } from "page/buffers.js";
 import { byId, remembered } from "page/dom.js";
 import { setUpStacks, showStacks } from "page/explorer.js";
@@ -74,6 +74,7 @@ async function show() {
   document.body.ariaBusy = "true";
   const view = await loadView(chosen("view"));
   if (turn !== asked) return;
+  if (chosen("view") !== view.id) correct({ view: "" });
   showView(view, chosen("exact"));
   const stacks = stacksOf(view, chosen("wrappers"), allChosen("skip").join("\n"));
   const scene = showScene(view, stacks, chosen("from"), chosen("to"), chosen("exact"));

@@ -8,14 +8,22 @@ const FEWEST_STEPS = 4;
 
 const seconds = (nanoseconds) => (nanoseconds / 1e9).toFixed(9).replace(/\.?0+$/, "");
 
+/** Why these nanoseconds are no range of a run of that `length`, or else an empty text. */
+function faultOf(from, to, length) {
+  if (Number.isNaN(from) || Number.isNaN(to)) return "A time must be a number of seconds.";
+  if (from >= length) return `The range begins after the run, which ends at ${seconds(length)} s.`;
+  return to > Math.max(from, 0) ? "" : "The range must end after it begins.";
+}
+
 export class TimeRange {
-  /** The steps that cover the times in the address. What is no time counts as the run's start or end. */
+  /** The steps that cover the times in the address. If those have a `fault`, it is the whole run. */
   constructor({ step, steps }) {
-    const inSteps = (name) => Math.round(Number.parseFloat(chosen(name)) * 1e9) / step;
-    const [from, to] = [inSteps("from"), inSteps("to")];
-    const first = Number.isNaN(from) || steps === 0 ? 0 : clamp(Math.floor(from), 0, steps - 1);
-    const end = Number.isNaN(to) || steps === 0 ? steps : clamp(Math.ceil(to), first + 1, steps);
-    Object.assign(this, { step, steps, first, end, length: end - first, isWhole: end - first === steps });
+    const time = (name, otherwise) => (chosen(name) ? Math.round(Number(chosen(name)) * 1e9) : otherwise);
+    const [from, to] = [time("from", 0), time("to", Infinity)];
+    const fault = steps === 0 ? "" : faultOf(from, to, step * steps);
+    const first = fault || steps === 0 ? 0 : clamp(Math.floor(from / step), 0, steps - 1);
+    const end = fault || steps === 0 ? steps : clamp(Math.ceil(to / step), first + 1, steps);
+    Object.assign(this, { step, steps, fault, first, end, length: end - first, isWhole: end - first === steps });
   }
 
   /** When a step begins. */
@@ -48,8 +56,12 @@ export function setUpRange() {
 }
 
 export function showRange(range) {
-  byId("from").value = seconds(range.first * range.step);
-  byId("to").value = seconds(range.end * range.step);
+  // Faulty times stay, since the reader may be about to type the other one.
+  for (const [name, index] of Object.entries({ from: range.first, to: range.end })) {
+    byId(name).value = (range.fault && chosen(name)) || seconds(index * range.step);
+  }
+  byId("range-fault").textContent = range.fault && `${range.fault} The whole run is shown.`;
   // A button that is `disabled` would lose the focus.
-  for (const id of ["whole-run", "zoom-out"]) byId(id).ariaDisabled = String(range.isWhole);
+  byId("whole-run").ariaDisabled = String(range.isWhole && !range.fault);
+  byId("zoom-out").ariaDisabled = String(range.isWhole);
 }

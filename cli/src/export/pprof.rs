@@ -71,7 +71,7 @@ fn program_first(trace: &Trace, symbols: &Symbols) -> Vec<ModuleFile> {
             .map(|it| it.path.file_name().unwrap_or_default());
         names.position(|name| test(&name.to_string_lossy()))
     };
-    let found = first_named(&|name| name == trace.processes[0].program())
+    let found = first_named(&|name| name == trace.head().program())
         .or_else(|| first_named(&|name| !name.split('.').skip(1).any(|part| part == "so")));
     let program = match found {
         Some(index) => modules.remove(index),

@@ -18,6 +18,7 @@ use tapmalloc_trace::State;
 pub use self::file::folder_of;
 pub use self::range::RangeOptions;
 use self::relatives::Relatives;
+pub use self::relatives::files_of_run;
 use crate::memory;
 use crate::reader::{Process, Trace};
 
@@ -39,6 +40,8 @@ pub struct Input {
     left_out: Vec<Process>,
     /// Why some that were asked for are not there.
     unreadable: Vec<String>,
+    /// Notes on traces of other runs.
+    other_runs: Vec<String>,
 }
 
 impl Input {
@@ -47,7 +50,7 @@ impl Input {
         memory::limit_to_available();
         let is_tree = options.tree || !options.process.is_empty();
         let (mut processes, mut left_out, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
-        let mut files = BTreeSet::new();
+        let (mut files, mut strangers) = (BTreeSet::new(), Vec::new());
         let mut is_new = |process: &Process| {
             let metadata = process.path.metadata();
             metadata.map_or(true, |file| files.insert((file.dev(), file.ino())))
@@ -63,26 +66,28 @@ impl Input {
             if is_tree {
                 let earlier = pieces::before(&process);
                 let began = earlier.last().unwrap_or(&process).header;
-                let relatives = Relatives::of(&process.path, &began);
-                let theirs: Vec<_> = relatives
-                    .processes
-                    .iter()
-                    .flat_map(pieces::before)
-                    .collect();
-                let found = [earlier, theirs, relatives.processes].into_iter().flatten();
+                let mut relatives = Relatives::of(&process.path, &began);
+                let run = relatives.take_run();
+                let theirs: Vec<_> = run.iter().flat_map(pieces::before).collect();
+                let found = [earlier, theirs, run].into_iter().flatten();
                 processes.extend(found.filter(&mut is_new));
                 unreadable.extend(relatives.unreadable);
+                strangers.extend(relatives.strangers);
             } else if paths.len() == 1 {
-                left_out = Relatives::of(&process.path, &process.header).processes;
+                left_out = Relatives::of(&process.path, &process.header).take_run();
             }
             processes.push(process);
         }
         let mut processes = pieces::join(processes);
+        processes.sort_by_key(|process| process.header.unix_start);
+        strangers.retain(&mut is_new);
+        let other_runs = notes::on_other_runs(&processes, &strangers);
         options.keep_chosen(&mut processes)?;
         Ok(Self {
             trace: Trace::new(processes)?,
             left_out,
             unreadable,
+            other_runs,
         })
     }
 
@@ -104,7 +109,8 @@ impl Input {
 
     /// What a reader of the figures has to know. It is known after a replay.
     pub fn notes(&self) -> Vec<String> {
-        let mut notes = notes::on_files(&self.trace.processes);
+        let mut notes = self.other_runs.clone();
+        notes.extend(notes::on_files(&self.trace.processes));
         let unreadable = self.unreadable.iter();
         notes.extend(unreadable.map(|fault| format!("A process is left out: {fault}.")));
         notes.extend(notes::on_relatives(&self.trace.header, &self.left_out));

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use tapmalloc_trace::{FileHeader, State};
 
-use crate::reader::Process;
+use super::pieces;
+use crate::reader::{Process, lineage};
 use crate::units;
 
 /// How many other processes' traces the notes name.
@@ -31,8 +32,12 @@ pub fn on_files(processes: &[Process]) -> Vec<String> {
     });
     note(|it| it.header.piece != 0, &|it| {
         let earlier = units::plural(it.header.piece.into(), "earlier piece");
+        let advice = match pieces::has_more(it) {
+            true => "--tree adds the pieces that are kept.",
+            false => "The piece before it is gone; a greater --keep holds more of a run.",
+        };
         format!(
-            "is read without {earlier}. Blocks allocated and buffers named before it are left out, so the heap may be larger than shown; peak RSS is the whole run's. --tree adds the pieces that are kept."
+            "is read without {earlier}. Blocks allocated and buffers named before it are left out, so the heap may be larger than shown; peak RSS is the whole run's. {advice}"
         )
     });
     note(|it| it.header.is_continued, &|_| {
@@ -62,6 +67,35 @@ pub fn on_files(processes: &[Process]) -> Vec<String> {
         format!("is sampled, once in {interval} on average. The figures are estimates.")
     });
     notes
+}
+
+/// Says if `processes`, in order of their start, are not one tree, and if there are `strangers` too.
+pub fn on_other_runs(processes: &[Process], strangers: &[Process]) -> Vec<String> {
+    let (roots, head) = (lineage::roots_of(processes), lineage::head(processes));
+    // A fork whose parent has ended does not know who that was.
+    let is_apart =
+        |root: usize| root < head || root > head && !lineage::is_fork(&processes[root].header);
+    let apart = (processes.iter().zip(roots)).filter(|(_, root)| is_apart(*root));
+    let apart: Vec<_> = apart.map(|(process, _)| process).collect();
+    let named = |first: &Process, count: usize| match count - 1 {
+        0 => format!("{} is", first.path.display()),
+        others => {
+            let others = units::plural(others as f64, "other trace");
+            format!("{} and {others} are", first.path.display())
+        }
+    };
+    let added = apart.first().map(|first| {
+        format!(
+            "{} of a separate run from {}, or a parent's trace is missing. The figures add them all up.",
+            named(first, apart.len()),
+            processes[head].path.display()
+        )
+    });
+    let left_out = strangers.first().map(|first| {
+        let named = named(first, strangers.len());
+        format!("{named} of a later run, and left out.")
+    });
+    added.into_iter().chain(left_out).collect()
 }
 
 /// Names the largest of the traces that the run of `first` left beside it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::file::{folder_of, open};
 use crate::reader::Process;
@@ -27,12 +27,24 @@ pub fn beside(trace: &Path) -> Vec<Process> {
     entries.flatten().filter_map(piece).collect()
 }
 
+/// `app.tap` for `app.piece-3.tap`. Any other path is its own.
+pub(super) fn trace_of(piece: &Path) -> PathBuf {
+    let stem = piece.with_extension("");
+    match stem
+        .extension()
+        .is_some_and(|it| it.as_bytes().starts_with(b"piece-"))
+    {
+        true => stem.with_extension("tap"),
+        false => piece.into(),
+    }
+}
+
 /// The pieces that lead up to `latest` without a gap, latest first.
 pub fn before(latest: &Process) -> Vec<Process> {
     if latest.header.piece == 0 {
         return Vec::new();
     }
-    let (mut candidates, mut chain) = (beside(&latest.path), Vec::new());
+    let (mut candidates, mut chain) = (beside(&trace_of(&latest.path)), Vec::new());
     candidates.sort_by_key(|piece| piece.header.monotonic_start);
     for piece in candidates.into_iter().rev() {
         if piece.is_continued_by(chain.last().unwrap_or(latest)) {
@@ -40,6 +52,12 @@ pub fn before(latest: &Process) -> Vec<Process> {
         }
     }
     chain
+}
+
+/// Whether the piece before the first of `process` is still there.
+pub fn has_more(process: &Process) -> bool {
+    let pieces = beside(&trace_of(&process.path));
+    pieces.iter().any(|piece| piece.is_continued_by(process))
 }
 
 /// Makes one process of the pieces that follow one another.

@@ -31,7 +31,7 @@ impl RangeOptions {
         ensure!(
             from <= end,
             "--from is after the end of {}, which lasts {}",
-            trace.processes[0].path.display(),
+            trace.head().path.display(),
             units::duration(end as f64)
         );
         Ok(())

@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 
-use crate::input::pieces;
+use crate::input::{files_of_run, pieces};
 use crate::settings::{COUNTERS, HOOK_MODES};
 use crate::symbols::{files, libraries};
 use crate::units;
@@ -44,7 +44,7 @@ pub struct Record {
     /// The trace to write; each further process writes NAME.PID.tap beside it [default: PROGRAM.tap]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Replace FILE if it exists
+    /// Replace FILE if it exists, and remove its pieces and its child processes' traces
     #[arg(short, long)]
     force: bool,
     /// Record only a sample of blocks: one in this many allocated bytes, such as 512k
@@ -207,6 +207,11 @@ impl Record {
                 bail!("it is not a regular file. Give -o the name of one");
             } else if !self.force {
                 bail!("it exists. Give -o another name, or replace it with --force");
+            }
+            // They would pass for part of the new run.
+            for file in files_of_run(output) {
+                fs::remove_file(&file)
+                    .with_context(|| format!("cannot remove {}", file.display()))?;
             }
             // Not truncated: a program that still records there has it mapped.
             fs::remove_file(output)?;

@@ -64,7 +64,7 @@ pub struct Facts {
 
 #[derive(Default)]
 pub struct Catalog {
-    /// The arguments of the first process.
+    /// The arguments of the process that the trace is named after.
     pub command: Vec<String>,
     /// The last name of each thread.
     pub threads: BTreeMap<u32, String>,

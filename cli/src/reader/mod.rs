@@ -7,6 +7,7 @@ mod catalog;
 mod file;
 mod item;
 mod lane;
+pub mod lineage;
 mod piece;
 mod process;
 
@@ -31,6 +32,8 @@ pub struct Trace {
     pub header: FileHeader,
     /// In order of their start.
     pub processes: Vec<Process>,
+    /// The index of the one that the trace is named after, which is the root of a tree.
+    head: usize,
     /// What has been read so far, other than items.
     pub catalog: Catalog,
     /// Hears how many bytes of records were just read.
@@ -66,10 +69,16 @@ impl Trace {
         }
         Ok(Self {
             header,
+            head: lineage::head(&processes),
             processes,
             catalog: Catalog::default(),
             progress: Box::new(|_| ()),
         })
+    }
+
+    /// The process that the trace is named after.
+    pub fn head(&self) -> &Process {
+        &self.processes[self.head]
     }
 
     /// The bytes of records, which is what `progress` adds up to.
@@ -166,7 +175,7 @@ impl Trace {
         }
         self.catalog.run_time = self.processes.iter().fold(0, |end, it| it.end.max(end));
         self.catalog.unix_end = self.header.unix_start.checked_add(self.catalog.run_time);
-        self.catalog.command = self.processes[0].facts.command.clone();
+        self.catalog.command = self.head().facts.command.clone();
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub fn write(report: &Report<'_>, output: &mut impl Write) -> io::Result<()> {
     });
     let mut document = json!({
         "command": run.trace.catalog.command,
-        "process": run.trace.header.process,
+        "process": run.trace.head().header.process,
         "sample_interval": run.trace.header.sample_interval,
         "incomplete": run.incomplete,
         "notes": run.notes,

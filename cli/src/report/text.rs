@@ -126,7 +126,7 @@ impl Layout<'_> {
             format!(
                 "{} (process {})",
                 printable(&run.trace.catalog.command.join(" ")),
-                run.trace.header.process
+                run.trace.head().header.process
             ),
         )?;
         let range = run.chosen_range();

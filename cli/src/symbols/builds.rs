@@ -8,6 +8,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use super::modules::Successors;
 use super::symbol::Symbol;
 use crate::reader::{Catalog, ModuleFile};
 
@@ -46,14 +47,21 @@ pub fn unchanged_modules<'a>(old: &Catalog, new: &'a Catalog) -> BTreeSet<&'a st
 
 /// For each of `symbols`, the one that stands for it in a comparison. `used` has the old trace
 /// first.
-pub fn counterparts(symbols: &[Symbol], used: &[Used; 2], unchanged: &BTreeSet<&str>) -> Vec<u32> {
+pub fn counterparts(
+    symbols: &[Symbol],
+    used: &[Used; 2],
+    unchanged: &BTreeSet<&str>,
+    successors: &Successors<'_>,
+) -> Vec<u32> {
     let mut functions = BTreeMap::<_, [Lines<'_>; 2]>::new();
     for (side, numbers) in used.iter().enumerate() {
         for &number in numbers.keys() {
             let symbol = &symbols[number as usize];
             let file =
                 (symbol.file.as_ref()).and_then(|file| Path::new(file).file_name()?.to_str());
-            let sides = functions.entry((symbol.module_name(), &symbol.function));
+            let module = symbol.module_name();
+            let renamed = module.and_then(|it| successors.get(it)?.path.file_name()?.to_str());
+            let sides = functions.entry((renamed.or(module), &symbol.function));
             let lines = &mut sides.or_default()[side];
             lines.entry((file, symbol.line)).or_default().push(number);
         }

@@ -6,6 +6,7 @@ mod builds;
 mod classify;
 pub mod files;
 pub mod libraries;
+mod modules;
 mod resolve;
 mod symbol;
 mod wrappers;
@@ -188,7 +189,20 @@ impl Symbols {
             }
             used
         });
-        let counterparts = builds::counterparts(self.table.values(), &used, &unchanged);
+        let successors = modules::successors(old.catalog, new.catalog);
+        let mut counterparts =
+            builds::counterparts(self.table.values(), &used, &unchanged, &successors);
+        // A line that is gone stays in the same module as the rest of its function.
+        for number in &mut counterparts {
+            let symbol = &self.table[*number];
+            if let Some(new) = symbol.module_name().and_then(|name| successors.get(name)) {
+                let module = Some(new.path.to_string_lossy().into_owned());
+                (*number, _) = self.number(Symbol {
+                    module,
+                    ..symbol.clone()
+                });
+            }
+        }
         let mut stacks = vec![0];
         for number in 1..self.nodes.values().len() as u32 {
             let Node { caller, symbol } = self.nodes[number];

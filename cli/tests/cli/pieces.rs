@@ -167,6 +167,20 @@ fn no_piece_passes_a_limit_on_leaks() {
 }
 
 #[test]
+fn tree_is_advised_only_where_it_adds_a_piece() {
+    let folder = Folder::new();
+    record(&folder, "--max-size 64k --keep 3", "early_leak").succeeds();
+    let pieces = pieces(&folder);
+    for (name, _) in &pieces {
+        let notes = |options| folder.report(&format!("{options}{name}"))["notes"].to_string();
+        assert_eq!(notes("").contains("--tree adds"), *name != pieces[0].0);
+        assert_has(&notes("--tree "), "The piece before it is gone");
+    }
+    folder.record("--force", "true").succeeds();
+    assert_eq!(folder.traces(), ["app.tap"]);
+}
+
+#[test]
 fn the_files_of_others_are_neither_overwritten_nor_deleted() {
     let folder = Folder::new();
     folder.write("app.piece-2.tap", "mine");

@@ -112,6 +112,44 @@ fn a_difference_has_the_new_lines_though_they_have_moved() {
     assert_has(&text, "wrapped.c:112 in app\n");
 }
 
+#[test]
+fn a_difference_matches_programs_and_libraries_of_other_names() {
+    let folder = Folder::new();
+    // Each library allocates as it is loaded.
+    let record = |name: &str, flags: &[&str], libraries: [(&str, &str, u32); 2]| {
+        let mut build = program("wrapped.c").flags(flags).flag("-Wl,--no-as-needed");
+        for (file, function, size) in libraries {
+            let library =
+                program("plugin.c").flags(["-shared", "-fPIC", "-Wl,-init,run,-Bsymbolic"]);
+            let library = library.flags([format!("-DNAME={function}"), format!("-DSIZE={size}")]);
+            folder.run("cp").arg(library.compile()).arg(file).succeeds();
+            build = build.flag(folder.0.join(file));
+        }
+        folder.run("cp").arg(build.compile()).arg(name).succeeds();
+        folder.tapmalloc(&format!("record ./{name}")).succeeds();
+    };
+    let old = [
+        ("libred.so.1.9", "red", 500),
+        ("libblue-0a1b2c3d.so", "blue", 700),
+    ];
+    let new = [
+        ("libred.so.2", "red", 600),
+        ("libblue-ffe45a77.so", "blue", 900),
+    ];
+    record("before", &["-DEDITED"], old);
+    record("after", &[], new);
+    let report = folder.report("--diff before.tap after.tap");
+    let expected = [("blue", 6, 200), ("red", 6, 100), ("serve", 111, -3)];
+    assert_eq!(sites(&report["leaks"]), expected);
+    let text = folder.tapmalloc("report --diff before.tap after.tap");
+    assert_has(&text.succeeds().stdout, "wrapped.c:111 in after\n");
+
+    // Another library is not a version of this one.
+    record("other", &[], [("libgreen.so.2", "red", 650), new[1]]);
+    let report = folder.report("--diff after.tap other.tap");
+    assert_eq!(sites(&report["leaks"]), [("red", 6, 650), ("red", 6, -600)]);
+}
+
 /// Records `loader.c`, which deletes `libred.so`.
 fn record_loader(folder: &Folder, options: &str, when: &str, flag: &str) -> Option<Value> {
     let flags = ["-DNAME=red", "-DSIZE=100000", "-shared", "-fPIC", flag];

@@ -1,7 +1,7 @@
 //! One report on several processes.
 
 use serde_json::{Value, json};
-use tapmalloc_trace::{Operation, Record};
+use tapmalloc_trace::{FileHeader, Operation, Record};
 
 use crate::support::{COMMAND, Folder, assert_has, ranking, subject, total};
 use crate::synthetic::Synthetic;
@@ -108,6 +108,80 @@ fn processes_are_chosen_by_id_or_name_and_other_runs_are_left_out() {
     );
     let folded = folder.tapmalloc("export --tree --format folded --cost peak -o - app.tap");
     assert!(folded.succeeds().stdout.ends_with("+0xb 5000\n"));
+}
+
+#[test]
+fn separate_runs_that_are_named_together_are_noted_and_the_root_gives_the_title() {
+    let folder = family();
+    assert_eq!(
+        folder.report("app.11.tap app.tap")["notes"]
+            .to_string()
+            .matches("separate")
+            .count(),
+        0
+    );
+    folder.write("app.5.tap", process((5, 4), 50, 10, 3, 70).bytes());
+    folder.write("app.6.tap", process((6, 5), 51, 10, 3, 70).bytes());
+    let report = folder.report("app.5.tap app.6.tap app.11.tap app.tap");
+    assert_eq!(report["process"], 10);
+    let note = "app.5.tap and 1 other trace are of a separate run from app.tap";
+    assert_has(&report["notes"].to_string(), note);
+}
+
+#[test]
+fn a_process_without_a_parent_is_read_only_if_the_run_may_have_started_it() {
+    let folder = Folder::new();
+    let mut daemon = process((12, 1), 120, 10, 3, 70);
+    daemon.header.flags = FileHeader::FORKED;
+    folder.write("app.12.tap", daemon.bytes());
+    for (ids, start) in [
+        ((11, 10), 110),
+        ((20, 19), 300),
+        ((21, 20), 301),
+        ((5, 4), 50),
+        ((30, 5), 400),
+    ] {
+        folder.write(
+            &format!("app.{}.tap", ids.0),
+            process(ids, start, 10, 3, 70).bytes(),
+        );
+    }
+    // The second program that the root starts has no trace, and may be process 19.
+    for (execs, expected, note) in [
+        (1, json!([10, 11, 12]), "of a later run, and left out"),
+        (2, json!([10, 11, 12, 20, 21]), "of a separate run from"),
+    ] {
+        let mut root = process((10, 9), 100, 90, 2, 100);
+        root.header.execs = execs;
+        folder.write("app.tap", root.bytes());
+        let report = folder.report("--tree app.tap");
+        assert_eq!(column(&report, "process"), expected);
+        let note = format!("app.20.tap and 1 other trace are {note}");
+        assert_has(&report["notes"].to_string(), &note);
+    }
+}
+
+#[test]
+fn force_removes_the_replaced_run_and_nothing_else() {
+    let folder = Folder::new();
+    let script = "/bin/true; (/bin/true); exec /bin/true";
+    folder.record("", "sh").args(["-c", script]).succeeds();
+    assert!(folder.traces().len() > 3);
+    // Process ids are below 2 to the 22nd.
+    let mut daemon = process((5_000_001, 1), 1 << 43, 10, 3, 70);
+    daemon.header.flags = FileHeader::FORKED;
+    folder.write("app.5000001.tap", daemon.bytes());
+    folder.write("app.5000002.tap", "mine");
+    folder.write("app.5000003.tap", folder.read("app.tap"));
+    folder.write(
+        "app.5000004.tap",
+        process((5_000_004, 9), 50, 10, 3, 70).bytes(),
+    );
+    folder.record("--force", "true").succeeds();
+    let mut left = folder.traces();
+    left.sort();
+    let others = (1..5).map(|number| format!("app.500000{number}.tap"));
+    assert_eq!(left, Vec::from_iter(others.chain(["app.tap".into()])));
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub fn of_run(run: &Run) -> Value {
     let summary = &run.summary;
     let mut figures = of_costs(&summary.heap, &summary.device);
     figures["command"] = json!(run.trace.catalog.command);
-    figures["process"] = run.trace.header.process.into();
+    figures["process"] = run.trace.head().header.process.into();
     figures["processes"] = run.trace.processes.len().into();
     figures["threads"] = run.trace.catalog.threads.len().into();
     figures["runTime"] = whole(summary.run_time).into();

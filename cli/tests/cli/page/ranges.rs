@@ -103,7 +103,44 @@ pub fn all(browser: &mut Browser<'_>) {
         "service.tap",
         "#from=x&to=-1&measure=%&zoom=..z&view=7&phase=q",
     );
-    assert_has(&browser.text("#matches"), "0 B live at the highest point");
+    assert_eq!(browser.text("#matches"), "250.0 MB live at the peak.");
+    assert_has(&browser.text("#range-fault"), "must be a number");
+    what_cannot_be_shown_is_not_passed_over(browser);
+}
+
+fn what_cannot_be_shown_is_not_passed_over(browser: &mut Browser<'_>) {
+    for (range, fault) in [
+        ("from=3&to=1", "must end after it begins"),
+        ("to=0", "must end after it begins"),
+        ("from=9&to=12", "begins after the run, which ends at 4"),
+    ] {
+        choose(browser, range);
+        assert_has(&browser.text("#range-fault"), fault);
+        assert_eq!(browser.text("#matches"), "250.0 MB live at the peak.");
+    }
+    // A range is typed one end at a time.
+    choose(browser, "from=0.4&to=0.6");
+    browser.fill("#from", "3.2");
+    browser.fill("#to", "3.8");
+    assert_has(&browser.text("#matches"), "from 3.200 s to 3.800 s");
+    assert_eq!(browser.text("#range-fault"), "");
+
+    choose(browser, "from=1.4&to=2.7&measure=grew&view=7");
+    browser.click("#whole-run");
+    assert_eq!(browser.text(MEASURE), "Leaked");
+    assert_eq!(browser.evaluate("location.hash"), "#measure=leaked");
+    browser.go(-1);
+    assert_eq!(browser.text(MEASURE), "Grew");
+
+    let mut tidy = Synthetic::new();
+    tidy.event(0, Alloc, 2, 1, MB);
+    tidy.next_at(1_000_000);
+    tidy.event(0, Free, 1, 1, 0);
+    browser.folder.write("tidy.tap", tidy.bytes());
+    browser.open_at("tidy.tap", "#to=0.5&measure=grew");
+    browser.click("#whole-run");
+    assert_eq!(browser.text("#matches"), "1.00 MB live at the peak.");
+    assert_eq!(browser.evaluate("location.hash"), "");
 }
 
 /// The call sites in the elements that match, as their addresses.
