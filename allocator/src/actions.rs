@@ -34,9 +34,14 @@ static SYSV_SIGNAL: Hook = Hook::new(c"__sysv_signal", signal::<true> as *const 
 pub(crate) static HOOKS: [&Hook; 3] = [&SIGACTION, &SIGNAL, &SYSV_SIGNAL];
 
 /// A handler that was set behind the hooks' back has saved ours, and may pass signals on to it. If
-/// we then took over at the same address, the two would call each other for ever. So there are two
-/// entry points, each with its own copy of the program's action.
-const ENTRIES: [Handler; 2] = [on_signal::<0>, on_signal::<1>];
+/// we then took over at the same address, the two would call each other for ever. It may also put the saved
+/// one back. So there are several entry points, used in turn, each with its own copy of the program's action.
+const ENTRIES: [Handler; 4] = [
+    on_signal::<0>,
+    on_signal::<1>,
+    on_signal::<2>,
+    on_signal::<3>,
+];
 
 /// One signal. Zeros are one that is not claimed.
 pub(crate) struct Claim {
@@ -46,6 +51,8 @@ pub(crate) struct Claim {
     filter: AtomicPtr<()>,
     /// The same, from [`watch`].
     watcher: AtomicPtr<()>,
+    /// The entry point that the kernel was last given, or 0.
+    installed: AtomicUsize,
     turn: Turn,
     program: UnsafeCell<Versions>,
 }
@@ -113,8 +120,25 @@ impl Program {
         &mut self.actions[self.entry % ENTRIES.len()]
     }
 
-    /// Has the kernel call our handler, on the stack that the program's would run on.
-    fn install(&mut self, number: c_int) {
+    /// Makes `found`, which the kernel has, the program's action. It may be one of our entries, put back.
+    fn follow(&mut self, found: Action) {
+        if let Some(entry) = ENTRIES
+            .iter()
+            .position(|&it| it as usize == found.sa_sigaction)
+        {
+            self.entry = entry;
+            return;
+        }
+        let known = self
+            .actions
+            .iter()
+            .position(|it| it.sa_sigaction == found.sa_sigaction);
+        self.entry = known.unwrap_or((self.entry + 1) % ENTRIES.len());
+        *self.action() = found;
+    }
+
+    /// Has the kernel call our handler, on the stack that the program's would run on. Returns its address.
+    fn install(&mut self, number: c_int) -> usize {
         let flags = match self.action().sa_sigaction {
             SIG_DFL | SIG_IGN => libc::SA_RESTART,
             _ => self.action().sa_flags & (libc::SA_ONSTACK | libc::SA_RESTART),
@@ -127,6 +151,7 @@ impl Program {
             libc::sigfillset(&raw mut ours.sa_mask);
             real_sigaction(number, &raw const ours, ptr::null_mut());
         }
+        entry as usize
     }
 }
 
@@ -150,21 +175,24 @@ pub(crate) unsafe fn watch(number: c_int, watcher: Filter) {
 
 /// Puts our handler back if the program has replaced it in a way that the hooks do not see.
 pub(crate) fn reclaim(number: c_int) {
-    let foreign = || {
+    let Some(claim) = Claim::of(number) else {
+        return;
+    };
+    let changed = || {
         let mut found = action(SIG_DFL, 0);
         // SAFETY: the action is writable.
         let is_known = unsafe { real_sigaction(number, ptr::null(), &raw mut found) } == 0;
-        let is_ours = ENTRIES.iter().any(|&it| it as usize == found.sa_sigaction);
+        let is_ours =
+            found.sa_sigaction != SIG_DFL && found.sa_sigaction == claim.installed.load(Relaxed);
         (is_known && !is_ours).then_some(found)
     };
-    if let Some(claim) = foreign().and_then(|_| Claim::own(number)) {
+    if changed().and_then(|_| Claim::own(number)).is_some() {
         claim.locked(|versions| {
-            if let Some(found) = foreign() {
+            if let Some(found) = changed() {
                 let mut program = versions.get();
-                program.entry ^= 1;
-                *program.action() = found;
+                program.follow(found);
                 versions.set(program);
-                program.install(number);
+                claim.installed.store(program.install(number), Relaxed);
             }
         });
     }
@@ -212,7 +240,7 @@ fn exchange(number: c_int, new: Option<Action>) -> Option<Action> {
         if let Some(new) = new {
             *program.action() = new;
             versions.set(program);
-            program.install(number);
+            claim.installed.store(program.install(number), Relaxed);
         }
         old
     }))

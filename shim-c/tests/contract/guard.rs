@@ -246,6 +246,7 @@ fn the_programs_handler_gets_its_own_faults_and_ours_after_the_report() {
         "handler_from_sigaction",
         "handler_in_a_child",
         "handler_from_a_system_call",
+        "handler_that_is_put_back",
         "handler_that_goes_on_elsewhere",
     ] {
         let outcome = guarded(name).output();

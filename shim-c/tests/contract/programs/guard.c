@@ -294,6 +294,22 @@ static void log_and_return(int number) {
     say("the program's handler\n");
 }
 
+/* Sets other handlers for a while by system calls, and puts back what it found. */
+static void handler_that_is_put_back(void) {
+    install_handler();
+    void (*const others[])(int) = {log_and_return, log_and_return, exit, log_and_return, exit};
+    for (size_t turn = 0; turn < sizeof others / sizeof *others; turn++) {
+        uintptr_t saved[4], other[4];
+        CHECK(syscall(SYS_rt_sigaction, SIGSEGV, NULL, saved, 8) == 0);
+        memcpy(other, saved, sizeof other);
+        other[0] = (uintptr_t)others[turn];
+        CHECK(syscall(SYS_rt_sigaction, SIGSEGV, other, NULL, 8) == 0);
+        cycle(48);
+        CHECK(syscall(SYS_rt_sigaction, SIGSEGV, saved, NULL, 8) == 0);
+    }
+    fault_twice_then_use_after_free();
+}
+
 static void handler_that_returns(void) {
     signal(SIGSEGV, log_and_return);
     peek(dropped(48));
@@ -392,4 +408,4 @@ MAIN(CASE(read_after_free), CASE(write_after_free), CASE(read_past_the_end),
      CASE(handler_on_an_alternate_stack), CASE(null_pointer), CASE(free_twice),
      CASE(double_free_on_a_full_stack), CASE(exit_during_a_report),
      CASE(double_free_with_children_ignored), CASE(handler_that_goes_on_elsewhere),
-     CASE(bug_after_a_large_heap_was_built))
+     CASE(bug_after_a_large_heap_was_built), CASE(handler_that_is_put_back))
