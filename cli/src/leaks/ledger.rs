@@ -16,6 +16,7 @@ use tapmalloc_trace::{Notice, Scan};
 use super::findings::{Findings, Judge};
 use super::socket::Message;
 use crate::launch::program;
+use crate::symbols::allocators;
 
 #[derive(Default)]
 pub struct Process {
@@ -51,6 +52,8 @@ pub struct Ledger {
     judge: Judge,
     processes: Vec<Process>,
     open: BTreeMap<pid_t, Open>,
+    /// The allocator that each program links, if any.
+    allocators: BTreeMap<PathBuf, Option<&'static str>>,
 }
 
 impl Ledger {
@@ -60,6 +63,7 @@ impl Ledger {
         Self {
             judge,
             processes: Vec::new(),
+            allocators: BTreeMap::new(),
             open: BTreeMap::from([(id, Open { index, next })]),
         }
     }
@@ -127,7 +131,15 @@ impl Ledger {
                         _ if scan.flags & Scan::OTHER_MALLOC != 0 => {
                             Some("it has a malloc of its own".into())
                         }
-                        obstacle => obstacle.map(|it| it.to_string()),
+                        Some(obstacle) => Some(obstacle.to_string()),
+                        None => (process.program.clone())
+                            .and_then(|path| {
+                                *self
+                                    .allocators
+                                    .entry(path)
+                                    .or_insert_with_key(|it| allocators::linked_into(it))
+                            })
+                            .map(|name| format!("it has a malloc of its own, from {name}")),
                     };
                     self.open.remove(&id);
                 }

@@ -6,12 +6,12 @@ use super::findings::Leak;
 use super::ledger::Process;
 use super::outcome::Outcome;
 use crate::analysis::Amount;
-use crate::report::describe;
+use crate::report::{describe, shorten};
 use crate::symbols::Symbols;
 use crate::units::{plural, printable};
 
 /// JSON has them all.
-const FRAMES: usize = 32;
+const FRAMES: usize = 16;
 const NAMED_UNSEEN: usize = 20;
 
 fn amount(amount: Amount) -> String {
@@ -76,7 +76,11 @@ fn leak(leak: &Leak, symbols: &Symbols, output: &mut impl Write) -> io::Result<(
         "{} {how}, allocated by {entry}",
         amount(leak.amount)
     )?;
-    let frames = symbols.frames(leak.stack);
+    let (site, called) = symbols.split_at_site(leak.stack);
+    if let Some(called) = called {
+        writeln!(output, "    through {}", shorten(called))?;
+    }
+    let frames = symbols.frames(site);
     for frame in frames.clone().take(FRAMES) {
         writeln!(output, "    called by {}", describe(&symbols.table[frame]))?;
     }

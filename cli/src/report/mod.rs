@@ -21,7 +21,7 @@ pub use self::arguments::Arguments;
 pub use self::json::frame;
 use self::ranking::Report;
 use self::run::Run;
-pub use self::text::{describe, write_callers};
+pub use self::text::{describe, shorten, write_callers};
 use self::verdict::Sight;
 use crate::analysis::TimeRange;
 use crate::symbols::{Symbols, Wrappers};

@@ -65,7 +65,12 @@ impl Suppressions {
         stacks: &[u32],
     ) -> impl FnMut(u32) -> Option<usize> {
         for symbol in &symbols.table.values()[self.first_match.len()..] {
-            let texts = [&symbol.signature, &symbol.file, &symbol.module];
+            let texts = [
+                &symbol.signature,
+                &symbol.debug_name,
+                &symbol.file,
+                &symbol.module,
+            ];
             let texts = texts.into_iter().flatten().chain([&symbol.function]);
             self.first_match
                 .push(self.first_for(texts.map(String::as_str)));

@@ -252,7 +252,7 @@ pub fn write_callers(symbols: &Symbols, stack: u32, output: &mut impl Write) -> 
     }
 }
 
-fn shorten(function: &str) -> String {
+pub fn shorten(function: &str) -> String {
     let (mut short, mut depth) = (String::new(), 0_usize);
     for character in function.chars() {
         // Only a bracket after a name opens arguments: not that of `operator<`, nor of `<T as U>`.

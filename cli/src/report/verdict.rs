@@ -3,6 +3,7 @@
 //! A limit is about the whole run, and is never kept on the strength of what was not seen. So the traces
 //! of the other processes are read too, and whatever may hide a leak gives an error.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -13,7 +14,7 @@ use super::leaks::has_other_malloc;
 use super::run::{ProcessTotals, Run};
 use super::text::describe;
 use crate::reader::Process;
-use crate::symbols::Symbols;
+use crate::symbols::{Symbols, allocators};
 use crate::units::{self, plural, printable};
 
 /// How many processes or stacks a verdict names.
@@ -69,6 +70,15 @@ fn gap_in(run: &Run, arguments: &Arguments) -> Option<String> {
         return Some(format!(
             ": {} has a malloc of its own, whose blocks are not recorded. Build it without",
             name(process)
+        ));
+    }
+    let mut modules = run.trace.catalog.modules.values().iter();
+    let is_program = |path: &Path| all.iter().any(|it| path.ends_with(it.program()));
+    let linked = |path: &Path| is_program(path).then(|| allocators::linked_into(path))?;
+    if let Some((path, allocator)) = modules.find_map(|it| Some((&it.path, linked(&it.path)?))) {
+        return Some(format!(
+            ": {} has a malloc of its own, from {allocator}, whose blocks are not recorded. Build it without",
+            path.display()
         ));
     }
     let sum = |count: fn(&FileHeader) -> u32| {

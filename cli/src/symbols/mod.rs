@@ -2,6 +2,7 @@
 //!
 //! Several traces can share one [`Symbols`], and then equal stacks get equal numbers.
 
+pub mod allocators;
 mod builds;
 mod classify;
 pub mod files;

@@ -29,6 +29,7 @@ impl Resolver {
         let symbol = |name: &str, place: Option<&CodeInfo<'_>>, inlined| Symbol {
             function: demangle(name),
             signature: signature(name),
+            debug_name: None,
             file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
             line: place.and_then(|place| place.line).filter(|&line| line != 0),
             module: (!path.is_empty()).then(|| path.to_string()),
@@ -43,10 +44,9 @@ impl Resolver {
         let name = &plain.as_ref().unwrap_or(found).name;
         let inlined =
             (found.inlined.iter()).map(|inner| symbol(&inner.name, inner.code_info.as_ref(), true));
-        [symbol(name, found.code_info.as_deref(), false)]
-            .into_iter()
-            .chain(inlined)
-            .collect()
+        let mut outermost = symbol(name, found.code_info.as_deref(), false);
+        outermost.debug_name = (found.name != *name).then(|| demangle(&found.name));
+        [outermost].into_iter().chain(inlined).collect()
     }
 
     /// On aarch64, symbols named `$d` and `$x` mark data and code. Those of the debugging sections

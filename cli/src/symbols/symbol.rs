@@ -9,6 +9,9 @@ pub struct Symbol {
     pub function: String,
     /// That name with its return type, which only a C++ template's has.
     pub signature: Option<String>,
+    /// What the debug information calls it, where that is only the last part of the name, as for a static
+    /// C++ function.
+    pub debug_name: Option<String>,
     pub file: Option<String>,
     pub line: Option<u32>,
     /// The path of the executable or library.

@@ -24,6 +24,7 @@ struct Both : Left, Right {};
 
 template <typename T>
 NOINLINE T *make() {
+    // cppcheck-suppress leakReturnValNotUsed
     return static_cast<T *>(use(new T()));
 }
 

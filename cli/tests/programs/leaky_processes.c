@@ -22,6 +22,7 @@ static sem_t ready;
 
 __attribute__((noinline)) static void lose(size_t size) {
     void *volatile block = malloc(size);
+    // cppcheck-suppress memleak
     block = NULL;
     (void)block;
 }
@@ -69,6 +70,13 @@ static void spawn(void) {
     CHECK(posix_spawn(&child, "/absent", NULL, NULL, case_arguments, none) != 0 || wait(NULL));
     CHECK(posix_spawn(&child, case_arguments[0], NULL, NULL, case_arguments, none) == 0);
     CHECK(waitpid(child, NULL, 0) == child);
+}
+
+static void by_descriptor(void) {
+    char *none[] = {NULL};
+    CHECK(fexecve(open("/dev/null", O_RDONLY), case_arguments, none) == -1 && errno == EACCES);
+    fexecve(open(case_arguments[0], O_RDONLY), case_arguments, none);
+    FAIL("fexecve failed");
 }
 
 /* The child goes on once the parent has gone: to leak, or to wait for ever. */
@@ -157,5 +165,6 @@ static void on_demand(void) {
 }
 
 MAIN(CASE(clean), CASE(leak), CASE(other_leak), CASE(fail), CASE(crash), CASE(crash_in_child), CASE(forks),
-     CASE(drop_root), CASE(spawn), CASE(orphan), CASE(signal_parent), CASE(churn), CASE(deaf_thread),
+     CASE(drop_root), CASE(spawn), CASE(by_descriptor),
+     CASE(orphan), CASE(signal_parent), CASE(churn), CASE(deaf_thread),
      CASE(on_demand))

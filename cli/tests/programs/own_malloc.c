@@ -1,8 +1,11 @@
-/* A malloc that never frees, as a program may have of its own. With WRAPS, it passes each call on instead. */
+/* A malloc that never frees, as a program may have of its own. With WRAPS, it passes each call on
+ * instead. With PREFIXED, it has the name of a jemalloc that is linked in. */
 #include <stddef.h>
 #include <string.h>
 
-#ifdef WRAPS
+#ifdef PREFIXED
+void *je_malloc(size_t size) { return (void)size, NULL; }
+#elif defined WRAPS
 void *__libc_malloc(size_t);
 void *malloc(size_t size) { return __libc_malloc(size); }
 #else

@@ -75,7 +75,9 @@ mod processor {
         const XMM: usize = 160;
         const EXTENDED: (usize, u32) = (464, 0x4650_5853);
         let general = context.uc_mcontext.gregs[..=libc::REG_RSP as usize].as_ptr_range();
-        let state = context.uc_mcontext.fpregs.cast::<u8>();
+        let words = (&raw const context.uc_mcontext).cast::<*const u8>();
+        // SAFETY: the pointer to the vector registers follows the general ones. musl gives it no name.
+        let state = unsafe { words.add(context.uc_mcontext.gregs.len()).read() };
         // SAFETY: the kernel saved 512 bytes there, or more if these two words say so.
         let length = match (!state.is_null())
             .then(|| unsafe { state.add(EXTENDED.0).cast::<[u32; 2]>().read() })

@@ -181,8 +181,18 @@ unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, environment: Strin
             pointer(environment),
             flags,
         ];
-        // SAFETY: the kernel checks the lists.
-        let error = unsafe { raw::call(libc::SYS_execveat, all) }.err();
+        let by_path = [
+            pointer(path.as_bytes()),
+            pointer(arguments),
+            pointer(environment),
+        ];
+        // SAFETY: the kernel checks the lists. Before Linux 3.19 it has only the second call.
+        let error = unsafe {
+            match raw::call(libc::SYS_execveat, all) {
+                Err(libc::ENOSYS) => raw::call(libc::SYS_execve, by_path).err(),
+                result => result.err(),
+            }
+        };
         errno::set(error.unwrap_or(0));
         -1
     };

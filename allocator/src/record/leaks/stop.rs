@@ -23,12 +23,10 @@ use crate::sync::Slot;
 
 /// glibc's for `setuid`, and musl's for cancellation.
 pub(super) const SIGNAL: c_int = 33;
-/// In `si_errno`, it tells our signals from libc's.
-const MARK: c_int = 0x7461_706c;
 const MOST_THREADS: usize = 1 << 16;
 
 const PAUSE: Duration = Duration::from_millis(1);
-/// After this many pauses, a thread that has slept in one system call all along is read as it is.
+/// After this many pauses, a thread that is found asleep in the same system call as at first is read as it is.
 const SLEEPER_PATIENCE: u32 = 1000;
 const PATIENCE: u32 = 10_000;
 /// A call that is made again starts its timeout afresh. So that frequent scans cannot keep it from ever
@@ -149,9 +147,9 @@ impl Stopped {
             ABSENT
         };
         seat.state.store(state, Release);
-        // The signal's number, error and code, the sender, and the value.
+        // The signal's number, a code that libc's own never have, and the value.
         let mut info = [0; 32];
-        (info[0], info[1], info[2], info[6]) = (SIGNAL, MARK, libc::SI_QUEUE, self.count as c_int);
+        (info[0], info[2], info[6]) = (SIGNAL, libc::SI_QUEUE, self.count as c_int);
         self.count += 1;
         let process = schedule::process_id() as usize;
         let arguments = [process, id as usize, SIGNAL as usize, pointer(&info)];
@@ -248,7 +246,7 @@ fn install() -> Result<(), Obstacle> {
 unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: these are the kernel's arguments to a handler, and libc's handler takes the same.
     unsafe {
-        if ((*info).si_code, (*info).si_errno) != (libc::SI_QUEUE, MARK) {
+        if (*info).si_code != libc::SI_QUEUE {
             let next = mem::transmute::<usize, Option<Handler>>(NEXT.load(Acquire));
             // libc's handler may leave by unwinding, and expects the thread's own mask.
             let mask = (&raw const (*context.cast::<Context>()).uc_sigmask).cast::<u64>();

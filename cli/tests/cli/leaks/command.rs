@@ -105,6 +105,7 @@ fn a_leak_is_found_in_any_descendant() {
         &["env", "-i", subject, "leak"],
         &["env", "LD_PRELOAD=", subject, "leak"],
         &[subject, "spawn", subject, "leak"],
+        &[subject, "by_descriptor", subject, "leak"],
         &[subject, "orphan"],
         &[subject, "deaf_thread"],
     ] {
@@ -161,6 +162,15 @@ fn a_process_that_was_not_seen_gives_125_and_the_reason() {
         &leaks(&folder, "", with_own.compile()).arg("leak"),
         125,
         "it has a malloc of its own",
+    );
+    let prefixed = with_own.clone().flag("-DPREFIXED").compile();
+    let message = "it has a malloc of its own, from jemalloc";
+    assert_ends(&leaks(&folder, "", &prefixed).arg("clean"), 125, message);
+    folder.record("", prefixed).arg("clean").succeeds();
+    assert_ends(
+        &folder.tapmalloc("report --max-leaked 1M app.tap"),
+        2,
+        &message[3..],
     );
     let outcome = run(&["orphan", "for ever"]).output();
     assert_eq!(outcome.status.code(), Some(125), "{outcome}");

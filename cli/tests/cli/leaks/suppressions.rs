@@ -5,7 +5,7 @@ use crate::support::{Folder, assert_has, program};
 
 /// The case `operators` loses 4 and 8 bytes from `new`, 40 from `new[]` and 50 from `malloc`. The block of
 /// 8 leads to 60 from `calloc`.
-const PATTERNS: [(&str, i64); 9] = [
+const PATTERNS: [(&str, i64); 10] = [
     ("operator new", 112),
     ("operator new[]", 40),
     ("^operator new(unsigned long)$", 72),
@@ -14,6 +14,7 @@ const PATTERNS: [(&str, i64); 9] = [
     ("^int* make<int>()$", 4),
     ("^make<int>", 4),
     ("make<void", 68),
+    ("^make_plain$", 50),
     ("realloc", 0),
 ];
 
