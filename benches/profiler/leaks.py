@@ -180,7 +180,8 @@ def crate_tests(name: str, folder: Path) -> Program:
 
 def programs(rounds: int, folder: Path) -> None:
     tools = ["tapmalloc", "LeakSanitizer", "valgrind"]
-    head("Program", *tools, "Alone", *tools, "valgrind ÷ tapmalloc")
+    found = ["tapmalloc finds lost", *tools[1:]]
+    head("Program", *found, "Time alone", *tools, "valgrind ÷ tapmalloc")
     chosen: dict[str, Program] = {
         "git status": (["git", "status"], {}),
         "git log -p": (["git", "log", "-p", "-n", "100"], {}),

@@ -57,7 +57,7 @@ pub struct FileHeader {
     pub is_continued: bool,
     /// How often the process and its forks have become another program.
     pub execs: u32,
-    /// How many of its forks could not create a trace.
+    /// How many of its forks have no trace, other than those that ended in order with no need of one.
     pub untraced_forks: u32,
 }
 

@@ -76,14 +76,22 @@ pub enum Obstacle {
     NoMemory = 3,
     /// A thread did not stop.
     Thread = 4,
+    /// Only a recording was asked for, and the scan might have disturbed the program.
+    Withheld = 5,
     /// One that a later release knows.
-    Other = 5,
+    Other = 6,
 }
 
 impl Obstacle {
     /// `None` for 0.
     pub fn from_code(code: u32) -> Option<Self> {
-        let known = [Self::Off, Self::NoProc, Self::NoMemory, Self::Thread];
+        let known = [
+            Self::Off,
+            Self::NoProc,
+            Self::NoMemory,
+            Self::Thread,
+            Self::Withheld,
+        ];
         let found = known.into_iter().find(|&it| it as u32 == code);
         (code != 0).then_some(found.unwrap_or(Self::Other))
     }
@@ -96,6 +104,7 @@ impl fmt::Display for Obstacle {
             Self::NoProc => "it could not read /proc, which is not mounted or takes a descriptor more than it may have",
             Self::NoMemory => "there was no memory for the leak check",
             Self::Thread => "one of its threads did not stop: it runs with all signals blocked, or a debugger holds it",
+            Self::Withheld => "without TAPMALLOC_LEAKS=1 a recording makes no scan at _exit, beside other threads, or in a new sandbox",
             Self::Other => "the leak check failed",
         })
     }
@@ -107,7 +116,7 @@ impl fmt::Display for Obstacle {
 pub enum Notice {
     /// A process has blocks of its own from now on. Its arguments follow, each ended by a zero.
     Begin = b'b',
-    /// It is about to become another program. The path follows.
+    /// It is about to become another program. The path follows, or nothing if that one reports to another command.
     Exec = b'x',
     /// That has failed.
     ExecFailed = b'f',

@@ -43,8 +43,9 @@ pub struct Hub {
     /// The second argument says whether to load the vendor's driver.
     pub(crate) hook_vendor: extern "C" fn(Vendor, bool) -> Outcome,
     pub(crate) profiler: Profiler,
-    /// Set by the leak check. While blocks are reported, a heap leaves no stale pointers about.
-    pub(crate) scrubs: AtomicBool,
+    /// Set by the leak check. Unless it is 0, a heap that reports blocks clears new ones up to this size,
+    /// and the stack that its calls have used.
+    pub(crate) largest_cleared: core::sync::atomic::AtomicUsize,
     /// Fills in the totals and returns 0, or returns the trace crate's `Obstacle`.
     pub(crate) scan_leaks: unsafe extern "C" fn(*mut super::leaks::Leaks) -> u32,
 }

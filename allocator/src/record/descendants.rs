@@ -1,25 +1,28 @@
-//! Counts, in a trace's header, the programs that its process starts and the forks that get no trace.
+//! Counts, in a trace's header, the programs that its process starts and the forks that have no trace.
 //! So a report can tell that a process of the run is missing.
 //!
 //! Forks share a mapping of that header, which works after they have changed their user. The kernel makes
 //! each change, so a file that has been truncated raises no signal.
 
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use tapmalloc_trace::FileHeader;
 
-use crate::os::{memory, others, raw, trap};
+use crate::os::{futex, memory, raw, schedule, trap};
 
 /// The words at the start of the header that tell it from whatever may have been written over it.
 const KNOWN: usize = 4;
 
 /// The address of the mapping, or 0.
 static PAGE: AtomicUsize = AtomicUsize::new(0);
+/// The process that is counted as a fork without a trace, until it gets one or ends.
+static COUNTED: AtomicU32 = AtomicU32::new(0);
 static START: [AtomicUsize; KNOWN] = [const { AtomicUsize::new(0) }; KNOWN];
 
 fn start_of(page: usize) -> Option<[usize; KNOWN]> {
-    let mut words = [0; KNOWN];
-    others::read_words(page, &mut words).ok().map(|()| words)
+    let words = core::ptr::with_exposed_provenance::<[usize; KNOWN]>(page);
+    // SAFETY: the kernel has just read the page, which stays mapped.
+    futex::is_readable(page).then(|| unsafe { words.read_volatile() })
 }
 
 /// Counts from now on in the header that is mapped at `page`.
@@ -39,8 +42,28 @@ pub(super) fn count_exec(change: i32) {
     add(FileHeader::EXECS_OFFSET, change);
 }
 
-pub(super) fn count_untraced_fork() {
-    add(FileHeader::UNTRACED_FORKS_OFFSET, 1);
+/// Counts this process, a fork, as one without a trace, unless it is counted already.
+pub(super) fn count_fork() {
+    let process = schedule::process_id();
+    if COUNTED.swap(process, Relaxed) != process {
+        add(FileHeader::UNTRACED_FORKS_OFFSET, 1);
+    }
+}
+
+/// This process needed a trace and could not create one, so it stays counted.
+pub(super) fn count_fork_for_good() {
+    count_fork();
+    COUNTED.store(0, Relaxed);
+}
+
+/// This process has a trace, or ends with no need of one. False if it was not counted.
+pub(super) fn settle_fork() -> bool {
+    let was_counted =
+        (COUNTED.compare_exchange(schedule::process_id(), 0, Relaxed, Relaxed)).is_ok();
+    if was_counted {
+        add(FileHeader::UNTRACED_FORKS_OFFSET, -1);
+    }
+    was_counted
 }
 
 fn add(offset: usize, change: i32) {

@@ -112,8 +112,9 @@ impl Recorder {
                     let new = ptr::from_ref(new).cast_mut();
                     self.latest.store(new, Release);
                     current.session.store(new, Release);
+                    super::descendants::settle_fork();
                 } else {
-                    super::descendants::count_untraced_fork();
+                    super::descendants::count_fork_for_good();
                 }
                 current.settled.store(true, Release);
             });

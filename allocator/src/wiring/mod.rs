@@ -39,7 +39,7 @@ pub static OWN: Hub = Hub {
     devices: &devices::OWN,
     hook_vendor: vendor::install,
     profiler: profiler::OWN,
-    scrubs: AtomicBool::new(false),
+    largest_cleared: core::sync::atomic::AtomicUsize::new(0),
     scan_leaks: profiler::scan_leaks,
 };
 

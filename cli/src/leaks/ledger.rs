@@ -155,7 +155,7 @@ impl Ledger {
         let reason = match status.and_then(|status| status.signal()) {
             Some(signal) => format!("it was killed by {}", signal_name(signal)),
             None if status.is_some() => {
-                "it ended without libc's exit, or could not reach this command".into()
+                "it ended without libc's exit, as with Go or AddressSanitizer, or could not reach this command".into()
             }
             None => "it crashed or was killed, or could not reach this command".into(),
         };
@@ -170,6 +170,10 @@ impl Ledger {
         else {
             return;
         };
+        // A `tapmalloc leaks` within this one has answered for it.
+        if matches!(&open.next, Some((path, _)) if path.as_os_str().is_empty()) {
+            return;
+        }
         let index = Self::entry(&mut self.processes, id, &mut open);
         let process = &mut self.processes[index];
         if let Some((path, user)) = open.next {

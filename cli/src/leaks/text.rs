@@ -100,6 +100,9 @@ pub fn summary(outcome: &Outcome) -> Vec<String> {
     if let more @ 1.. = unseen.count() - lines.len() {
         lines.push(format!("could not check {more} more, which --json lists"));
     }
+    if !lines.is_empty() {
+        lines.push("to let such a program pass, suppress its path, as with `leak:/helper$`".into());
+    }
     let [lost, indirect]: [Amount; 2] =
         [false, true].map(|kind| all.iter().map(|it| it.findings.lost(kind)).sum());
     if lost.blocks + indirect.blocks > 0.0 {

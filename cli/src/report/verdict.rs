@@ -98,7 +98,7 @@ fn gap_in(run: &Run, arguments: &Arguments) -> Option<String> {
         }
         (_, count @ 1..) => {
             return Some(format!(
-                ": {} could not create a trace, as happens after dropping root. Record to a folder that all its users can write, or use `tapmalloc leaks`",
+                ": {} could not create a trace, as after dropping root, or had allocated nothing when it crashed, was killed or went on running. `tapmalloc leaks` tells which",
                 if count == 1 {
                     "1 forked child".into()
                 } else {

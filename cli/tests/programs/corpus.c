@@ -179,6 +179,11 @@ static void on_stack_at_exit(void) {
     free(block);
 }
 
+static void exit_at_once(void) {
+    lose(36);
+    exit(0);
+}
+
 static void quick_end(void) {
     lose(21);
     _exit(0);
@@ -331,6 +336,7 @@ static const struct example all[] = {
     EXAMPLE(freed_at_exit, 0),
     EXAMPLE(dropped_at_exit, 19, 1),
     EXAMPLE(on_stack_at_exit, 0),
+    EXAMPLE(exit_at_once, 36, 1),
     EXAMPLE(quick_end, 21, 1),
 #ifdef __GLIBC__
     EXAMPLE(ended_thread, 69, 3),

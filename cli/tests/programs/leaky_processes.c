@@ -1,6 +1,8 @@
 /* Processes that a leak check may miss, and scans on demand. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -8,6 +10,8 @@
 #include <spawn.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -44,6 +48,34 @@ static void other_leak(void) { lose_elsewhere(100); }
 static void fail(void) { exit(7); }
 static void crash(void) { clean(), raise(SIGSEGV); }
 static void crash_in_child(void) { in_child(crash); }
+
+static void die(void) { raise(SIGKILL); }
+static void early_death(void) { in_child(die); }
+
+/* The child lacks a page that holds part of a live block. */
+static void missing_page(void) {
+    void *volatile others[200];
+    for (int index = 0; index < 200; index++) others[index] = malloc(3000);
+    CHECK(madvise((void *)((uintptr_t)others[100] & -(uintptr_t)getpagesize()), 1, MADV_DONTFORK) == 0);
+    pid_t child = fork();
+    if (child == 0) lose(7), exit(0);
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    for (int index = 0; index < 200; index++) free(others[index]);
+}
+
+static void sandbox(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {4, rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+        SKIP("seccomp filters are not available");
+    if (case_arguments[0]) _exit(0);
+}
 
 static void lose_more(void) { lose(5); }
 
@@ -144,6 +176,21 @@ static void start_sleeper(void *is_deaf) {
 
 static void deaf_thread(void) { start_sleeper(&ready), leak(); }
 
+static void *tick(void *unused) {
+    sem_post(&ready);
+    for (;;) CHECK(poll(NULL, 0, 1) == 0);
+    return unused;
+}
+
+static void impatient_threads(void) {
+    pthread_t thread;
+    sem_init(&ready, 0, 0);
+    for (int count = 0; count < 50; count++) {
+        CHECK(pthread_create(&thread, NULL, tick, NULL) == 0);
+        sem_wait(&ready);
+    }
+}
+
 static void print_scan(void) {
     tapmalloc_leaks leaks = {0};
     int result = tapmalloc_scan_leaks(&leaks);
@@ -167,4 +214,4 @@ static void on_demand(void) {
 MAIN(CASE(clean), CASE(leak), CASE(other_leak), CASE(fail), CASE(crash), CASE(crash_in_child), CASE(forks),
      CASE(drop_root), CASE(spawn), CASE(by_descriptor),
      CASE(orphan), CASE(signal_parent), CASE(churn), CASE(deaf_thread),
-     CASE(on_demand))
+     CASE(on_demand), CASE(early_death), CASE(missing_page), CASE(sandbox), CASE(impatient_threads))

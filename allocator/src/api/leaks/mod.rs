@@ -36,6 +36,6 @@ pub fn scan() -> Result<Leaks, Error> {
         Some(Obstacle::NoProc) => Err(Error::NoProc),
         Some(Obstacle::NoMemory) => Err(Error::NoMemory),
         Some(Obstacle::Thread) => Err(Error::ThreadRuns),
-        Some(Obstacle::Off | Obstacle::Other) => Err(Error::Off),
+        Some(Obstacle::Off | Obstacle::Withheld | Obstacle::Other) => Err(Error::Off),
     }
 }

@@ -12,14 +12,16 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use tapmalloc_reloc::Hook;
 use tapmalloc_trace::{Obstacle, Record, Scan};
 
-use super::context::with_stack_pointer;
+use super::caution;
+use super::context::{on_clear_stack, with_stack_pointer};
 use super::findings::{self, Emit, Findings};
 use super::stop;
 use super::tracker::Tracker;
 use crate::config::Key;
 use crate::hub::profiler::Leaks;
 use crate::os::memory::page_size;
-use crate::os::{errno, line, residue, schedule, signals, stack};
+use crate::os::{errno, line, schedule, signals, stack};
+use crate::record::descendants;
 use crate::record::recorder::Recorder;
 use crate::sync::Turn;
 
@@ -36,13 +38,14 @@ pub(super) fn note_malloc(is_another_s: bool) {
     HAS_OTHER_MALLOC.store(is_another_s, Relaxed);
 }
 
-/// The frames of `exit` leave some slots unwritten, and would keep what `main` had there.
-unsafe extern "C" fn exit(status: c_int) {
-    let status = residue::clear(status as usize) as c_int;
-    // SAFETY: the original is libc's `exit`.
-    unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT.original())(status) }
+extern "C" fn real_exit() -> *const () {
+    EXIT.original()
 }
 
+on_clear_stack!(
+    /// The frames of `exit` leave some slots unwritten, and would keep what `main` had there.
+    fn exit(c_int) = real_exit
+);
 with_stack_pointer!(pub(super) fn at_exit(*mut c_void) = after_handlers);
 with_stack_pointer!(fn exit_now(c_int) = before_end);
 with_stack_pointer!(
@@ -50,19 +53,28 @@ with_stack_pointer!(
     pub(crate) fn on_demand(*mut Leaks) -> u32 = when_asked
 );
 
+/// Whether this process has a last scan to give to anyone.
+fn is_awaited() -> bool {
+    descendants::settle_fork();
+    let session = Recorder::get().and_then(Recorder::running);
+    session.is_some_and(|it| it.process == schedule::process_id())
+        || caution::is_asked_for() && Tracker::get().is_some_and(Tracker::has_own_blocks)
+}
+
 extern "C" fn after_handlers(_: *mut c_void, stack_pointer: usize) {
-    let has_trace = || {
-        Recorder::get()
-            .and_then(Recorder::running)
-            .is_some_and(|it| it.process == schedule::process_id())
-    };
-    if Tracker::get().is_some_and(Tracker::has_own_blocks) || has_trace() {
+    if is_awaited() {
         _ = check(stack_pointer, Scan::AT_END);
     }
 }
 
 unsafe extern "C" fn before_end(status: c_int, stack_pointer: usize) {
-    after_handlers(core::ptr::null_mut(), stack_pointer);
+    if caution::is_asked_for() {
+        after_handlers(core::ptr::null_mut(), stack_pointer);
+    } else if is_awaited() && is_first_end() {
+        // A sandbox may kill for any call that would tell of it.
+        let obstacle = Tracker::get().map_or(Obstacle::Off, |_| Obstacle::Withheld);
+        write_to_trace(None, describe(Err(obstacle), Scan::AT_END));
+    }
     // SAFETY: the original is libc's `_exit`.
     unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT_NOW.original())(status) }
 }
@@ -86,8 +98,7 @@ fn check(stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
     let mask = signals::change_mask(libc::SIG_SETMASK, !signals::only(stop::SIGNAL));
     errno::preserve(|| {
         TURN.take(|| {
-            let process = schedule::process_id();
-            if flags & Scan::AT_END == 0 || ENDED.swap(process, Relaxed) != process {
+            if flags & Scan::AT_END == 0 || is_first_end() {
                 // SAFETY: all signals are blocked, and a scan needs under half of that stack.
                 signals::all_blocked(|| unsafe { stack::on_new(STACK_SIZE, &mut work) });
             }
@@ -95,6 +106,11 @@ fn check(stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
     });
     signals::change_mask(libc::SIG_SETMASK, mask);
     result
+}
+
+fn is_first_end() -> bool {
+    let process = schedule::process_id();
+    ENDED.swap(process, Relaxed) != process
 }
 
 /// The new stack, when called from its first small frames.
@@ -110,28 +126,20 @@ fn own_stack() -> Range<usize> {
 #[inline(never)]
 fn check_on(own_stack: Range<usize>, stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
     let tracker = Tracker::get().inspect(|tracker| tracker.enter());
-    let findings =
-        (tracker.ok_or(Obstacle::Off)).and_then(|it| Findings::scan(it, stack_pointer, own_stack));
-    let mut totals = findings
-        .as_ref()
-        .map(Findings::totals)
-        .map_err(|&obstacle| obstacle);
-    let findings = findings.as_ref().ok();
-    let is_bypassed = HAS_OTHER_MALLOC.load(Relaxed)
-        && tracker.is_none_or(|it| !it.has_heard_malloc.load(Relaxed));
-    let flag = |is_set: bool, flag: u32| u32::from(is_set) * flag;
-    let scan = Scan {
-        obstacle: totals.err().map_or(0, |obstacle| obstacle as u32),
-        flags: flags
-            | flag(is_bypassed, Scan::OTHER_MALLOC)
-            | flag(
-                findings.is_some_and(|it| it.lacks_registers),
-                Scan::LACKS_REGISTERS,
-            ),
-        reachable_bytes: totals.map_or(0, |it| it.reachable_bytes as u64),
-        reachable_blocks: totals.map_or(0, |it| it.reachable_blocks as u64),
+    let is_last = flags & Scan::AT_END != 0;
+    let findings = match tracker {
+        None => Err(Obstacle::Off),
+        Some(_) if is_last && caution::forbids_scan() => Err(Obstacle::Withheld),
+        Some(tracker) => Findings::scan(tracker, stack_pointer, own_stack, is_last),
     };
-    if flags & Scan::AT_END != 0 {
+    let mut totals = (findings.as_ref().map(Findings::totals)).map_err(|&obstacle| obstacle);
+    let findings = findings.as_ref().ok();
+    let lacks_registers = findings.is_some_and(|it| it.lacks_registers);
+    let scan = describe(
+        totals,
+        flags | (u32::from(lacks_registers) * Scan::LACKS_REGISTERS),
+    );
+    if is_last {
         write_to_trace(findings, scan);
     }
     match tracker.and_then(|tracker| Some((tracker, tracker.channel?))) {
@@ -149,10 +157,21 @@ fn check_on(own_stack: Range<usize>, stack_pointer: usize, flags: u32) -> Result
                 ] = answer.map(|it| it as usize);
             }
         }
-        None if flags & Scan::AT_END != 0 && Key::Leaks.is_on() => summarise(totals),
+        None if is_last && Key::Leaks.is_on() && Key::Record.get().is_none() => summarise(totals),
         None => {}
     }
     totals
+}
+
+fn describe(totals: Result<Leaks, Obstacle>, flags: u32) -> Scan {
+    let is_bypassed = HAS_OTHER_MALLOC.load(Relaxed)
+        && Tracker::get().is_none_or(|it| !it.has_heard_malloc.load(Relaxed));
+    Scan {
+        obstacle: totals.err().map_or(0, |obstacle| obstacle as u32),
+        flags: flags | (u32::from(is_bypassed) * Scan::OTHER_MALLOC),
+        reachable_bytes: totals.map_or(0, |it| it.reachable_bytes as u64),
+        reachable_blocks: totals.map_or(0, |it| it.reachable_blocks as u64),
+    }
 }
 
 fn write_to_trace(findings: Option<&Findings>, scan: Scan) {

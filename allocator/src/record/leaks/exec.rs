@@ -138,16 +138,21 @@ unsafe fn follow(
     let is_ours = |channel: &&Channel| {
         !(entries.clone()).any(|entry| entry.starts_with(VARIABLE) && entry != channel.entry.get())
     };
-    let channel = Tracker::get()
-        .and_then(|tracker| tracker.channel)
-        .filter(is_ours);
-    channel.inspect(|channel| announce(channel, path.to_bytes()));
+    let channel = Tracker::get().and_then(|tracker| tracker.channel);
+    match channel {
+        Some(channel) if is_ours(&channel) => announce(channel, path.to_bytes()),
+        Some(channel) => channel.tell(Notice::Exec, b""),
+        None => {}
+    }
     descendants::count_exec(1);
+    let was_untraced = descendants::settle_fork();
     let result = call(
         channel
+            .filter(is_ours)
             .and_then(|it| completed(it, entries))
             .unwrap_or(environment),
     );
+    was_untraced.then(descendants::count_fork);
     descendants::count_exec(-1);
     channel.inspect(|channel| channel.tell(Notice::ExecFailed, b""));
     result

@@ -51,15 +51,16 @@ impl Findings {
         tracker: &Tracker,
         stack_pointer: usize,
         own_stack: Range<usize>,
+        is_last: bool,
     ) -> Result<Self, Obstacle> {
         if tracker.has_missed.load(Relaxed) {
             return Err(Obstacle::NoMemory);
         }
-        let (stopped, own) = (Stopped::all()?, this_thread(stack_pointer));
+        let (stopped, own) = (Stopped::all(is_last)?, this_thread(stack_pointer));
         let (threads, memory) = (stopped.threads().chain(iter::once(&own)), Memory::open());
         let roots = Roots::find(threads.clone(), own_stack, &memory)?;
         let mut blocks = Blocks::of(&tracker.table)?;
-        let mut marker = Marker::new(&mut blocks, &memory);
+        let mut marker = Marker::new(&mut blocks, &memory, &roots.readable);
         marker.add_inherited(|address| tracker.is_inherited(address));
         for thread in threads {
             // A fiber's stack may be a block.

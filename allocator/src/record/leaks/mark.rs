@@ -21,14 +21,23 @@ pub(super) struct Pointer {
 pub(super) struct Marker<'a> {
     blocks: &'a mut Blocks,
     memory: &'a Memory,
+    readable: &'a [Range<usize>],
+    /// How many of the process's own blocks no root has led to so far.
+    unreached: usize,
     /// The blocks that have changed their state, and have yet to be read.
     waiting: List<u32>,
     result: Result<(), Obstacle>,
 }
 
 impl<'a> Marker<'a> {
-    pub(super) fn new(blocks: &'a mut Blocks, memory: &'a Memory) -> Self {
+    pub(super) fn new(
+        blocks: &'a mut Blocks,
+        memory: &'a Memory,
+        readable: &'a [Range<usize>],
+    ) -> Self {
         Self {
+            unreached: blocks.all.len(),
+            readable,
             blocks,
             memory,
             waiting: List::new(),
@@ -39,7 +48,8 @@ impl<'a> Marker<'a> {
     /// Marks all that `range` leads to. The blocks that lie in it are no part of it.
     pub(super) fn add_roots(&mut self, mut range: Range<usize>) {
         let mut next = (self.blocks.all).partition_point(|block| block.end <= range.start);
-        while !range.is_empty() {
+        self.follow();
+        while !range.is_empty() && self.unreached > 0 {
             let block = self.blocks.all.get(next);
             let block = block.map_or(usize::MAX..usize::MAX, |block| block.range());
             self.add_words(range.start..range.end.min(block.start));
@@ -65,7 +75,8 @@ impl<'a> Marker<'a> {
     pub(super) fn add_inherited(&mut self, is_inherited: impl Fn(usize) -> bool) {
         for index in 0..self.blocks.all.len() {
             if is_inherited(self.blocks.all[index].start) {
-                self.change(index, State::Inherited);
+                self.blocks.states[index] = State::Inherited;
+                self.unreached -= 1;
             }
         }
     }
@@ -75,6 +86,7 @@ impl<'a> Marker<'a> {
     fn change(&mut self, index: usize, new: State) {
         if let Some(state @ State::Lost) = self.blocks.states.get_mut(index) {
             *state = new;
+            self.unreached -= usize::from(new == State::Reachable);
             self.result = self.result.and(self.waiting.push(index as u32));
         }
     }
@@ -85,26 +97,41 @@ impl<'a> Marker<'a> {
         let Some(&block @ Block { start, end }) = self.blocks.all.get(index) else {
             return;
         };
-        let memory = self.memory;
+        let (memory, readable) = (self.memory, self.readable);
         let visit = |_, word| {
             if let Some(target) = self.blocks.find(word) {
                 visit(self, target);
             }
         };
-        // The program may have protected any page that is all its own.
-        if start.is_multiple_of(PAGE) || start.next_multiple_of(PAGE) + PAGE <= end {
+        let mapping = readable.get(readable.partition_point(|it| it.end <= start));
+        let is_mapped = mapping.is_some_and(|it| it.start <= start && end <= it.end);
+        // The program may have put a guard on any page that is all its own.
+        if !is_mapped || start.is_multiple_of(PAGE) || start.next_multiple_of(PAGE) + PAGE <= end {
             memory.each_word(block.range(), visit);
         } else {
-            // SAFETY: the block is live, and shares each of its pages with the heap.
+            // SAFETY: the block lies in a readable mapping, and shares each of its pages with the heap.
             unsafe { memory::each_word_unchecked(block.range(), visit) };
+        }
+    }
+
+    /// Marks all that the waiting blocks lead to.
+    fn follow(&mut self) {
+        while let Some(index) = self.waiting.pop() {
+            if self.unreached > 0 {
+                self.each_target(index as usize, |this, to| this.change(to, State::Reachable));
+            }
         }
     }
 
     /// Follows the roots, and then tells the indirect blocks from the other lost ones. Of a cycle that
     /// nothing else leads to, the lowest block stays lost. Returns the pointers among them, in order.
     pub(super) fn finish(mut self) -> Result<List<Pointer>, Obstacle> {
-        while let Some(index) = self.waiting.pop() {
-            self.each_target(index as usize, |this, to| this.change(to, State::Reachable));
+        self.follow();
+        for index in 0..self.blocks.states.len() {
+            if self.unreached > 0 && self.blocks.states.get(index) == Some(&State::Inherited) {
+                self.result = self.result.and(self.waiting.push(index as u32));
+                self.follow();
+            }
         }
         for leader in 0..self.blocks.states.len() {
             let mut next = (self.blocks.states.get(leader) == Some(&State::Lost)).then_some(leader);

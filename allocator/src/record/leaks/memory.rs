@@ -1,7 +1,8 @@
 //! Reads the program's memory without faulting, and without making untouched pages resident.
 //!
 //! A page that `/proc` lists as readable may still fault: past the end of its file, or under a guard
-//! region or a protection key. So the kernel vouches for each.
+//! region or a protection key. So the kernel vouches for each. An untouched one is never read: a thread that
+//! is stopped may be the one to serve its fault, through userfaultfd.
 
 use core::ops::Range;
 use core::ptr;
@@ -12,7 +13,7 @@ use crate::os::raw::{self, pointer};
 use crate::os::{futex, task};
 
 const WORD: usize = size_of::<usize>();
-/// How many pages the kernel is asked about at once. A shorter range than an eighth of that is just read.
+/// How many pages the kernel is asked about at once.
 const BATCH: usize = 512;
 
 /// How to tell the pages that were never touched.
@@ -47,6 +48,15 @@ impl Memory {
         });
     }
 
+    /// The word at `address`, if that is aligned, readable and on a page that was touched.
+    pub(super) fn touched_word(&self, address: usize) -> Option<usize> {
+        let mut found = None;
+        self.each_word(address..address.saturating_add(WORD), |_, word| {
+            found = Some(word)
+        });
+        found
+    }
+
     /// Visits the part of `range` on each page that is readable and was touched.
     fn each_page(&self, range: Range<usize>, visit: &mut dyn FnMut(Range<usize>)) {
         let page = page_size();
@@ -54,9 +64,7 @@ impl Memory {
         while start < range.end {
             let count = (range.end - start).div_ceil(page).min(BATCH);
             let mut is_touched = [1; BATCH];
-            if count >= BATCH / 8 {
-                self.find_touched(start, &mut is_touched[..count]);
-            }
+            self.find_touched(start, &mut is_touched[..count]);
             for is_touched in &is_touched[..count] {
                 if is_touched & 1 != 0 && futex::is_readable(start) {
                     visit(start.max(range.start)..range.end.min(start + page));
@@ -72,7 +80,10 @@ impl Memory {
             Untouched::PageMap(file) => {
                 const PRESENT_OR_SWAPPED: u64 = 3 << 62;
                 let mut buffer = [0; BATCH * 8];
-                let entries = file.read_at(start / page_size() * 8, &mut buffer);
+                let entries = file.read_at(
+                    start / page_size() * 8,
+                    &mut buffer[..is_touched.len().min(BATCH) * 8],
+                );
                 for (to, &entry) in is_touched.iter_mut().zip(entries.as_chunks().0) {
                     *to = u8::from(u64::from_ne_bytes(entry) & PRESENT_OR_SWAPPED != 0);
                 }

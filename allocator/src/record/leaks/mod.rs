@@ -7,8 +7,9 @@
 //! | `table`, `depots` | The live blocks, and the stacks that allocated them. |
 //! | `entry` | Which function gave a block. |
 //! | `channel` | Talks to `tapmalloc leaks`. |
+//! | `tasks`, `caution` | The process's threads; what a mere recording leaves undone. |
 //! | `tracker` | Turns block events into the table. |
-//! | `list`, `memory`, `context`, `tasks` | What a scan needs of the kernel and the processor. |
+//! | `list`, `memory`, `context` | What a scan needs of the kernel and the processor. |
 //! | `stop` | Stops the other threads. |
 //! | `stacks`, `roots` | Where the program keeps pointers. |
 //! | `blocks`, `mark` | Follows them. |
@@ -19,6 +20,7 @@
 //! The heap does its part in `instrument/stale.rs` and `instrument/scrub.rs`, which clear stale pointers.
 
 mod blocks;
+mod caution;
 mod channel;
 mod check;
 mod context;
@@ -49,7 +51,10 @@ use crate::config::Key;
 use crate::hook::host::Definers;
 use crate::os::file::Failure;
 use crate::os::process::Environment;
-use crate::os::{errno, line, object, task};
+use crate::os::{errno, line, object, schedule, task};
+use crate::record::descendants;
+use crate::record::recorder::Recorder;
+use crate::record::support::nothing;
 
 /// Whether any setting may ask for the leak check, or for its hooks.
 #[inline(always)]
@@ -95,6 +100,7 @@ pub(super) fn finish_start() {
     let definers = Definers::find(|_| ());
     check::note_malloc(definers.is_first_another_s());
     task::at_exit(check::at_exit);
+    schedule::at_fork(nothing, nothing, in_child);
     // Each on its own, since the check can do without any of them.
     for hook in [
         &check::EXIT,
@@ -115,6 +121,7 @@ pub(super) fn finish_start() {
     let Some(tracker) = Tracker::get() else {
         return;
     };
+    caution::note_start();
     if let Err(failure) = tracker.watch_unmaps() {
         line::report(format_args!(
             "the leak check cannot follow unmapped stacks: {failure}"
@@ -132,6 +139,18 @@ pub(super) fn finish_start() {
         };
         _ = tapmalloc_reloc::redirect(&hooks[..count]);
     }
+}
+
+/// A child is known from its start, so that it is missed if it dies before it allocates.
+extern "C" fn in_child() {
+    errno::preserve(|| {
+        // An earlier handler may have allocated.
+        let session = Recorder::get().and_then(Recorder::running);
+        if session.is_none_or(|it| it.process != schedule::process_id()) {
+            descendants::count_fork();
+        }
+        Tracker::get().map(Tracker::enter_child)
+    });
 }
 
 static USABLE_SIZE: Hook = Hook::new(c"malloc_usable_size", usable_size as *const ())

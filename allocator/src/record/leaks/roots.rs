@@ -18,7 +18,10 @@ use crate::os::process;
 use crate::record::support;
 
 pub(super) struct Roots {
+    /// The shortest first, since a scan ends once every block is reached.
     pub(super) ranges: List<Range<usize>>,
+    /// The mappings that can be read and may hold pointers, ours too, in order of address.
+    pub(super) readable: List<Range<usize>>,
     pub(super) words: List<usize>,
 }
 
@@ -69,8 +72,13 @@ impl Roots {
             &mut |word| pushed = pushed.and(words.push(word)),
         )?;
         result.and(pushed)?;
-        let ranges = subtract(&programs, &mut stale)?;
-        Ok(Self { ranges, words })
+        let mut ranges = subtract(&programs, &mut stale)?;
+        ranges.sort_unstable_by_key(Range::len);
+        Ok(Self {
+            ranges,
+            readable: mapped,
+            words,
+        })
     }
 }
 

@@ -44,9 +44,14 @@ impl<'a> Stacks<'a> {
     pub(super) fn search(&mut self, range: Range<usize>) -> Result<(), Obstacle> {
         let mut result = Ok(());
         self.memory.each_word(range, |mark, word| {
+            // Only a word on another page needs a second look at the page map.
+            let read = |address: usize| match (address ^ mark) < 4096 {
+                true => word_at(address),
+                false => self.memory.touched_word(address),
+            };
             if word == mark
-                && threads::is_mark(mark, &word_at)
-                && let Some(whole) = threads::stack_of(mark, &word_at)
+                && threads::is_mark(mark, &read)
+                && let Some(whole) = threads::stack_of(mark, &read)
             {
                 result = result.and(self.found.push(Stack { whole, mark }));
             }

@@ -9,13 +9,13 @@ use core::ffi::{c_int, c_long, c_void};
 use core::mem;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use core::time::Duration;
 
 use tapmalloc_trace::Obstacle;
 
 use super::context::{self, Action, Context, Handler};
-use super::tasks::{self, Call};
+use super::tasks::{self, Call, own_id};
 use crate::os::raw::{self, pointer};
 use crate::os::{errno, futex, isolated, schedule, signals, threads};
 use crate::record::support::reserve;
@@ -32,6 +32,9 @@ const PATIENCE: u32 = 10_000;
 /// A call that is made again starts its timeout afresh. So that frequent scans cannot keep it from ever
 /// ending, it fails with `EINTR` after this many.
 const MOST_REPEATS: u32 = 8;
+
+/// After the last scan, a thread whose call was cut short waits this long for the process to end.
+const PARKING: Duration = Duration::from_secs(10);
 
 const ASKED: u32 = 1;
 const ANSWERING: u32 = 2;
@@ -67,6 +70,7 @@ struct Details {
 static SEATS: Slot<[Seat; MOST_THREADS]> = Slot::empty();
 /// Goes up to let the stopped threads go.
 static ROUND: AtomicU32 = AtomicU32::new(0);
+static IS_LAST: AtomicBool = AtomicBool::new(false);
 /// libc's handler, or 0.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
@@ -75,18 +79,15 @@ fn seats() -> &'static [Seat] {
     SEATS.get().map_or(&[], |seats| unsafe { seats.as_ref() })
 }
 
-fn own_id() -> u32 {
-    // SAFETY: the call has no arguments.
-    unsafe { raw::call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
-}
-
 /// The other threads stay stopped until this drops. One scan runs at a time.
 pub(super) struct Stopped {
     count: usize,
 }
 
 impl Stopped {
-    pub(super) fn all() -> Result<Self, Obstacle> {
+    /// `is_last` says that the process is ending.
+    pub(super) fn all(is_last: bool) -> Result<Self, Obstacle> {
+        IS_LAST.store(is_last, Relaxed);
         let mut stopped = Self { count: 0 };
         if threads::count().ok_or(Obstacle::NoProc)? == 1 {
             return Ok(stopped);
@@ -292,14 +293,19 @@ fn answer(seat: &Seat, context: &mut Context) {
         alternate_stack: alternate..alternate + context.uc_stack.ss_size,
     };
     // The kernel ends `poll`, `nanosleep` and their like at any handler.
-    let is_cut_short = place == call.place && context::result(context) == -libc::EINTR as isize;
+    let is_cut_short = context::result(context) == -libc::EINTR as isize;
+    let is_last = IS_LAST.load(Relaxed);
     details.repeats = (details.repeats + 1) % (MOST_REPEATS + 1);
     let may_repeat = details.repeats != 0 && call.number as c_long != libc::SYS_close;
     seat.state.store(STOPPED, Release);
     while ROUND.load(Acquire) == round {
         futex::wait(&ROUND, round);
     }
-    if is_cut_short && may_repeat && !has_other_signal(context) {
+    if is_cut_short && is_last {
+        // Not every call can be made again, and a thread that woke early might change the exit status.
+        _ = futex::sleep(PARKING);
+    }
+    if is_cut_short && place == call.place && may_repeat && !has_other_signal(context) {
         context::repeat(context, call.number, &call.arguments);
     }
 }

@@ -7,6 +7,11 @@ use crate::os::file::File;
 use crate::os::line::Text;
 use crate::os::raw::{self, pointer};
 
+pub(super) fn own_id() -> u32 {
+    // SAFETY: the call has no arguments.
+    unsafe { raw::call(libc::SYS_gettid, []) }.unwrap_or(0) as u32
+}
+
 /// Visits the id of each thread. False if the list cannot be read.
 pub(super) fn each(visit: &mut dyn FnMut(u32)) -> bool {
     const LENGTH: usize = 16;
@@ -54,7 +59,7 @@ pub(super) fn are_in_our_namespace(process: u32) -> bool {
     name.get(..length.unwrap_or(0)).and_then(number) == Some(process as usize)
 }
 
-fn number(text: &[u8]) -> Option<usize> {
+pub(super) fn number(text: &[u8]) -> Option<usize> {
     let text = str::from_utf8(text).ok()?.trim_ascii();
     match text.strip_prefix("0x") {
         Some(digits) => usize::from_str_radix(digits, 16).ok(),
@@ -78,7 +83,8 @@ fn read<'a>(thread: u32, name: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
 /// Whether the thread may yet run the program's code: it has not ended, and is not one of the kernel's
 /// workers, as for io_uring.
 pub(super) fn runs_program(thread: u32) -> bool {
-    const WORKER: usize = 0x10 | 0x4000;
+    // The flags of a thread that is exiting, and of the two kinds of worker.
+    const ABSENT: usize = 0x4 | 0x10 | 0x4000;
     let mut buffer = [0; 256];
     // The name may hold anything, and ends at the last bracket.
     let rest =
@@ -87,7 +93,7 @@ pub(super) fn runs_program(thread: u32) -> bool {
     let is_alive = fields
         .next()
         .is_some_and(|state| !matches!(state, b"Z" | b"X"));
-    is_alive && fields.nth(5).and_then(number).unwrap_or(0) & WORKER == 0
+    is_alive && fields.nth(5).and_then(number).unwrap_or(0) & ABSENT == 0
 }
 
 /// A system call in which a thread sleeps.

@@ -5,6 +5,7 @@ use core::ptr::{self, NonNull};
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
+use super::caution;
 use super::channel::Channel;
 use super::depots::Depots;
 use super::entry;
@@ -23,10 +24,10 @@ pub(super) struct Tracker {
     /// Present if stacks are kept.
     pub(super) depots: Option<&'static Depots>,
     pub(super) channel: Option<&'static Channel>,
-    /// The id of this process, once it has allocated. A fork finds 0 here.
+    /// The id of this process, once it has begun. A fork finds 0 here.
     owner: &'static AtomicU32,
     wiped: WipedOnFork,
-    /// How many forks that allocated lie between the program's start and this process.
+    /// How many forks lie between the program's start and this process.
     generation: AtomicU32,
     /// There was no memory for some block's entry.
     pub(super) has_missed: AtomicBool,
@@ -61,7 +62,9 @@ impl Tracker {
             (&raw mut (*new).wiped)
                 .write(WipedOnFork::new(owner.addr().get(), size_of::<AtomicU32>()));
             owner.as_ref().store(schedule::process_id(), Relaxed);
-            hub::OWN.scrubs.store(true, Relaxed);
+            hub::OWN
+                .largest_cleared
+                .store(caution::largest_cleared(), Relaxed);
             // Just after the recorder, which reads the entry too.
             subscribe(Kind::BLOCKS, i32::MIN + 1, on_block, new.cast())?;
         }
@@ -79,16 +82,16 @@ impl Tracker {
         })
     }
 
-    /// False in a fork that has yet to allocate, and in the child of a `vfork`.
+    /// False in a fork that ran no handler and has yet to allocate, and in the child of a `vfork`.
     pub(super) fn has_own_blocks(&self) -> bool {
         self.wiped.refresh();
         self.owner.load(Relaxed) == schedule::process_id()
     }
 
-    /// Whether the block at `address` is known to be from before the fork that began this process.
+    /// Whether the block at `address` is from before the fork that began this process.
     pub(super) fn is_inherited(&self, address: usize) -> bool {
-        let origin = self.table.origin(address);
-        origin.is_some_and(|origin| !origin.is_of(self.generation.load(Relaxed)))
+        let origin = self.table.origin(address).unwrap_or_default();
+        !origin.is_of(self.generation.load(Relaxed))
     }
 
     /// Comes before a process's first block, and before its first scan.
@@ -96,6 +99,14 @@ impl Tracker {
     pub(super) fn enter(&self) {
         self.wiped.refresh();
         if self.owner.load(Relaxed) == 0 {
+            self.begin_fork();
+        }
+    }
+
+    /// For the fork handler. It stands in for `MADV_WIPEONFORK` on emulators that ignore it.
+    pub(super) fn enter_child(&self) {
+        if !self.has_own_blocks() {
+            self.owner.store(0, Relaxed);
             self.begin_fork();
         }
     }
@@ -118,7 +129,10 @@ impl Tracker {
             self.has_heard_malloc.store(true, Relaxed);
         }
         let generation = self.generation.load(Relaxed);
-        let origin = (self.depots).map(|depots| Origin::new(depots.capture(), entry, generation));
+        // Without stacks, only a fork needs origins, to tell its own blocks.
+        let stack =
+            (self.depots.map(|depots| depots.capture())).or((generation != 0).then_some((0, 0)));
+        let origin = stack.map(|stack| Origin::new(stack, entry, generation));
         if (self.table.insert(event.address.addr(), event.size, origin)).is_none() {
             self.has_missed.store(true, Relaxed);
         }

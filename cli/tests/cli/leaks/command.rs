@@ -41,7 +41,12 @@ fn a_leak_gives_23_and_its_stack_and_leaves_no_file() {
 #[test]
 fn a_program_that_loses_nothing_keeps_its_status_and_its_output() {
     let folder = Folder::new();
-    for (case, status) in [("clean", 0), ("fail", 7), ("signal_parent", 9)] {
+    for (case, status) in [
+        ("clean", 0),
+        ("impatient_threads", 0),
+        ("fail", 7),
+        ("signal_parent", 9),
+    ] {
         let outcome = assert_ends(&leaks(&folder, "", processes()).arg(case), status, "");
         assert_eq!(outcome.stderr, "", "{case}");
     }
@@ -163,6 +168,11 @@ fn a_process_that_was_not_seen_gives_125_and_the_reason() {
         125,
         "it has a malloc of its own",
     );
+    assert_ends(
+        &run(&["early_death"]),
+        125,
+        "early_death): it crashed or was killed",
+    );
     let prefixed = with_own.clone().flag("-DPREFIXED").compile();
     let message = "it has a malloc of its own, from jemalloc";
     assert_ends(&leaks(&folder, "", &prefixed).arg("clean"), 125, message);
@@ -203,6 +213,12 @@ fn a_process_that_was_not_seen_gives_125_and_the_reason() {
         23,
         "lost 100 bytes",
     );
+}
+
+#[test]
+fn a_block_on_a_page_that_a_child_lacks_is_passed_over() {
+    let run = leaks(&Folder::new(), "", processes()).arg("missing_page");
+    assert_ends(&run, 23, "lost 7 bytes in 1 block");
 }
 
 #[test]

@@ -100,7 +100,12 @@ fn a_trace_has_exactly_what_each_case_loses() {
     for corpus in ["corpus.c", "corpus.cpp"].map(|name| program(name).compile()) {
         let folder = Folder::new();
         let cases = cases(&folder, &corpus);
-        each(folder.record("", "sh"), &corpus, &cases).succeeds();
+        each(
+            folder.record("", "sh").env("TAPMALLOC_LEAKS", "1"),
+            &corpus,
+            &cases,
+        )
+        .succeeds();
         let name = corpus.file_name().unwrap().display();
         let report = folder.report(&format!(
             "--no-builtin-suppressions --process {name} app.tap"

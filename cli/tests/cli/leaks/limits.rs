@@ -66,6 +66,24 @@ fn a_reachable_block_is_leaked_and_not_lost() {
 }
 
 #[test]
+fn a_plain_recording_makes_no_scan_that_could_disturb_the_program() {
+    let folder = Folder::new();
+    for words in [
+        &["impatient_threads"][..],
+        &["sandbox"],
+        &["sandbox", "_exit"],
+    ] {
+        folder.record("--force", processes()).args(words).succeeds();
+        let outcome = folder.tapmalloc("report --max-lost 1M app.tap").output();
+        assert_has(
+            &outcome.stderr,
+            "without TAPMALLOC_LEAKS=1 a recording makes no scan",
+        );
+        assert_verdict(&folder, "--max-leaked 1M", 0, "");
+    }
+}
+
+#[test]
 fn a_limit_covers_the_traces_of_children() {
     let (folder, subject) = (Folder::new(), processes());
     let subject = subject.to_str().unwrap();
@@ -108,6 +126,7 @@ fn what_may_hide_a_leak_gives_2_and_the_cause() {
             &["spawn", subject.to_str().unwrap(), "leak"],
             "started 1 program with no trace",
         ),
+        ("", &subject, &["early_death"], "1 forked child could not"),
         ("", &with_own, &["leak"], "has a malloc of its own"),
         (
             "--sample 4k",

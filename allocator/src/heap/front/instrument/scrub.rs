@@ -11,7 +11,7 @@ use crate::slab::Block;
 
 #[inline(always)]
 fn without_residue(result: Option<Block>) -> Option<Block> {
-    if !stale::must_go() {
+    if !stale::must_go(0) {
         return result;
     }
     let address = residue::clear(result.map_or(0, |block| block.expose_provenance().get()));

@@ -12,9 +12,10 @@ use crate::slab::Block;
 pub(super) const LARGEST_CLEARED: usize = 64 << 10;
 const PIECE: usize = 4096;
 
+/// Whether a block of this size is to be cleared.
 #[inline(always)]
-pub(super) fn must_go() -> bool {
-    Mode::EVENTS.is_on() && hub::get().scrubs.load(Relaxed)
+pub(super) fn must_go(size: usize) -> bool {
+    Mode::EVENTS.is_on() && size < hub::get().largest_cleared.load(Relaxed)
 }
 
 /// Clears `block` from `start` to `end`. It writes to no page that is all zeros, as an untouched one is.
