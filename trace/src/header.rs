@@ -59,6 +59,9 @@ pub struct FileHeader {
     pub execs: u32,
     /// How many of its forks have no trace, other than those that ended in order with no need of one.
     pub untraced_forks: u32,
+    /// If the process ended under a seccomp filter of its own, the flags of the scan that it left out.
+    #[doc(hidden)]
+    pub sandboxed_end: u32,
 }
 
 impl FileHeader {
@@ -82,6 +85,9 @@ impl FileHeader {
     /// The offset of [`Self::untraced_forks`], a 32-bit word.
     #[doc(hidden)]
     pub const UNTRACED_FORKS_OFFSET: usize = 100;
+    /// The offset of [`Self::sandboxed_end`], a 32-bit word.
+    #[doc(hidden)]
+    pub const SANDBOXED_END_OFFSET: usize = 104;
     /// The offset of a 32-bit word that is [`Self::CONTINUED`] for [`Self::is_continued`].
     #[doc(hidden)]
     pub const CONTINUED_OFFSET: usize = 124;
@@ -116,7 +122,7 @@ impl FileHeader {
         writer.raw(self.changing_bytes().as_flattened());
         writer.raw([self.checksum().to_le_bytes(); 2].as_flattened());
         writer.raw(
-            [self.execs, self.untraced_forks]
+            [self.execs, self.untraced_forks, self.sandboxed_end]
                 .map(u32::to_le_bytes)
                 .as_flattened(),
         );
@@ -183,6 +189,7 @@ impl FileHeader {
         }
         let mut count = || reader.array().map_or(0, u32::from_le_bytes);
         (header.execs, header.untraced_forks) = (count(), count());
+        header.sandboxed_end = count();
         let marker = bytes.get(Self::CONTINUED_OFFSET..Self::LENGTH);
         header.is_continued =
             header.state == State::Stopped && marker == Some(&Self::CONTINUED.to_le_bytes());

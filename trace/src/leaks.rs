@@ -56,7 +56,7 @@ impl Scan {
     pub const AT_END: u32 = 1;
     /// The process's `malloc` is another's, and no call of it was seen to reach tapmalloc.
     pub const OTHER_MALLOC: u32 = 2;
-    /// A thread slept with all signals blocked, so only some of its registers were read.
+    /// A thread slept with all signals blocked or on a fiber, so only some of its registers were read.
     pub const LACKS_REGISTERS: u32 = 4;
 
     /// Why there is no result, if there is none.
@@ -76,10 +76,14 @@ pub enum Obstacle {
     NoMemory = 3,
     /// A thread did not stop.
     Thread = 4,
-    /// Only a recording was asked for, and the scan might have disturbed the program.
-    Withheld = 5,
+    /// The scan was not asked for, and to stop some thread might have harmed it.
+    Busy = 5,
+    /// The program added a seccomp filter.
+    Sandbox = 6,
+    /// The scan was not asked for, and would have taken far longer than the forked child's own work.
+    Fork = 7,
     /// One that a later release knows.
-    Other = 6,
+    Other = 8,
 }
 
 impl Obstacle {
@@ -90,7 +94,9 @@ impl Obstacle {
             Self::NoProc,
             Self::NoMemory,
             Self::Thread,
-            Self::Withheld,
+            Self::Busy,
+            Self::Sandbox,
+            Self::Fork,
         ];
         let found = known.into_iter().find(|&it| it as u32 == code);
         (code != 0).then_some(found.unwrap_or(Self::Other))
@@ -104,7 +110,9 @@ impl fmt::Display for Obstacle {
             Self::NoProc => "it could not read /proc, which is not mounted or takes a descriptor more than it may have",
             Self::NoMemory => "there was no memory for the leak check",
             Self::Thread => "one of its threads did not stop: it runs with all signals blocked, or a debugger holds it",
-            Self::Withheld => "without TAPMALLOC_LEAKS=1 a recording makes no scan at _exit, beside other threads, or in a new sandbox",
+            Self::Busy => "one of its threads was not seen asleep where it is safe to stop it. TAPMALLOC_LEAKS=1 scans all the same",
+            Self::Sandbox => "it added a seccomp filter, which may forbid a scan's system calls. TAPMALLOC_LEAKS=1 scans all the same",
+            Self::Fork => "it is a short-lived fork of a large process, which a scan would slow. TAPMALLOC_LEAKS=1 scans all the same",
             Self::Other => "the leak check failed",
         })
     }

@@ -29,3 +29,5 @@ mod usual;
 pub(crate) use self::chain::swap_known;
 pub(crate) use self::install::{are_needed_for, asked_mode, install, set_external, status};
 pub(crate) use self::shortfall::{Failure, confirm};
+#[cfg(feature = "record")]
+pub(crate) use self::syscall::{Listener, ON_SECCOMP};

@@ -16,6 +16,12 @@ use super::process_madvise;
 use crate::event::Kind;
 use crate::hub::Known;
 use crate::os::{errno, others};
+use crate::sync::Slot;
+
+/// Takes a call's number and its first arguments.
+pub(crate) type Listener = fn(c_long, [usize; 3]);
+/// Hears of each call that may add a seccomp filter, before it is made.
+pub(crate) static ON_SECCOMP: Slot<Listener> = Slot::empty();
 
 pub(super) static SYSCALL: Function = Function {
     hook: Hook::new(c"syscall", entry::<false> as *const ()).at_entry(entry::<true> as *const ()),
@@ -70,7 +76,18 @@ unsafe extern "C" fn entry<const AT_ENTRY: bool>() {
     )
 }
 
-extern "C" fn route<const AT_ENTRY: bool>(number: c_long) -> *const () {
+extern "C" fn route<const AT_ENTRY: bool>(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+) -> *const () {
+    if matches!(number, libc::SYS_seccomp | libc::SYS_prctl)
+        && let Some(listener) = ON_SECCOMP.get()
+    {
+        // SAFETY: what is published there is a static.
+        (unsafe { listener.read() })(number, [a, b, c]);
+    }
     let is_ours = kind_of(number).is_some() || number == libc::SYS_process_madvise;
     match is_ours || (!AT_ENTRY && SYSCALL.has_neighbour()) {
         true => handle::<AT_ENTRY> as *const (),

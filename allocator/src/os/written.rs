@@ -7,9 +7,10 @@ use core::mem;
 use core::ops::Range;
 
 use linux_raw_sys::general::{
-    PAGE_IS_WRITTEN, PM_SCAN_CHECK_WPASYNC, PM_SCAN_WP_MATCHING, UFFD_API, UFFD_FEATURE_WP_ASYNC,
-    UFFD_FEATURE_WP_UNPOPULATED, UFFD_USER_MODE_ONLY, UFFDIO_REGISTER_MODE_WP, page_region,
-    pm_scan_arg, uffdio_api, uffdio_range, uffdio_register, uffdio_writeprotect,
+    PAGE_IS_PRESENT, PAGE_IS_SWAPPED, PAGE_IS_WRITTEN, PM_SCAN_CHECK_WPASYNC, PM_SCAN_WP_MATCHING,
+    UFFD_API, UFFD_FEATURE_WP_ASYNC, UFFD_FEATURE_WP_UNPOPULATED, UFFD_USER_MODE_ONLY,
+    UFFDIO_REGISTER_MODE_WP, page_region, pm_scan_arg, uffdio_api, uffdio_range, uffdio_register,
+    uffdio_writeprotect,
 };
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
 
@@ -99,6 +100,24 @@ pub(crate) fn take(
         }
     }
     Ok(())
+}
+
+/// The first of `pages` that is resident or in swap, or their end. They need not be watched.
+pub(crate) fn first_touched(page_map: File, pages: Range<usize>) -> Result<usize, Failure> {
+    // SAFETY: zeros are valid for structures of numbers.
+    let (mut request, mut region): (pm_scan_arg, page_region) = unsafe { mem::zeroed() };
+    request.size = size_of::<pm_scan_arg>() as u64;
+    (request.start, request.end) = (pages.start as u64, pages.end as u64);
+    request.vec = (&raw mut region).expose_provenance() as u64;
+    (request.vec_len, request.max_pages) = (1, 1);
+    request.category_anyof_mask = (PAGE_IS_PRESENT | PAGE_IS_SWAPPED).into();
+    // SAFETY: this is the request's structure, and it has room for the one region that it states.
+    Ok(
+        match unsafe { page_map.control(PAGEMAP_SCAN, &mut request) }? {
+            0 => pages.end,
+            _ => region.start as usize,
+        },
+    )
 }
 
 /// Fills `regions` from the front of `pages`, takes that part off, and returns how many it filled.

@@ -128,6 +128,19 @@ impl Output {
         });
     }
 
+    /// Notes the end of a process that may make no system call, with the `flags` of a scan.
+    pub(super) fn end_sandboxed(&self, flags: u32) {
+        if let Some(page) = self.page.filter(|_| self.has_header()) {
+            // SAFETY: the page stays mapped, and the offset is that of an aligned word in it.
+            let word = unsafe {
+                page.add(FileHeader::SANDBOXED_END_OFFSET)
+                    .cast::<AtomicU32>()
+                    .as_ref()
+            };
+            word.store(flags, Release);
+        }
+    }
+
     /// Lets `work` change one field of the header, and stores it.
     #[inline(never)]
     fn change(&self, work: &mut dyn FnMut(&mut FileHeader)) {

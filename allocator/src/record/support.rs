@@ -3,8 +3,8 @@
 use core::ffi::c_void;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::event::{Event, Flags, Handler, Kind, Request};
 use crate::hub;
@@ -16,6 +16,9 @@ struct Link {
     earlier: *mut Link,
     length: usize,
 }
+
+/// The program has added a seccomp filter, so the leak check makes no system call unless it is asked to.
+pub(super) static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
 
 static LAST: AtomicPtr<Link> = AtomicPtr::new(ptr::null_mut());
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tapmalloc_trace::FileHeader;
+use tapmalloc_trace::{FileHeader, Obstacle, Scan};
 
 use super::catalog::{Catalog, Facts};
 use super::file::explain;
@@ -54,6 +54,13 @@ impl Process {
             current_start: 0,
             earlier_marks: 0,
         };
+        if process.header.sandboxed_end != 0 {
+            process.facts.scan = Some(Scan {
+                obstacle: Obstacle::Sandbox as u32,
+                flags: process.header.sandboxed_end,
+                ..Scan::default()
+            });
+        }
         // The arguments come before the first item.
         let first = process.lanes(0).next();
         if let Some(mut lane) = first {

@@ -109,10 +109,10 @@ pub fn notes(processes: &[Process], allocated: impl Iterator<Item = Amount>) -> 
                 "is of a program with a malloc of its own, whose blocks are not recorded.".into()
             }
             Some((Some(obstacle), _)) if obstacle != Obstacle::Off => {
-                format!("does not tell lost blocks from reachable ones: {obstacle}.")
+                format!("was not scanned for lost blocks, since {obstacle}.")
             }
             Some((None, flags)) if flags & Scan::LACKS_REGISTERS != 0 => {
-                "had a thread asleep with all signals blocked. A block that only its registers held counts as lost.".into()
+                "had a thread asleep on a fiber or with all signals blocked. A block that only its registers held counts as lost.".into()
             }
             _ => continue,
         };

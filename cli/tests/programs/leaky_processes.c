@@ -1,8 +1,6 @@
 /* Processes that a leak check may miss, and scans on demand. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -11,7 +9,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -62,19 +59,6 @@ static void missing_page(void) {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     for (int index = 0; index < 200; index++) free(others[index]);
-}
-
-static void sandbox(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog filter = {4, rules};
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-        SKIP("seccomp filters are not available");
-    if (case_arguments[0]) _exit(0);
 }
 
 static void lose_more(void) { lose(5); }
@@ -214,4 +198,4 @@ static void on_demand(void) {
 MAIN(CASE(clean), CASE(leak), CASE(other_leak), CASE(fail), CASE(crash), CASE(crash_in_child), CASE(forks),
      CASE(drop_root), CASE(spawn), CASE(by_descriptor),
      CASE(orphan), CASE(signal_parent), CASE(churn), CASE(deaf_thread),
-     CASE(on_demand), CASE(early_death), CASE(missing_page), CASE(sandbox), CASE(impatient_threads))
+     CASE(on_demand), CASE(early_death), CASE(missing_page), CASE(impatient_threads))

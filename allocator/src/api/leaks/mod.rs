@@ -35,7 +35,9 @@ pub fn scan() -> Result<Leaks, Error> {
         None => Ok(leaks),
         Some(Obstacle::NoProc) => Err(Error::NoProc),
         Some(Obstacle::NoMemory) => Err(Error::NoMemory),
-        Some(Obstacle::Thread) => Err(Error::ThreadRuns),
-        Some(Obstacle::Off | Obstacle::Withheld | Obstacle::Other) => Err(Error::Off),
+        Some(Obstacle::Thread | Obstacle::Busy) => Err(Error::ThreadRuns),
+        Some(Obstacle::Off | Obstacle::Other | Obstacle::Sandbox | Obstacle::Fork) => {
+            Err(Error::Off)
+        }
     }
 }

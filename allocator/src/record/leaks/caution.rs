@@ -1,13 +1,15 @@
 //! What the leak check leaves undone where only a recording was asked for, which must not disturb the program.
 //!
-//! It then sends no signal, makes no new system call in a sandbox that the program has set up, and clears
-//! only small blocks.
+//! It then makes no scan in a sandbox that the program has set up or in a short-lived fork of a large
+//! process, stops only threads that are safe to stop, and clears only small blocks.
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tapmalloc_trace::Obstacle;
+
 use super::tasks;
 use crate::config::Key;
-use crate::os::{file, isolated, threads};
+use crate::os::{file, task};
 
 const LARGEST_CLEARED: usize = 4096;
 
@@ -44,20 +46,25 @@ pub(super) fn note_start() {
     }
 }
 
-/// Whether the scan at `exit` must be left out.
-pub(super) fn forbids_scan() -> bool {
-    !is_asked_for() && (filters() > FIRST_FILTERS.load(Relaxed) || has_other_threads())
+/// Why the last scan must be left out, if it must. Threads are looked at as they are stopped.
+pub(super) fn objection(allocations_of_fork: Option<u32>) -> Option<Obstacle> {
+    if is_asked_for() {
+        None
+    } else if filters() > FIRST_FILTERS.load(Relaxed) {
+        // One that `sandbox` has missed.
+        Some(Obstacle::Sandbox)
+    } else {
+        allocations_of_fork
+            .is_some_and(is_short_fork)
+            .then_some(Obstacle::Fork)
+    }
 }
 
-fn has_other_threads() -> bool {
-    // One that has been joined is still listed for a moment.
-    let own = tasks::own_id();
-    threads::count().is_some_and(|count| count > 1)
-        && isolated::run(None, |_| {
-            let (reader, mut is_found) = (tasks::own_id(), false);
-            let is_read = tasks::each(&mut |id| {
-                is_found = is_found || id != own && id != reader && tasks::runs_program(id)
-            });
-            is_found || !is_read
-        })
+/// Whether a fork has done far less than a scan of what it inherited would take.
+fn is_short_fork(allocations: u32) -> bool {
+    const ALWAYS_SCANNED: u64 = 16 << 20;
+    /// To read this many bytes takes about as long as to record a few calls.
+    const PER_ALLOCATION: u64 = 4096;
+    let allowed = ALWAYS_SCANNED + u64::from(allocations) * PER_ALLOCATION;
+    task::resident().is_some_and(|(bytes, _)| bytes > allowed)
 }

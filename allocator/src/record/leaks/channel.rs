@@ -5,12 +5,14 @@
 //! socket's name, so a notice starts with a token that only the run's processes have.
 
 use core::ffi::{CStr, c_int};
+use core::sync::atomic::Ordering::Relaxed;
 
 use tapmalloc_trace::Notice;
 
 use crate::os::file::{self, Failure, File};
 use crate::os::isolated;
 use crate::os::raw::{self, pointer};
+use crate::record::support::IS_SANDBOXED;
 use crate::record::support::reserve;
 
 pub(super) const VARIABLE: &[u8] = b"TAPMALLOC_LEAKS_SOCKET=";
@@ -68,6 +70,9 @@ impl Channel {
         notice: Notice,
         work: &mut dyn FnMut(&Connection) -> Option<()>,
     ) -> Option<()> {
+        if IS_SANDBOXED.load(Relaxed) {
+            return None;
+        }
         let value = self.entry.get().get(VARIABLE.len()..)?;
         let mut parts = value.split(|&byte| byte == b':');
         let (name, token) = (parts.next()?, parts.next()?);

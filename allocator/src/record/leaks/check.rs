@@ -15,7 +15,7 @@ use tapmalloc_trace::{Obstacle, Record, Scan};
 use super::caution;
 use super::context::{on_clear_stack, with_stack_pointer};
 use super::findings::{self, Emit, Findings};
-use super::stop;
+use super::stop::{self, Purpose};
 use super::tracker::Tracker;
 use crate::config::Key;
 use crate::hub::profiler::Leaks;
@@ -23,6 +23,7 @@ use crate::os::memory::page_size;
 use crate::os::{errno, line, schedule, signals, stack};
 use crate::record::descendants;
 use crate::record::recorder::Recorder;
+use crate::record::support::IS_SANDBOXED;
 use crate::sync::Turn;
 
 const STACK_SIZE: usize = 256 << 10;
@@ -62,19 +63,17 @@ fn is_awaited() -> bool {
 }
 
 extern "C" fn after_handlers(_: *mut c_void, stack_pointer: usize) {
-    if is_awaited() {
+    if IS_SANDBOXED.load(Relaxed) {
+        let flags = describe(Err(Obstacle::Sandbox), Scan::AT_END).flags;
+        let session = Recorder::get().and_then(Recorder::running);
+        session.inspect(|it| it.output.end_sandboxed(flags));
+    } else if is_awaited() {
         _ = check(stack_pointer, Scan::AT_END);
     }
 }
 
 unsafe extern "C" fn before_end(status: c_int, stack_pointer: usize) {
-    if caution::is_asked_for() {
-        after_handlers(core::ptr::null_mut(), stack_pointer);
-    } else if is_awaited() && is_first_end() {
-        // A sandbox may kill for any call that would tell of it.
-        let obstacle = Tracker::get().map_or(Obstacle::Off, |_| Obstacle::Withheld);
-        write_to_trace(None, describe(Err(obstacle), Scan::AT_END));
-    }
+    after_handlers(core::ptr::null_mut(), stack_pointer);
     // SAFETY: the original is libc's `_exit`.
     unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT_NOW.original())(status) }
 }
@@ -127,11 +126,16 @@ fn own_stack() -> Range<usize> {
 fn check_on(own_stack: Range<usize>, stack_pointer: usize, flags: u32) -> Result<Leaks, Obstacle> {
     let tracker = Tracker::get().inspect(|tracker| tracker.enter());
     let is_last = flags & Scan::AT_END != 0;
-    let findings = match tracker {
-        None => Err(Obstacle::Off),
-        Some(_) if is_last && caution::forbids_scan() => Err(Obstacle::Withheld),
-        Some(tracker) => Findings::scan(tracker, stack_pointer, own_stack, is_last),
+    let purpose = match is_last {
+        false => Purpose::OnDemand,
+        true if caution::is_asked_for() => Purpose::AtEnd,
+        true => Purpose::Unasked,
     };
+    let findings = tracker.ok_or(Obstacle::Off).and_then(|tracker| {
+        let objection = is_last.then(|| caution::objection(tracker.allocations_of_fork()));
+        objection.flatten().map_or(Ok(()), Err)?;
+        Findings::scan(tracker, stack_pointer, own_stack, purpose)
+    });
     let mut totals = (findings.as_ref().map(Findings::totals)).map_err(|&obstacle| obstacle);
     let findings = findings.as_ref().ok();
     let lacks_registers = findings.is_some_and(|it| it.lacks_registers);

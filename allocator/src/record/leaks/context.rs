@@ -197,7 +197,7 @@ pub(super) use self::processor::*;
 #[repr(C)]
 pub(super) struct Action {
     pub(super) handler: usize,
-    flags: u64,
+    pub(super) flags: u64,
     restorer: usize,
     mask: u64,
 }
@@ -205,12 +205,12 @@ pub(super) struct Action {
 pub(super) type Handler = unsafe extern "C" fn(i32, *mut libc::siginfo_t, *mut c_void);
 
 impl Action {
-    /// Runs `handler` with all signals blocked, and on the alternate stack, as Go's threads need.
-    pub(super) fn of(handler: Handler) -> Self {
+    /// Runs `handler` with all signals blocked, and with `flags`.
+    pub(super) fn of(handler: Handler, flags: i32) -> Self {
         const SA_RESTORER: i32 = 0x0400_0000;
         Self {
             handler: handler as usize,
-            flags: (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK | SA_RESTORER) as u64,
+            flags: (libc::SA_SIGINFO | libc::SA_RESTART | flags | SA_RESTORER) as u64,
             restorer: restorer as *const () as usize,
             mask: !0,
         }

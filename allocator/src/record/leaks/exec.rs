@@ -6,6 +6,7 @@
 use core::cell::Cell;
 use core::ffi::{CStr, c_char, c_int};
 use core::fmt::Write;
+use core::sync::atomic::Ordering::Relaxed;
 use core::{iter, mem, ptr};
 
 use tapmalloc_reloc::Hook;
@@ -18,6 +19,7 @@ use crate::os::raw::{self, pointer};
 use crate::os::tls::thread_area;
 use crate::os::{errno, file};
 use crate::record::descendants;
+use crate::record::support::IS_SANDBOXED;
 
 type Strings = *const *const c_char;
 
@@ -120,6 +122,9 @@ unsafe fn follow(
     environment: Strings,
     call: &dyn Fn(Strings) -> c_int,
 ) -> c_int {
+    if IS_SANDBOXED.load(Relaxed) {
+        return call(environment);
+    }
     // A search of `PATH` tries many that are not there.
     // SAFETY: the kernel checks the path.
     if unsafe {

@@ -13,7 +13,7 @@ use super::list::List;
 use super::mark::{Marker, Pointer};
 use super::memory::Memory;
 use super::roots::Roots;
-use super::stop::{Stopped, Thread};
+use super::stop::{Purpose, Stopped, Thread};
 use super::table::Origin;
 use super::tracker::Tracker;
 use crate::hub::profiler::Leaks;
@@ -51,13 +51,17 @@ impl Findings {
         tracker: &Tracker,
         stack_pointer: usize,
         own_stack: Range<usize>,
-        is_last: bool,
+        purpose: Purpose,
     ) -> Result<Self, Obstacle> {
         if tracker.has_missed.load(Relaxed) {
             return Err(Obstacle::NoMemory);
         }
-        let (stopped, own) = (Stopped::all(is_last)?, this_thread(stack_pointer));
-        let (threads, memory) = (stopped.threads().chain(iter::once(&own)), Memory::open());
+        let (stopped, own) = (Stopped::all(purpose)?, this_thread(stack_pointer));
+        let lacks_registers = stopped.threads().any(|thread| thread.thread_pointer == 0);
+        let (threads, memory) = (
+            stopped.threads().chain(iter::once(&own)),
+            Memory::open(lacks_registers)?,
+        );
         let roots = Roots::find(threads.clone(), own_stack, &memory)?;
         let mut blocks = Blocks::of(&tracker.table)?;
         let mut marker = Marker::new(&mut blocks, &memory, &roots.readable);
@@ -78,7 +82,7 @@ impl Findings {
         Ok(Self {
             pointers: marker.finish()?,
             blocks,
-            lacks_registers: stopped.threads().any(|thread| thread.thread_pointer == 0),
+            lacks_registers,
         })
     }
 

@@ -104,7 +104,8 @@ impl<'a> Marker<'a> {
             }
         };
         let mapping = readable.get(readable.partition_point(|it| it.end <= start));
-        let is_mapped = mapping.is_some_and(|it| it.start <= start && end <= it.end);
+        let is_mapped =
+            !memory.may_change && mapping.is_some_and(|it| it.start <= start && end <= it.end);
         // The program may have put a guard on any page that is all its own.
         if !is_mapped || start.is_multiple_of(PAGE) || start.next_multiple_of(PAGE) + PAGE <= end {
             memory.each_word(block.range(), visit);

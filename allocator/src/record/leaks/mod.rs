@@ -9,11 +9,12 @@
 //! | `channel` | Talks to `tapmalloc leaks`. |
 //! | `tasks`, `caution` | The process's threads; what a mere recording leaves undone. |
 //! | `tracker` | Turns block events into the table. |
-//! | `list`, `memory`, `context` | What a scan needs of the kernel and the processor. |
+//! | `list`, `memory`, `context`, `room` | What a scan needs of the kernel and the processor. |
 //! | `stop` | Stops the other threads. |
 //! | `stacks`, `roots` | Where the program keeps pointers. |
 //! | `blocks`, `mark` | Follows them. |
 //! | `findings` | One scan, and its records. |
+//! | `sandbox` | Notices a seccomp filter. |
 //! | `check` | When a scan is made, and who hears of it. |
 //! | `exec` | Follows the process into its next program. |
 //!
@@ -31,7 +32,9 @@ mod findings;
 mod list;
 mod mark;
 mod memory;
+mod room;
 mod roots;
+mod sandbox;
 mod stacks;
 mod stop;
 mod table;
@@ -54,7 +57,7 @@ use crate::os::process::Environment;
 use crate::os::{errno, line, object, schedule, task};
 use crate::record::descendants;
 use crate::record::recorder::Recorder;
-use crate::record::support::nothing;
+use crate::record::support::{IS_SANDBOXED, nothing};
 
 /// Whether any setting may ask for the leak check, or for its hooks.
 #[inline(always)]
@@ -99,6 +102,7 @@ pub(super) fn finish_start() {
     object::pin();
     let definers = Definers::find(|_| ());
     check::note_malloc(definers.is_first_another_s());
+    sandbox::watch();
     task::at_exit(check::at_exit);
     schedule::at_fork(nothing, nothing, in_child);
     // Each on its own, since the check can do without any of them.
@@ -143,6 +147,9 @@ pub(super) fn finish_start() {
 
 /// A child is known from its start, so that it is missed if it dies before it allocates.
 extern "C" fn in_child() {
+    if IS_SANDBOXED.load(Relaxed) {
+        return;
+    }
     errno::preserve(|| {
         // An earlier handler may have allocated.
         let session = Recorder::get().and_then(Recorder::running);

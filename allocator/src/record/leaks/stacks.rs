@@ -45,7 +45,7 @@ impl<'a> Stacks<'a> {
         let mut result = Ok(());
         self.memory.each_word(range, |mark, word| {
             // Only a word on another page needs a second look at the page map.
-            let read = |address: usize| match (address ^ mark) < 4096 {
+            let read = |address: usize| match (address ^ mark) < 4096 && !self.memory.may_change {
                 true => word_at(address),
                 false => self.memory.touched_word(address),
             };

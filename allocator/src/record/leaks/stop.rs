@@ -3,6 +3,9 @@
 //! The signal is one that libc reserves, so the program can neither block nor handle it through libc.
 //! Unlike `ptrace`, that works under a debugger, under Yama and after a change of user. Our handler
 //! stays, since a signal may arrive late, and passes on those that libc sends.
+//!
+//! A signal harms a thread whose stack has no room for it, and one that takes `EINTR` for an error. So
+//! the stack is looked at first, and at the end of the process no thread gets to see that error.
 
 use core::cell::UnsafeCell;
 use core::ffi::{c_int, c_long, c_void};
@@ -15,6 +18,7 @@ use core::time::Duration;
 use tapmalloc_trace::Obstacle;
 
 use super::context::{self, Action, Context, Handler};
+use super::room::{self, Room};
 use super::tasks::{self, Call, own_id};
 use crate::os::raw::{self, pointer};
 use crate::os::{errno, futex, isolated, schedule, signals, threads};
@@ -33,8 +37,17 @@ const PATIENCE: u32 = 10_000;
 /// ending, it fails with `EINTR` after this many.
 const MOST_REPEATS: u32 = 8;
 
-/// After the last scan, a thread whose call was cut short waits this long for the process to end.
-const PARKING: Duration = Duration::from_secs(10);
+/// How long a thread whose call was cut short waits for the end of the process. It goes on after all in
+/// case that end waits for it, as for a lock of stdio's.
+const LAST_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    OnDemand,
+    AtEnd,
+    /// At the end of a mere recording. It stops only threads that are seen to be safe to stop.
+    Unasked,
+}
 
 const ASKED: u32 = 1;
 const ANSWERING: u32 = 2;
@@ -70,7 +83,7 @@ struct Details {
 static SEATS: Slot<[Seat; MOST_THREADS]> = Slot::empty();
 /// Goes up to let the stopped threads go.
 static ROUND: AtomicU32 = AtomicU32::new(0);
-static IS_LAST: AtomicBool = AtomicBool::new(false);
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
 /// libc's handler, or 0.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
@@ -82,13 +95,18 @@ fn seats() -> &'static [Seat] {
 /// The other threads stay stopped until this drops. One scan runs at a time.
 pub(super) struct Stopped {
     count: usize,
+    purpose: Purpose,
+    /// Handlers run on alternate stacks.
+    uses_alternate: bool,
 }
 
 impl Stopped {
-    /// `is_last` says that the process is ending.
-    pub(super) fn all(is_last: bool) -> Result<Self, Obstacle> {
-        IS_LAST.store(is_last, Relaxed);
-        let mut stopped = Self { count: 0 };
+    pub(super) fn all(purpose: Purpose) -> Result<Self, Obstacle> {
+        let mut stopped = Self {
+            count: 0,
+            purpose,
+            uses_alternate: false,
+        };
         if threads::count().ok_or(Obstacle::NoProc)? == 1 {
             return Ok(stopped);
         }
@@ -98,7 +116,8 @@ impl Stopped {
         if seats().is_empty() {
             SEATS.publish(reserve().map_err(|_| Obstacle::NoMemory)?);
         }
-        install()?;
+        stopped.uses_alternate = install()?;
+        IS_ENDING.store(purpose != Purpose::OnDemand, Relaxed);
         // Until they have all stopped, they may start others.
         let (scanner, mut pauses) = (own_id(), 0);
         loop {
@@ -109,6 +128,9 @@ impl Stopped {
             }
             while !stopped.have_answered(pauses) {
                 pauses += 1;
+                if purpose == Purpose::Unasked && pauses >= SLEEPER_PATIENCE {
+                    return Err(Obstacle::Busy);
+                }
                 (pauses < PATIENCE).then_some(()).ok_or(Obstacle::Thread)?;
                 _ = futex::sleep(PAUSE);
             }
@@ -136,16 +158,30 @@ impl Stopped {
 
     fn ask(&mut self, id: u32) -> Result<(), Obstacle> {
         let seat = seats().get(self.count).ok_or(Obstacle::Thread)?;
-        let call = Call::of(id).unwrap_or_default();
+        let is_careful = self.purpose == Purpose::Unasked;
+        // A process that has changed its user cannot see the calls of its threads, nor its own.
+        let call = match Call::of(id) {
+            None if is_careful && Call::of(own_id()).is_some() => Call::once_asleep(id),
+            call => call,
+        };
+        let room = call.map_or(Room::Unknown, |call| room::of(id, call.place[0]));
+        let call = call.unwrap_or_default();
         // SAFETY: no thread has been asked to take this seat.
         let details = unsafe { &mut *seat.details.get() };
         if seat.id.swap(id, Relaxed) != id || details.call != call {
             (details.call, details.repeats) = (call, 0);
         }
-        let state = if tasks::runs_program(id) {
-            ASKED
-        } else {
+        let state = if !tasks::runs_program(id) {
             ABSENT
+        } else if is_careful
+            && (room != Room::Enough || !call.only_waits() || tasks::blocks(id, SIGNAL))
+        {
+            return Err(Obstacle::Busy);
+        } else if room == Room::Doubtful && !self.uses_alternate {
+            details.read_asleep();
+            STOPPED
+        } else {
+            ASKED
         };
         seat.state.store(state, Release);
         // The signal's number, a code that libc's own never have, and the value.
@@ -211,25 +247,37 @@ impl Seat {
             && claim(STOPPED)
         {
             // SAFETY: the thread can no longer take the seat.
-            let details = unsafe { &mut *self.details.get() };
-            let arguments = details.call.arguments.as_ptr_range();
-            details.thread = Thread {
-                stack_pointer: call.place[0],
-                lowest: call.place[0].saturating_sub(context::RED_ZONE),
-                registers: [arguments.start.addr()..arguments.end.addr(), 0..0],
-                ..Thread::default()
-            };
+            unsafe { &mut *self.details.get() }.read_asleep();
         }
     }
 }
 
-fn install() -> Result<(), Obstacle> {
-    let (ours, mut old) = (Action::of(on_signal), Action::default());
-    let exchange = |new: usize, old: usize| {
+impl Details {
+    /// Takes what the call shows of a thread that gets no signal.
+    fn read_asleep(&mut self) {
+        let (arguments, stack_pointer) = (self.call.arguments.as_ptr_range(), self.call.place[0]);
+        self.thread = Thread {
+            stack_pointer,
+            lowest: stack_pointer.saturating_sub(context::RED_ZONE),
+            registers: [arguments.start.addr()..arguments.end.addr(), 0..0],
+            ..Thread::default()
+        };
+    }
+}
+
+/// Returns whether the handler runs on alternate stacks.
+fn install() -> Result<bool, Obstacle> {
+    let exchange = |signal: c_int, new: usize, old: usize| {
         // SAFETY: each is null or the kernel's `sigaction`, and our handler takes any such signal.
-        unsafe { raw::call(libc::SYS_rt_sigaction, [SIGNAL as usize, new, old, 8]) }
+        unsafe { raw::call(libc::SYS_rt_sigaction, [signal as usize, new, old, 8]) }
     };
-    exchange(0, pointer(&raw mut old)).map_err(|_| Obstacle::Thread)?;
+    // An alternate stack may be too small for any signal. But Go needs them used, and shows that by how
+    // it handles the signal with which it preempts its own threads.
+    let mut old = Action::default();
+    _ = exchange(libc::SIGURG, 0, pointer(&raw mut old));
+    let flags = old.flags as c_int & libc::SA_ONSTACK;
+    let ours = Action::of(on_signal, flags);
+    exchange(SIGNAL, 0, pointer(&raw mut old)).map_err(|_| Obstacle::Thread)?;
     if old.handler != ours.handler {
         NEXT.store(
             if old.handler == libc::SIG_IGN {
@@ -239,9 +287,9 @@ fn install() -> Result<(), Obstacle> {
             },
             Release,
         );
-        exchange(pointer(&ours), 0).map_err(|_| Obstacle::Thread)?;
     }
-    Ok(())
+    exchange(SIGNAL, pointer(&ours), 0).map_err(|_| Obstacle::Thread)?;
+    Ok(flags != 0)
 }
 
 unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -255,12 +303,20 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, contex
             return next.map_or((), |next| next(number, info, context));
         }
         if let Some(seat) = seats().get((*info).si_value().sival_ptr.addr()) {
-            errno::preserve(|| answer(seat, &mut *context.cast()));
+            let context = &mut *context.cast();
+            errno::preserve(|| {
+                let may_be_short = answer(seat, context);
+                let has_failed = context::result(context) == -libc::EINTR as isize;
+                if (may_be_short || has_failed) && IS_ENDING.load(Relaxed) {
+                    _ = futex::sleep(LAST_WAIT);
+                }
+            });
         }
     }
 }
 
-fn answer(seat: &Seat, context: &mut Context) {
+/// Returns whether a call may have been left half done.
+fn answer(seat: &Seat, context: &mut Context) -> bool {
     let claim = || {
         (seat
             .state
@@ -268,7 +324,7 @@ fn answer(seat: &Seat, context: &mut Context) {
         .is_ok()
     };
     if seat.id.load(Relaxed) != own_id() || !claim() {
-        return;
+        return false;
     }
     let round = ROUND.load(Acquire);
     // SAFETY: the details are this thread's while it is answering.
@@ -293,21 +349,22 @@ fn answer(seat: &Seat, context: &mut Context) {
         alternate_stack: alternate..alternate + context.uc_stack.ss_size,
     };
     // The kernel ends `poll`, `nanosleep` and their like at any handler.
-    let is_cut_short = context::result(context) == -libc::EINTR as isize;
-    let is_last = IS_LAST.load(Relaxed);
+    let is_cut_short = place == call.place && context::result(context) == -libc::EINTR as isize;
     details.repeats = (details.repeats + 1) % (MOST_REPEATS + 1);
-    let may_repeat = details.repeats != 0 && call.number as c_long != libc::SYS_close;
+    let may_repeat = details.repeats != 0
+        && !matches!(
+            call.number as c_long,
+            libc::SYS_close | libc::SYS_restart_syscall | libc::SYS_connect
+        );
+    let may_be_short = place == call.place && !is_cut_short && !call.only_waits();
     seat.state.store(STOPPED, Release);
     while ROUND.load(Acquire) == round {
         futex::wait(&ROUND, round);
     }
-    if is_cut_short && is_last {
-        // Not every call can be made again, and a thread that woke early might change the exit status.
-        _ = futex::sleep(PARKING);
-    }
-    if is_cut_short && place == call.place && may_repeat && !has_other_signal(context) {
+    if is_cut_short && may_repeat && !has_other_signal(context) {
         context::repeat(context, call.number, &call.arguments);
     }
+    may_be_short
 }
 
 /// Whether a signal has come meanwhile that would have ended the call too.

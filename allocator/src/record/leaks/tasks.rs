@@ -1,11 +1,13 @@
 //! What `/proc` says of the process's threads. Call it where a descriptor may be opened.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_long};
 use core::fmt::Write;
+use core::time::Duration;
 
 use crate::os::file::File;
 use crate::os::line::Text;
 use crate::os::raw::{self, pointer};
+use crate::os::{futex, signals};
 
 pub(super) fn own_id() -> u32 {
     // SAFETY: the call has no arguments.
@@ -80,7 +82,7 @@ fn read<'a>(thread: u32, name: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     Some(text).filter(|text| !text.is_empty())
 }
 
-/// Whether the thread may yet run the program's code: it has not ended, and is not one of the kernel's
+/// Whether the thread may yet run the program's code: it is not ending, and is not one of the kernel's
 /// workers, as for io_uring.
 pub(super) fn runs_program(thread: u32) -> bool {
     // The flags of a thread that is exiting, and of the two kinds of worker.
@@ -94,6 +96,16 @@ pub(super) fn runs_program(thread: u32) -> bool {
         .next()
         .is_some_and(|state| !matches!(state, b"Z" | b"X"));
     is_alive && fields.nth(5).and_then(number).unwrap_or(0) & ABSENT == 0
+}
+
+/// Whether the thread is seen to block `signal`.
+pub(super) fn blocks(thread: u32, signal: i32) -> bool {
+    let mut buffer = [0; 4096];
+    let status = read(thread, "status", &mut buffer).unwrap_or_default();
+    let mask = (status.split(|&byte| byte == b'\n')).find_map(|line| line.strip_prefix(b"SigBlk:"));
+    let mask =
+        mask.and_then(|it| u64::from_str_radix(str::from_utf8(it).ok()?.trim_ascii(), 16).ok());
+    mask.is_some_and(|mask| mask & signals::only(signal) != 0)
 }
 
 /// A system call in which a thread sleeps.
@@ -116,4 +128,70 @@ impl Call {
         }
         Some(call)
     }
+
+    /// Gives a thread that runs a little time to fall asleep. On a busy machine it may first have to
+    /// wait for a processor, so the limit is on the time that it has used.
+    pub(super) fn once_asleep(thread: u32) -> Option<Self> {
+        const MOST_USED: Duration = Duration::from_millis(2);
+        const MOST_PAUSES: u32 = 2000;
+        let start = time_used(thread)?;
+        for _ in 0..MOST_PAUSES {
+            if let call @ Some(_) = Self::of(thread) {
+                return call;
+            } else if !runs_program(thread) || time_used(thread)? > start + MOST_USED {
+                break;
+            }
+            _ = futex::sleep(Duration::from_micros(250));
+        }
+        None
+    }
+
+    /// Whether it only waits, so that a signal cannot leave it half done, as it can a `write`.
+    pub(super) fn only_waits(&self) -> bool {
+        let takes_any = |flags: usize| flags & libc::MSG_WAITALL as usize == 0;
+        match self.number as c_long {
+            libc::SYS_recvfrom => takes_any(self.arguments[3]),
+            libc::SYS_recvmsg => takes_any(self.arguments[2]),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll | libc::SYS_select | libc::SYS_epoll_wait | libc::SYS_pause => true,
+            libc::SYS_futex
+            | libc::SYS_futex_waitv
+            | libc::SYS_nanosleep
+            | libc::SYS_clock_nanosleep
+            | libc::SYS_restart_syscall
+            | libc::SYS_ppoll
+            | libc::SYS_pselect6
+            | libc::SYS_epoll_pwait
+            | libc::SYS_epoll_pwait2
+            | libc::SYS_rt_sigsuspend
+            | libc::SYS_rt_sigtimedwait
+            | libc::SYS_read
+            | libc::SYS_readv
+            | libc::SYS_accept
+            | libc::SYS_accept4
+            | libc::SYS_wait4
+            | libc::SYS_waitid
+            | libc::SYS_flock
+            | libc::SYS_msgrcv
+            | libc::SYS_mq_timedreceive
+            | libc::SYS_semop
+            | libc::SYS_semtimedop => true,
+            _ => false,
+        }
+    }
+}
+
+/// The thread's time on a processor.
+fn time_used(thread: u32) -> Option<Duration> {
+    const SCHEDULED_TIME_OF_THREAD: i32 = 6;
+    let (clock, mut time) = (!(thread as i32) << 3 | SCHEDULED_TIME_OF_THREAD, [0_u64; 2]);
+    // SAFETY: the array is as large as a `timespec`.
+    unsafe {
+        raw::call(
+            libc::SYS_clock_gettime,
+            [clock as usize, pointer(&raw mut time)],
+        )
+    }
+    .ok()?;
+    Some(Duration::from_nanos(time[0] * 1_000_000_000 + time[1]))
 }

@@ -29,11 +29,15 @@ pub(super) struct Tracker {
     wiped: WipedOnFork,
     /// How many forks lie between the program's start and this process.
     generation: AtomicU32,
+    /// Roughly how many blocks this process has allocated, if it is a fork.
+    allocations: AtomicU32,
     /// There was no memory for some block's entry.
     pub(super) has_missed: AtomicBool,
     /// A call of plain `malloc` has arrived.
     pub(super) has_heard_malloc: AtomicBool,
 }
+
+const MOST_COUNTED: u32 = 1 << 24;
 
 static TRACKER: Slot<Tracker> = Slot::empty();
 
@@ -94,6 +98,10 @@ impl Tracker {
         !origin.is_of(self.generation.load(Relaxed))
     }
 
+    pub(super) fn allocations_of_fork(&self) -> Option<u32> {
+        (self.generation.load(Relaxed) != 0).then(|| self.allocations.load(Relaxed))
+    }
+
     /// Comes before a process's first block, and before its first scan.
     #[inline(always)]
     pub(super) fn enter(&self) {
@@ -116,6 +124,7 @@ impl Tracker {
     fn begin_fork(&self) {
         if self.owner.swap(schedule::process_id(), Relaxed) == 0 {
             self.generation.fetch_add(1, Relaxed);
+            self.allocations.store(0, Relaxed);
             self.depots.inspect(|depots| depots.retire_busy());
             self.channel.inspect(|channel| channel.begin());
         }
@@ -129,6 +138,10 @@ impl Tracker {
             self.has_heard_malloc.store(true, Relaxed);
         }
         let generation = self.generation.load(Relaxed);
+        // The count stops, so that busy threads do not go on fighting for it.
+        if let Some(count @ ..MOST_COUNTED) = self.allocations_of_fork() {
+            self.allocations.store(count + 1, Relaxed);
+        }
         // Without stacks, only a fork needs origins, to tell its own blocks.
         let stack =
             (self.depots.map(|depots| depots.capture())).or((generation != 0).then_some((0, 0)));

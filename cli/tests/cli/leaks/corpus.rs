@@ -96,6 +96,27 @@ fn the_heap_s_other_instruments_change_nothing() {
 }
 
 #[test]
+fn a_scan_that_nobody_asked_for_finds_the_same_or_says_that_it_was_not_made() {
+    let (folder, corpus) = (Folder::new(), program("corpus.c").compile());
+    let mut cases = cases(&folder, &corpus);
+    // Threads that run are not stopped, and large blocks are not cleared.
+    let beyond = ["in_register", "busy_threads", "stale_"];
+    cases.retain(|(name, _)| !beyond.iter().any(|it| name.starts_with(it)));
+    each(folder.record("", "sh"), &corpus, &cases).succeeds();
+    let name = corpus.file_name().unwrap().display();
+    let report = folder.report(&format!(
+        "--no-builtin-suppressions --process {name} app.tap"
+    ));
+    for (name, [lost, ..]) in &cases {
+        let is_left_out = name.contains("thread") && !super::harmless::sees_sleepers();
+        assert!(
+            is_left_out || process(&report, name)["lost_bytes"] == *lost,
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn a_trace_has_exactly_what_each_case_loses() {
     for corpus in ["corpus.c", "corpus.cpp"].map(|name| program(name).compile()) {
         let folder = Folder::new();

@@ -66,24 +66,6 @@ fn a_reachable_block_is_leaked_and_not_lost() {
 }
 
 #[test]
-fn a_plain_recording_makes_no_scan_that_could_disturb_the_program() {
-    let folder = Folder::new();
-    for words in [
-        &["impatient_threads"][..],
-        &["sandbox"],
-        &["sandbox", "_exit"],
-    ] {
-        folder.record("--force", processes()).args(words).succeeds();
-        let outcome = folder.tapmalloc("report --max-lost 1M app.tap").output();
-        assert_has(
-            &outcome.stderr,
-            "without TAPMALLOC_LEAKS=1 a recording makes no scan",
-        );
-        assert_verdict(&folder, "--max-leaked 1M", 0, "");
-    }
-}
-
-#[test]
 fn a_limit_covers_the_traces_of_children() {
     let (folder, subject) = (Folder::new(), processes());
     let subject = subject.to_str().unwrap();

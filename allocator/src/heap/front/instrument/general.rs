@@ -57,8 +57,8 @@ pub(crate) extern "C" fn allocate(size: usize, align: usize, zeroed: bool) -> Op
         (_, ..=HEADER) => Call::MALLOC,
         _ => Call::MEMALIGN,
     };
-    let scrubs = reports && stale::must_go(size);
-    let is_clear = zeroed || scrubs && size > stale::LARGEST_CLEARED;
+    let scrubs = reports && stale::must_go(0);
+    let is_clear = zeroed || scrubs && size > stale::LARGEST_CLEARED && stale::must_go(size);
     let allocate = || route::allocate(padded(mode, Request::new(size, align, is_clear)));
     let block = (call.measure(mode.contains(Mode::COUNTED), allocate)).or_else(route::fail)?;
     // SAFETY: the block was just allocated for the padded request.
@@ -215,7 +215,7 @@ pub(crate) unsafe fn reallocate(
                 events::resizing(block, old_size);
             }
             let report = |new| {
-                if reports && stale::must_go(size) {
+                if reports && stale::must_go(0) {
                     let is_filled = mode.contains(Mode::PERTURB) && new != block;
                     clear_rest(mode, new, if is_filled { size } else { size.min(old_size) });
                 }
