@@ -252,7 +252,9 @@ impl Session {
         );
         let tick = elapsed.max(1) as f64 / time.max(1) as f64;
         self.output.set_tick_length(((tick * 1e6) as u64).max(1));
-        if let Some((current, peak)) = task::resident() {
+        if !super::support::MUST_NOT_OPEN.load(Relaxed)
+            && let Some((current, peak)) = task::resident()
+        {
             lane.stream
                 .write(&self.output, time, &Record::Resident { current, peak });
         }

@@ -20,6 +20,9 @@ struct Link {
 /// The program has added a seccomp filter, so the leak check makes no system call unless it is asked to.
 pub(super) static IS_SANDBOXED: AtomicBool = AtomicBool::new(false);
 
+/// Such a filter may kill the process for reading a file.
+pub(super) static MUST_NOT_OPEN: AtomicBool = AtomicBool::new(false);
+
 static LAST: AtomicPtr<Link> = AtomicPtr::new(ptr::null_mut());
 
 /// Zeroed memory for a `T`, for good, that raises no event. It is not [listed](each_reserved), so a fork may wipe it.

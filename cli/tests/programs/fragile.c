@@ -194,6 +194,16 @@ static void filter_by_prctl(void) { end_under(SECCOMP_RET_TRAP, 1); }
 static void filter_by_syscall(void) { end_under(SECCOMP_RET_TRAP, 0); }
 static void mild_filter(void) { end_under(SECCOMP_RET_ALLOW, 1); }
 
+/* The recorder reads the resident set at `exit`, if it may. */
+static void filter_of_one_call(void) {
+    struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                                  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, case_arguments[0] ? SYS_ptrace : SYS_openat, 0, 1),
+                                  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules}) == 0);
+    kept = memset(malloc(64 << 20), 1, 64 << 20);
+}
+
 /* No hook sees this call. The filter forbids one call of a scan's. */
 static void filter_by_raw_call(void) {
     struct sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -222,4 +232,4 @@ static void large_blocks_stay_as_they_are(void) {
 MAIN(CASE(watchdog), CASE(watchdog_of_nobody), CASE(watchdog_after_stop), CASE(short_sleeps), CASE(running_thread),
      CASE(half_written), CASE(small_alternate_stack), CASE(small_fiber), CASE(unserved_pages),
      CASE(page_missing_from_fork), CASE(fork_of_large_process), CASE(vast_mapping), CASE(filter_by_prctl),
-     CASE(filter_by_syscall), CASE(mild_filter), CASE(filter_by_raw_call), CASE(large_blocks_stay_as_they_are))
+     CASE(filter_by_syscall), CASE(mild_filter), CASE(filter_of_one_call), CASE(filter_by_raw_call), CASE(large_blocks_stay_as_they_are))

@@ -14,7 +14,7 @@
 //! | `stacks`, `roots` | Where the program keeps pointers. |
 //! | `blocks`, `mark` | Follows them. |
 //! | `findings` | One scan, and its records. |
-//! | `sandbox` | Notices a seccomp filter. |
+//! | `filter`, `sandbox` | Reads a seccomp filter; notices one. |
 //! | `check` | When a scan is made, and who hears of it. |
 //! | `exec` | Follows the process into its next program. |
 //!
@@ -28,6 +28,7 @@ mod context;
 mod depots;
 pub(super) mod entry;
 mod exec;
+mod filter;
 mod findings;
 mod list;
 mod mark;

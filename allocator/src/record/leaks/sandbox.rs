@@ -10,22 +10,21 @@ use core::sync::atomic::Ordering::Relaxed;
 use tapmalloc_reloc::Hook;
 use tapmalloc_trace::{Obstacle, Scan};
 
+use super::filter::Filter;
 use super::findings;
 use super::tracker::Tracker;
 use crate::config::Key;
-use crate::os::{errno, others};
+use crate::os::errno;
 use crate::record::descendants;
-use crate::record::support::IS_SANDBOXED;
+use crate::record::support::{IS_SANDBOXED, MUST_NOT_OPEN};
 
 static PRCTL: Hook = Hook::new(c"prctl", prctl as *const ());
 
 pub(super) fn watch() {
     static LISTENER: crate::hook::Listener = before_call;
-    if !Key::Leaks.is_on() {
-        crate::hook::ON_SECCOMP.publish(NonNull::from(&LISTENER));
-        // SAFETY: the replacement keeps the function's contract, and is pinned.
-        _ = unsafe { tapmalloc_reloc::redirect(&[&PRCTL]) };
-    }
+    crate::hook::ON_SECCOMP.publish(NonNull::from(&LISTENER));
+    // SAFETY: the replacement keeps the function's contract, and is pinned.
+    _ = unsafe { tapmalloc_reloc::redirect(&[&PRCTL]) };
 }
 
 unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
@@ -43,7 +42,7 @@ fn before_call(number: c_long, [first, second, program]: [usize; 3]) {
         _ => first as u32 == libc::SECCOMP_SET_MODE_FILTER,
     };
     // libseccomp passes no program to learn what the kernel offers.
-    if adds_filter && program != 0 && !IS_SANDBOXED.load(Relaxed) {
+    if adds_filter && program != 0 {
         errno::preserve(|| note_filter(program));
     }
 }
@@ -51,9 +50,17 @@ fn before_call(number: c_long, [first, second, program]: [usize; 3]) {
 #[cold]
 #[inline(never)]
 fn note_filter(program: usize) {
+    let filter = Filter::at(program);
+    let spares = |number| filter.as_ref().is_some_and(|it| it.spares(number));
+    if !(spares(libc::SYS_openat) && spares(libc::SYS_pread64)) {
+        MUST_NOT_OPEN.store(true, Relaxed);
+    }
+    if Key::Leaks.is_on() || IS_SANDBOXED.load(Relaxed) {
+        return;
+    }
     let command = Tracker::get().and_then(|tracker| Some((tracker, tracker.channel?)));
     if let Some((tracker, channel)) = command {
-        if is_mild(program) == Some(true) {
+        if filter.is_some_and(|it| it.spares_all()) {
             return;
         }
         // This is the last chance to tell the command.
@@ -68,23 +75,4 @@ fn note_filter(program: usize) {
     // A fork cannot say later that it has ended with no need of a trace.
     descendants::settle_fork();
     IS_SANDBOXED.store(true, Relaxed);
-}
-
-/// Whether the `sock_fprog` at `program` does no worse to any call than to have it fail.
-fn is_mild(program: usize) -> Option<bool> {
-    let mut head = [0; 2];
-    others::read_words(program, &mut head).ok()?;
-    for index in 0..usize::from(head[0] as u16) {
-        let mut word = [0];
-        others::read_words(head[1].wrapping_add(index * 8), &mut word).ok()?;
-        let (code, value) = (u32::from(word[0] as u16), (word[0] >> 32) as u32);
-        let is_mild = matches!(
-            value & libc::SECCOMP_RET_ACTION_FULL,
-            libc::SECCOMP_RET_ALLOW | libc::SECCOMP_RET_LOG | libc::SECCOMP_RET_ERRNO
-        );
-        if code & 7 == libc::BPF_RET && (code != libc::BPF_RET | libc::BPF_K || !is_mild) {
-            return Some(false);
-        }
-    }
-    Some(true)
 }

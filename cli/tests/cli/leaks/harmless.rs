@@ -93,6 +93,13 @@ fn a_seccomp_filter_is_noticed_in_time() {
         assert_has(&report["processes"][0]["unseen"].to_string(), SANDBOX);
     }
     assert_recorded("filter_by_raw_call", Some(SANDBOX));
+    assert_recorded("filter_of_one_call", Some(SANDBOX));
+    let other = Folder::new();
+    other
+        .record("", &subject)
+        .args(["filter_of_one_call", "ptrace"])
+        .succeeds();
+    assert!(other.report("app.tap")["summary"]["peak_rss_bytes"].as_u64() > Some(64 << 20));
     assert_checked("mild_filter");
     let forced = folder.record("", &subject).env("TAPMALLOC_LEAKS", "1");
     forced.arg("mild_filter").succeeds();
