@@ -81,7 +81,17 @@ fn execute() -> Result<ExitCode> {
     if env::args_os().skip(1).eq(["probe"]) {
         return info::probe().map(|()| ExitCode::SUCCESS);
     }
-    match Command::parse() {
+    let command = match Command::try_parse() {
+        // Under `leaks`, 2 is the program's own status.
+        Err(error)
+            if error.use_stderr() && env::args_os().nth(1).is_some_and(|it| it == "leaks") =>
+        {
+            _ = error.print();
+            return Ok(ExitCode::from(launch::OUR_FAILURE));
+        }
+        result => result.unwrap_or_else(|error| error.exit()),
+    };
+    match command {
         Command::Run(arguments) => return Ok(launch::run(&arguments)),
         Command::Record(arguments) => return Ok(launch::record(&arguments)),
         Command::Leaks(arguments) => return Ok(leaks::leaks(&arguments)),

@@ -62,6 +62,8 @@ pub struct FileHeader {
     /// If the process ended under a seccomp filter of its own, the flags of the scan that it left out.
     #[doc(hidden)]
     pub sandboxed_end: u32,
+    /// In a fork, the [`Self::monotonic_start`] of the process that started its program, or 0.
+    pub program_start: u64,
 }
 
 impl FileHeader {
@@ -122,10 +124,11 @@ impl FileHeader {
         writer.raw(self.changing_bytes().as_flattened());
         writer.raw([self.checksum().to_le_bytes(); 2].as_flattened());
         writer.raw(
-            [self.execs, self.untraced_forks, self.sandboxed_end]
+            [self.execs, self.untraced_forks, self.sandboxed_end, 0]
                 .map(u32::to_le_bytes)
                 .as_flattened(),
         );
+        writer.raw(&self.program_start.to_le_bytes());
         if self.is_continued {
             Writer::new(&mut bytes[Self::CONTINUED_OFFSET..]).raw(&Self::CONTINUED.to_le_bytes());
         }
@@ -189,7 +192,8 @@ impl FileHeader {
         }
         let mut count = || reader.array().map_or(0, u32::from_le_bytes);
         (header.execs, header.untraced_forks) = (count(), count());
-        header.sandboxed_end = count();
+        (header.sandboxed_end, _) = (count(), count());
+        header.program_start = reader.array().map_or(0, u64::from_le_bytes);
         let marker = bytes.get(Self::CONTINUED_OFFSET..Self::LENGTH);
         header.is_continued =
             header.state == State::Stopped && marker == Some(&Self::CONTINUED.to_le_bytes());

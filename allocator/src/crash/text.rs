@@ -47,6 +47,10 @@ impl Report {
             }
             if self.frames == 0 {
                 self.text.extend(b"\n    its stack was not kept");
+                if name == "freed" && deed.thread == 0 {
+                    self.text
+                        .extend(b"; run again with TAPMALLOC_GUARD_RATE=1 to see it");
+                }
             }
         }
     }

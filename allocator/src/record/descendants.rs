@@ -11,6 +11,7 @@ use tapmalloc_trace::FileHeader;
 use crate::os::{futex, memory, raw, schedule, trap};
 
 /// The words at the start of the header that tell it from whatever may have been written over it.
+/// The last is [`FileHeader::monotonic_start`].
 const KNOWN: usize = 4;
 
 /// The address of the mapping, or 0.
@@ -64,6 +65,11 @@ pub(super) fn settle_fork() -> bool {
         add(FileHeader::UNTRACED_FORKS_OFFSET, -1);
     }
     was_counted
+}
+
+/// For [`FileHeader::program_start`].
+pub(super) fn program_start() -> u64 {
+    START[KNOWN - 1].load(Relaxed) as u64
 }
 
 fn add(offset: usize, change: i32) {

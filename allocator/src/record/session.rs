@@ -89,7 +89,7 @@ impl Session {
         (header.sample_interval, header.page_size) =
             (settings.sample_interval, memory::page_size() as u32);
         header.flags = settings.flags | if is_fork { FileHeader::FORKED } else { 0 };
-        header.tick_length = 1;
+        (header.tick_length, header.program_start) = (1, super::descendants::program_start());
 
         let sampled = (settings.sample_interval != 0)
             .then(Sampled::new)

@@ -2,8 +2,9 @@
 //!
 //! Other runs leave files of the same names. A process is surely of this run if its parents lead to
 //! the first one. One that began later and whose parent has no trace is taken for part of it too,
-//! unless it cannot be: the first one's parent started it, or it is a program and all those that the
-//! run started are accounted for. So at worst too much is read, and a note says so.
+//! unless it cannot be: the first one's parent started it, it is the fork of an earlier program, or it
+//! is a program and all those that the run started are accounted for.
+//! So at worst too much is read, and a note says so.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -69,6 +70,11 @@ impl Relatives {
         let is_counted = |root: usize| root == place || is_later(root) && is_fork(&headers[root]);
         let run = (headers.iter().zip(&roots)).filter(|(_, root)| is_counted(**root));
         let is_whole = unreadable.is_empty() && is_accounted_for(run.map(|(header, _)| header));
+        // The fork of an earlier program may begin its trace at any time.
+        let program_start = match is_fork(first) || first.piece != 0 {
+            true => first.program_start,
+            false => first.monotonic_start,
+        };
         let mut found = Self {
             unreadable,
             ..Self::default()
@@ -77,8 +83,11 @@ impl Relatives {
             let root = roots[index + usize::from(index >= place)];
             // Process 1 adopts orphans, so it may be the parent of the first and of a descendant.
             let is_sibling = headers[root].parent == first.parent && first.parent > 1;
+            let is_late_fork = (1..program_start).contains(&headers[root].program_start);
             if root == place {
                 found.descendants.push(process);
+            } else if is_later(root) && is_late_fork {
+                found.strangers.push(process);
             } else if is_later(root) && (is_fork(&headers[root]) || !is_whole && !is_sibling) {
                 found.orphans.push(process);
             } else if is_later(root) {

@@ -43,10 +43,7 @@ pub fn obstacle(path: &Path) -> Option<&'static str> {
 /// What is amiss if `path` was built with a sanitizer that the library cannot tell of by itself: one
 /// that is linked in, as by Clang, or ThreadSanitizer, which may crash before the library can.
 pub fn sanitizer(path: &Path) -> Option<&'static str> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    // Few programs but these have such an array, so the others are spared the search.
-    has_preinit_array(&file)?.then_some(())?;
-    let bytes = fs::read(path).ok()?;
+    let bytes = read_if_instrumented(path)?;
     let has = |text: &str| memmem::find(&bytes, text.as_bytes()).is_some();
     // A runtime reads such a variable, even where its symbols have been stripped.
     if has("TSAN_OPTIONS") || has("libtsan.so") {
@@ -54,6 +51,18 @@ pub fn sanitizer(path: &Path) -> Option<&'static str> {
     }
     (has("ASAN_OPTIONS") || has("LSAN_OPTIONS") || has("MSAN_OPTIONS"))
         .then_some("has a sanitizer built in, and keeps that one's malloc")
+}
+
+/// Whether `path` needs GCC's AddressSanitizer as a library.
+pub fn links_asan(path: &Path) -> bool {
+    read_if_instrumented(path).is_some_and(|bytes| memmem::find(&bytes, b"libasan.so").is_some())
+}
+
+fn read_if_instrumented(path: &Path) -> Option<Vec<u8>> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // Few programs but those with a sanitizer have such an array, so the others are spared the search.
+    has_preinit_array(&file)?.then_some(())?;
+    fs::read(path).ok()
 }
 
 /// The little-endian number in `length` bytes at `offset`.

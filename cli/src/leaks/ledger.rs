@@ -23,7 +23,7 @@ pub struct Process {
     pub id: pid_t,
     pub command: Vec<String>,
     /// Its file, if an `exec` of it was seen.
-    program: Option<PathBuf>,
+    pub program: Option<PathBuf>,
     /// Those of its latest scan.
     pub findings: Findings,
     /// Why it had no last scan, in words that follow "it".
@@ -52,6 +52,8 @@ pub struct Ledger {
     judge: Judge,
     processes: Vec<Process>,
     open: BTreeMap<pid_t, Open>,
+    /// The latest program to have had each list of arguments, which its forks have too.
+    programs: BTreeMap<Vec<String>, PathBuf>,
     /// The allocator that each program links, if any.
     allocators: BTreeMap<PathBuf, Option<&'static str>>,
 }
@@ -63,6 +65,7 @@ impl Ledger {
         Self {
             judge,
             processes: Vec::new(),
+            programs: BTreeMap::new(),
             allocators: BTreeMap::new(),
             open: BTreeMap::from([(id, Open { index, next })]),
         }
@@ -102,12 +105,15 @@ impl Ledger {
                     .strip_suffix(&[0])
                     .unwrap_or(body)
                     .split(|&byte| byte == 0);
+                let command =
+                    Vec::from_iter(words.map(|word| String::from_utf8_lossy(word).into_owned()));
+                if let Some((path, _)) = open.next.take() {
+                    self.programs.insert(command.clone(), path);
+                }
                 self.processes[index] = Process {
                     id,
-                    command: words
-                        .map(|word| String::from_utf8_lossy(word).into_owned())
-                        .collect(),
-                    program: open.next.take().map(|(path, _)| path),
+                    program: self.programs.get(&command).cloned(),
+                    command,
                     ..Process::default()
                 };
             }
@@ -152,10 +158,19 @@ impl Ledger {
 
     /// The process has ended, with `status` if it was our child.
     pub fn note_gone(&mut self, id: pid_t, status: Option<ExitStatus>) {
+        let program = || {
+            self.processes[self.open.get(&id)?.index?]
+                .program
+                .as_deref()
+        };
+        // It exits with an error at its start, unless it is told not to mind another library.
+        let has_refused = status.is_none_or(|it| it.code().is_some())
+            && program().is_some_and(program::links_asan);
         let reason = match status.and_then(|status| status.signal()) {
+            _ if has_refused => "it is built with AddressSanitizer, which does not start beside tapmalloc. Build it without".into(),
             Some(signal) => format!("it was killed by {}", signal_name(signal)),
             None if status.is_some() => {
-                "it ended without libc's exit, as with Go or AddressSanitizer, or could not reach this command".into()
+                "it ended without libc's exit, as Go programs do, or could not reach this command".into()
             }
             None => "it crashed or was killed, or could not reach this command".into(),
         };

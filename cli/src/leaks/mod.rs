@@ -28,7 +28,7 @@ use self::outcome::Outcome;
 use self::socket::Socket;
 use self::supervise::Supervisor;
 use crate::launch;
-use crate::report::suppressions::Suppressions;
+use crate::report::suppressions::{Dialect, Suppressions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -73,8 +73,11 @@ pub fn leaks(arguments: &Arguments) -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<u8> {
     // Every mistake in the arguments comes to light before the program starts.
-    let suppressions =
-        Suppressions::load(&arguments.suppressions, !arguments.no_builtin_suppressions)?;
+    let suppressions = Suppressions::load(
+        &arguments.suppressions,
+        !arguments.no_builtin_suppressions,
+        Dialect::Exact,
+    )?;
     let (mut command, program) = launch::prepare(&arguments.command)?;
     let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
     if let Some(path) = &arguments.write_suppressions {

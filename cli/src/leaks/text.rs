@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::findings::Leak;
 use super::ledger::Process;
 use super::outcome::Outcome;
+use super::template;
 use crate::analysis::Amount;
 use crate::report::{describe, shorten};
 use crate::symbols::Symbols;
@@ -100,8 +101,14 @@ pub fn summary(outcome: &Outcome) -> Vec<String> {
     if let more @ 1.. = unseen.count() - lines.len() {
         lines.push(format!("could not check {more} more, which --json lists"));
     }
-    if !lines.is_empty() {
-        lines.push("to let such a program pass, suppress its path, as with `leak:/helper$`".into());
+    let stopped = all
+        .iter()
+        .find(|it| it.fault().is_some_and(|why| why.contains("killed")));
+    if let Some(path) = stopped.and_then(|it| it.program.as_ref()) {
+        lines.push(format!(
+            "if a program is meant to be killed, leave it out with --suppressions and a line such as leak:{}",
+            template::for_file(&path.to_string_lossy())
+        ));
     }
     let [lost, indirect]: [Amount; 2] =
         [false, true].map(|kind| all.iter().map(|it| it.findings.lost(kind)).sum());

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::arguments::Arguments;
 use super::leaks::Leaks;
-use super::suppressions::{Suppression, Suppressions};
+use super::suppressions::{Dialect, Suppression, Suppressions};
 use crate::analysis::{Amount, Analysis, Cost, TimeRange};
 use crate::input::{self, Input};
 use crate::reader::Trace;
@@ -63,8 +63,11 @@ pub struct Run {
 
 impl Run {
     pub fn read(paths: &[PathBuf], arguments: &Arguments, symbols: &mut Symbols) -> Result<Self> {
-        let mut suppressions =
-            Suppressions::load(&arguments.suppressions, !arguments.no_builtin_suppressions)?;
+        let mut suppressions = Suppressions::load(
+            &arguments.suppressions,
+            !arguments.no_builtin_suppressions,
+            Dialect::Lenient,
+        )?;
         let asked = arguments.range.get()?;
         // The page holds the whole run, and opens on the range.
         let range = arguments.html.as_ref().map_or(asked, |_| TimeRange::WHOLE);

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::analysis::Amount;
 use crate::reader::Catalog;
 use crate::symbols::{Symbol, Symbols};
+use crate::units::printable;
 
 /// Entries of the other sanitizers, with which people share a file.
 const OTHER_KINDS: &str = "race race_top mutex thread signal deadlock called_from_lib \
@@ -22,6 +23,15 @@ const LASTING: &str = "_IO_file_doallocate _IO_wfile_doallocate ^setlocale$ text
     ^putenv$ __add_to_environ pthread_setspecific dlerror strerror strsignal getpwnam getpwuid \
     getgrnam getgrgid __nss_ _nss_ __gconv_load_conf __wcsmbs_load_conv sync_with_stdio";
 
+/// How a file is read, where the two commands differ.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// That of `leaks`, which gives the verdict that LeakSanitizer would.
+    Exact,
+    /// That of `report`, which takes blanks before a pattern and a comment after it, and no empty one.
+    Lenient,
+}
+
 pub struct Suppression {
     /// The pattern, or what stands for the built-in ones.
     pub name: String,
@@ -33,15 +43,22 @@ pub struct Suppressions {
     /// The files' entries, and then the built-in one if it is on.
     pub list: Vec<Suppression>,
     from_files: usize,
+    dialect: Dialect,
     /// For each symbol, the first of the files' entries that it matches.
     first_match: Vec<Option<usize>>,
 }
 
 impl Suppressions {
-    pub fn load(files: &[PathBuf], built_in: bool) -> Result<Self> {
+    pub fn load(files: &[PathBuf], built_in: bool, dialect: Dialect) -> Result<Self> {
         let mut names = Vec::new();
         for file in files {
-            names.extend(patterns_in(file).with_context(|| file.display().to_string())?);
+            let patterns =
+                patterns_in(file, dialect).with_context(|| file.display().to_string())?;
+            for (pattern, doubt) in patterns.iter().filter_map(|it| Some((it, doubt(it)?))) {
+                let line = format!("{}: in `leak:{pattern}`, {doubt}", file.display());
+                eprintln!("tapmalloc: {}", printable(&line));
+            }
+            names.extend(patterns);
         }
         let from_files = names.len();
         names.extend(built_in.then(|| "(built in: libc and libstdc++)".to_owned()));
@@ -52,6 +69,7 @@ impl Suppressions {
         Ok(Self {
             list: names.into_iter().map(unused).collect(),
             from_files,
+            dialect,
             first_match: Vec::new(),
         })
     }
@@ -98,12 +116,17 @@ impl Suppressions {
 
     /// Whether a file's entry names the program at `path`, and so any stack that it has a frame in.
     pub fn covers_program(&self, path: &str) -> bool {
-        self.first_for([path].into_iter()).is_some()
+        (self.list[..self.from_files].iter()).any(|entry| matches(&entry.name, path))
     }
 
     /// The first of the files' entries that matches any of `texts`.
     fn first_for<'a>(&self, texts: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
-        let applies = |entry: &Suppression| texts.clone().any(|text| matches(&entry.name, text));
+        let applies = |entry: &Suppression| {
+            texts.clone().any(|text| {
+                matches_exactly(&entry.name, text)
+                    || self.dialect == Dialect::Lenient && matches(&entry.name, text)
+            })
+        };
         self.list[..self.from_files].iter().position(applies)
     }
 }
@@ -116,7 +139,19 @@ fn is_lasting(symbol: &Symbol) -> bool {
             .any(|pattern| matches(pattern, &symbol.function))
 }
 
-pub fn patterns_in(file: &Path) -> Result<Vec<String>> {
+/// What the author of a pattern may not have meant.
+fn doubt(pattern: &str) -> Option<&'static str> {
+    if pattern.is_empty() {
+        Some("the empty pattern hides every leak, as under LeakSanitizer")
+    } else if comment_in(pattern).is_some() {
+        Some("`#` is part of the pattern, as under LeakSanitizer. Give a comment a line of its own")
+    } else {
+        (pattern.starts_with(char::is_whitespace))
+            .then_some("the blank after `:` is part of the pattern, as under LeakSanitizer")
+    }
+}
+
+pub fn patterns_in(file: &Path, dialect: Dialect) -> Result<Vec<String>> {
     let bytes = fs::read(file)?;
     // A byte order mark overrides UTF-8. What is invalid becomes U+FFFD, which a comment may hold.
     let (text, encoding, _) = encoding_rs::UTF_8.decode(&bytes);
@@ -129,21 +164,27 @@ pub fn patterns_in(file: &Path) -> Result<Vec<String>> {
     for (line, number) in text.split(['\n', '\r']).zip(1..) {
         // Files that were joined have a byte order mark in the middle.
         let line = line.replace(['\u{feff}', '\u{200b}', '\u{1a}'], "");
-        patterns
-            .extend(parse_line(&line, encoding.name()).with_context(|| format!("line {number}"))?);
+        patterns.extend(
+            parse_line(&line, encoding.name(), dialect)
+                .with_context(|| format!("line {number}"))?,
+        );
     }
     Ok(patterns)
 }
 
-fn parse_line(line: &str, encoding: &str) -> Result<Option<String>> {
+fn comment_in(line: &str) -> Option<usize> {
     // A `#` within a word belongs to a name, such as `{lambda()#1}`.
     let starts_word =
         |&(index, _): &(usize, &str)| index == 0 || line[..index].ends_with(char::is_whitespace);
-    let comment = line
-        .match_indices('#')
+    line.match_indices('#')
         .find(starts_word)
-        .map_or(line.len(), |(index, _)| index);
-    let line = line[..comment].trim();
+        .map(|(index, _)| index)
+}
+
+fn parse_line(line: &str, encoding: &str, dialect: Dialect) -> Result<Option<String>> {
+    let (line, is_exact) = (line.trim(), dialect == Dialect::Exact);
+    let comment = comment_in(line).filter(|&index| index == 0 || !is_exact);
+    let line = line[..comment.unwrap_or(line.len())].trim_end();
     if line.is_empty() {
         return Ok(None);
     }
@@ -157,21 +198,37 @@ fn parse_line(line: &str, encoding: &str) -> Result<Option<String>> {
     );
     match line
         .split_once(':')
-        .map(|(kind, pattern)| (kind.trim().to_lowercase(), pattern.trim()))
+        .map(|(kind, pattern)| (kind.trim().to_lowercase(), pattern))
     {
+        Some((kind, pattern)) if kind == "leak" && is_exact => Ok(Some(pattern.to_owned())),
         Some((kind, pattern)) if kind == "leak" => {
             ensure!(
                 !pattern.is_empty(),
                 "`leak:` needs a function, a file or a library after it"
             );
-            Ok(Some(pattern.to_owned()))
+            Ok(Some(pattern.trim().to_owned()))
         }
         Some((kind, _)) if OTHER_KINDS.split_whitespace().any(|other| other == kind) => Ok(None),
         _ => bail!("expected `leak:PATTERN` or a `#` comment, not `{line:.60}`"),
     }
 }
 
-/// LeakSanitizer's patterns: found anywhere, with `*` for any text, and `^` and `$` for the ends.
+/// As [`matches`], with LeakSanitizer's quirks: a pattern ends at its first `$`, and each part takes the
+/// first place where it is found, even if only a later one is at the end.
+pub fn matches_exactly(pattern: &str, text: &str) -> bool {
+    let (body, at_end) = (pattern.split_once('$')).map_or((pattern, false), |(it, _)| (it, true));
+    let (body, at_start) = body
+        .strip_prefix('^')
+        .map_or((body, false), |it| (it, true));
+    let mut parts = body.split('*').enumerate();
+    let rest = parts.try_fold(text, |rest, (index, part)| match at_start && index == 0 {
+        true => rest.strip_prefix(part),
+        false => rest.split_once(part).map(|(_, rest)| rest),
+    });
+    !text.is_empty() && rest.is_some_and(|rest| !at_end || rest.is_empty() || body.ends_with('*'))
+}
+
+/// A pattern is found anywhere, with `*` for any text, and `^` and `$` for the ends.
 fn matches(pattern: &str, text: &str) -> bool {
     let (at_start, pattern) = pattern
         .strip_prefix('^')
@@ -192,4 +249,23 @@ fn matches(pattern: &str, text: &str) -> bool {
             }
         });
     rest.is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn leaksanitizer_s_quirks_are_kept() {
+        for (pattern, text, is_match) in [
+            ("", "any", true),
+            ("*", "", false),
+            ("^a*c$", "abc", true),
+            ("^*b*$", "abc", true),
+            ("^b", "abc", false),
+            ("/app$", "/app/app", false),
+            ("abc$ignored", "abc", true),
+            ("main::$_0", "main::$_0", false),
+        ] {
+            assert_eq!(super::matches_exactly(pattern, text), is_match, "{pattern}");
+        }
+    }
 }

@@ -46,8 +46,23 @@ static void fail(void) { exit(7); }
 static void crash(void) { clean(), raise(SIGSEGV); }
 static void crash_in_child(void) { in_child(crash); }
 
+static void free_twice(void) {
+    clean(), free(kept);
+    // cppcheck-suppress doubleFree
+    free(kept);
+}
+
 static void die(void) { raise(SIGKILL); }
+static void nothing(void) {}
+static void leave(void) { _exit(0); }
+static void run_true(void) { execlp("true", "true", NULL); }
+static void fail_to_run(void) { execl("/dev/null", "null", NULL); }
+static void fail_and_die(void) { fail_to_run(), die(); }
+
+/* None of these children allocates. */
 static void early_death(void) { in_child(die); }
+static void death_after_exec(void) { in_child(fail_and_die); }
+static void idle_children(void) { in_child(nothing), in_child(leave), in_child(run_true), in_child(fail_to_run); }
 
 /* The child lacks a page that holds part of a live block. */
 static void missing_page(void) {
@@ -59,6 +74,19 @@ static void missing_page(void) {
     int status;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     for (int index = 0; index < 200; index++) free(others[index]);
+}
+
+/* The child waits at one named pipe before its first block, and holds another open to its end. */
+static void late_child(void) {
+    int ends[2];
+    char byte = 0;
+    CHECK(pipe(ends) == 0);
+    if (fork() != 0) exit(read(ends[0], &byte, 1) != 1);
+    setsid(), close(1), close(2), alarm(100);
+    CHECK(write(ends[1], &byte, 1) == 1);
+    close(open(case_arguments[0], O_RDONLY));
+    open(case_arguments[1], O_WRONLY);
+    leak();
 }
 
 static void lose_more(void) { lose(5); }
@@ -196,6 +224,7 @@ static void on_demand(void) {
 }
 
 MAIN(CASE(clean), CASE(leak), CASE(other_leak), CASE(fail), CASE(crash), CASE(crash_in_child), CASE(forks),
+     CASE(death_after_exec), CASE(idle_children), CASE(late_child), CASE(free_twice),
      CASE(drop_root), CASE(spawn), CASE(by_descriptor),
      CASE(orphan), CASE(signal_parent), CASE(churn), CASE(deaf_thread),
      CASE(on_demand), CASE(early_death), CASE(missing_page), CASE(impatient_threads))

@@ -13,7 +13,8 @@ use tapmalloc_reloc::Hook;
 use tapmalloc_trace::{Obstacle, Record, Scan};
 
 use super::caution;
-use super::context::{on_clear_stack, with_stack_pointer};
+use super::context::with_stack_pointer;
+use super::exit;
 use super::findings::{self, Emit, Findings};
 use super::stop::{self, Purpose};
 use super::tracker::Tracker;
@@ -28,7 +29,6 @@ use crate::sync::Turn;
 
 const STACK_SIZE: usize = 256 << 10;
 
-pub(super) static EXIT: Hook = Hook::new(c"exit", exit as *const ());
 pub(super) static EXIT_NOW: Hook = Hook::new(c"_exit", exit_now as *const ());
 
 static HAS_OTHER_MALLOC: AtomicBool = AtomicBool::new(false);
@@ -39,14 +39,6 @@ pub(super) fn note_malloc(is_another_s: bool) {
     HAS_OTHER_MALLOC.store(is_another_s, Relaxed);
 }
 
-extern "C" fn real_exit() -> *const () {
-    EXIT.original()
-}
-
-on_clear_stack!(
-    /// The frames of `exit` leave some slots unwritten, and would keep what `main` had there.
-    fn exit(c_int) = real_exit
-);
 with_stack_pointer!(pub(super) fn at_exit(*mut c_void) = after_handlers);
 with_stack_pointer!(fn exit_now(c_int) = before_end);
 with_stack_pointer!(
@@ -63,6 +55,10 @@ fn is_awaited() -> bool {
 }
 
 extern "C" fn after_handlers(_: *mut c_void, stack_pointer: usize) {
+    at_end(exit::caller_of(stack_pointer));
+}
+
+fn at_end(stack_pointer: usize) {
     if IS_SANDBOXED.load(Relaxed) {
         let flags = describe(Err(Obstacle::Sandbox), Scan::AT_END).flags;
         let session = Recorder::get().and_then(Recorder::running);
@@ -73,7 +69,7 @@ extern "C" fn after_handlers(_: *mut c_void, stack_pointer: usize) {
 }
 
 unsafe extern "C" fn before_end(status: c_int, stack_pointer: usize) {
-    after_handlers(core::ptr::null_mut(), stack_pointer);
+    at_end(stack_pointer);
     // SAFETY: the original is libc's `_exit`.
     unsafe { mem::transmute::<*const (), unsafe extern "C" fn(c_int)>(EXIT_NOW.original())(status) }
 }

@@ -43,37 +43,7 @@ macro_rules! with_stack_pointer {
     };
 }
 
-/// Defines `$name(argument)`, which clears the stack below its caller and jumps to the function that
-/// `$target()` returns. It is assembly, since a compiler's prologue may push a register that holds a stale pointer.
-macro_rules! on_clear_stack {
-    ($(#[$attribute:meta])* fn $name:ident($argument:ty) = $target:path) => {
-        $(#[$attribute])*
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name(_: $argument) {
-            #[cfg(target_arch = "x86_64")]
-            core::arch::naked_asm!(
-                "endbr64",
-                "push rdi; call {target}; pop rdi",
-                "mov rcx, rsp; sub rsp, 1024",
-                "2: mov qword ptr [rsp], 0; add rsp, 8; cmp rsp, rcx; jne 2b",
-                "xor esi, esi; xor edx, edx; xor r8d, r8d; xor r9d, r9d",
-                "jmp rax",
-                target = sym $target,
-            );
-            #[cfg(target_arch = "aarch64")]
-            core::arch::naked_asm!(
-                "hint 34",
-                "stp x0, x30, [sp, -16]!; bl {target}; mov x16, x0; ldp x0, x30, [sp], 16",
-                "mov x1, sp; sub sp, sp, 1024",
-                "2: stp xzr, xzr, [sp], 16; cmp sp, x1; b.ne 2b",
-                "br x16",
-                target = sym $target,
-            );
-        }
-    };
-}
-
-pub(super) use {on_clear_stack, with_stack_pointer};
+pub(super) use with_stack_pointer;
 
 #[cfg(target_arch = "x86_64")]
 mod processor {

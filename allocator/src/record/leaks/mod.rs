@@ -15,6 +15,7 @@
 //! | `blocks`, `mark` | Follows them. |
 //! | `findings` | One scan, and its records. |
 //! | `filter`, `sandbox` | Reads a seccomp filter; notices one. |
+//! | `exit` | Where the program called `exit`. |
 //! | `check` | When a scan is made, and who hears of it. |
 //! | `exec` | Follows the process into its next program. |
 //!
@@ -28,6 +29,7 @@ mod context;
 mod depots;
 pub(super) mod entry;
 mod exec;
+mod exit;
 mod filter;
 mod findings;
 mod list;
@@ -108,7 +110,8 @@ pub(super) fn finish_start() {
     schedule::at_fork(nothing, nothing, in_child);
     // Each on its own, since the check can do without any of them.
     for hook in [
-        &check::EXIT,
+        &exit::EXIT,
+        &exit::QUICK_EXIT,
         &check::EXIT_NOW,
         &exec::EXECVE,
         &exec::FEXECVE,

@@ -75,7 +75,8 @@ fn mistakes_come_to_light_before_the_program_starts() {
             125,
             "cannot write absent/new",
         ),
-        ("--wait soon", 2, "expected a number of seconds"),
+        ("--wait soon", 125, "expected a number of seconds"),
+        ("--absent", 125, "--absent"),
     ] {
         let outcome = assert_ends(
             &leaks(&folder, options, "echo").arg("started"),
@@ -219,6 +220,41 @@ fn a_process_that_was_not_seen_gives_125_and_the_reason() {
 fn a_block_on_a_page_that_a_child_lacks_is_passed_over() {
     let run = leaks(&Folder::new(), "", processes()).arg("missing_page");
     assert_ends(&run, 23, "lost 7 bytes in 1 block");
+}
+
+#[test]
+fn what_was_not_seen_comes_with_advice_that_works() {
+    let folder = Folder::new();
+    let run = leaks(&folder, "", processes()).arg("early_death");
+    let advice = assert_ends(&run, 125, "meant to be killed").stderr;
+    folder.write("its.supp", &advice[advice.find("leak:").unwrap()..]);
+    leaks(&folder, "--suppressions its.supp", processes())
+        .arg("early_death")
+        .succeeds();
+
+    let run = leaks(&folder, "", processes()).arg("free_twice");
+    assert_ends(&run, 125, "not kept; run again with TAPMALLOC_GUARD_RATE=1");
+    let outcome = assert_ends(&run.env("TAPMALLOC_GUARD_RATE", "1"), 125, "freed by");
+    assert!(!outcome.stderr.contains("not kept"), "{outcome}");
+}
+
+#[test]
+fn a_build_with_a_sanitizer_is_checked_or_named() {
+    if is_other_libc() {
+        return skip("this is not glibc");
+    }
+    let folder = Folder::new();
+    for (flag, status, message) in [
+        ("-fsanitize=leak", 23, "lost 100 bytes in 1 block"),
+        (
+            "-fsanitize=address",
+            125,
+            "it is built with AddressSanitizer",
+        ),
+    ] {
+        let subject = program("leaky_exit.c").flag(flag).compile();
+        assert_ends(&leaks(&folder, "", subject).arg("exit"), status, message);
+    }
 }
 
 #[test]

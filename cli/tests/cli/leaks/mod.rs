@@ -2,6 +2,7 @@
 
 mod command;
 mod corpus;
+mod ends;
 mod harmless;
 mod limits;
 mod suppressions;

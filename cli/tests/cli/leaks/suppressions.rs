@@ -63,3 +63,35 @@ fn written_ones_cover_their_run_and_no_other_and_keep_what_was_there() {
     assert_eq!(checked.clone().arg("operators").succeeds().stderr, "");
     assert_ends(&checked.arg("shared_cycle"), 23, "lost 32 bytes");
 }
+
+#[test]
+fn a_line_means_to_the_command_what_it_does_to_leaksanitizer() {
+    let (folder, subject) = (
+        Folder::new(),
+        program("local_names.cpp").flag("-O0").compile(),
+    );
+    for (line, status, message) in [
+        ("leak:^hidden$", 0, ""),
+        ("  leak:hidden \t\r", 0, ""),
+        ("leak:hidden # why", 23, "`#` is part of the pattern"),
+        ("leak: hidden", 23, "the blank after `:`"),
+        ("leak:", 0, "hides every leak"),
+    ] {
+        folder.write("one.supp", format!("# Known.\n{line}\n"));
+        let run = leaks(&folder, "--suppressions one.supp", &subject).arg("hidden");
+        assert_ends(&run, status, message);
+    }
+}
+
+#[test]
+fn written_ones_have_the_names_that_gcc_gives_local_functions() {
+    let (folder, subject) = (
+        Folder::new(),
+        program("local_names.cpp").flag("-O0").compile(),
+    );
+    for (case, line) in [("hidden", "leak:^hidden$"), ("lambda", "leak:^outer(int)$")] {
+        let write = leaks(&folder, "--write-suppressions new.supp", &subject).arg(case);
+        assert_ends(&write, 23, "lost 10 bytes");
+        assert_has(&String::from_utf8(folder.read("new.supp")).unwrap(), line);
+    }
+}
