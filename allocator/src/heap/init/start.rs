@@ -97,7 +97,7 @@ static HEAP: Heap = Heap {
     report_blocks,
     each_mapping,
     catch_up,
-    each_own_range: crate::heap::inspect::own::each_range,
+    each_own_range,
 };
 
 extern "C" fn report_blocks(on: bool) {
@@ -124,4 +124,18 @@ unsafe extern "C" fn each_mapping(visit: Visit, context: *mut c_void) {
 extern "C" fn catch_up() {
     direct::unmap_deferred();
     reclaim::after_free(None);
+}
+
+/// # Safety
+/// `visit` may be called with `context`.
+unsafe extern "C" fn each_own_range(
+    visit: crate::event::heaps::Visit,
+    context: *mut core::ffi::c_void,
+) {
+    let depot = crate::heap::sampler::profile::range_of_depot();
+    // SAFETY: the caller gave that context for `visit`.
+    unsafe {
+        visit(depot.start, depot.end, context);
+        crate::heap::inspect::own::each_range(visit, context);
+    }
 }

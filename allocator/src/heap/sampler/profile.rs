@@ -1,6 +1,7 @@
 //! The heap profile: its start and end, and the stacks of its samples.
 
 use core::cell::Cell;
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -56,6 +57,16 @@ pub(crate) fn with<T>(work: impl FnOnce(&mut Profile) -> T) -> Option<T> {
     let result = errno::preserve(|| work(&mut PROFILE.lock()));
     is_inside::with(|it| it.set(0));
     Some(result)
+}
+
+/// Where the profile's depot lies, if there is one. Its unwinder keeps words of the stack, among them
+/// addresses of blocks. It takes no lock.
+pub(crate) fn range_of_depot() -> Range<usize> {
+    let start = STATUS.stacks.load(Relaxed) as usize;
+    match STATUS.start.load(Relaxed) {
+        0 => 0..0,
+        _ => start..start + size_of::<Depot>(),
+    }
 }
 
 /// The profile's sample interval, or 0 if there is none.

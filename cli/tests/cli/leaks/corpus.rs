@@ -95,6 +95,17 @@ fn the_heap_s_other_instruments_change_nothing() {
     }
 }
 
+/// The profile's unwinder has seen the address of an earlier block in about one run of twenty.
+#[test]
+fn the_profile_s_stacks_hide_no_leak() {
+    let (folder, corpus) = (Folder::new(), unoptimised("corpus.c"));
+    let mut chosen = cases(&folder, &corpus);
+    chosen.retain(|(name, _)| name == "every_function");
+    let run = leaks(&folder, "--json", "sh").env("TAPMALLOC_SAMPLE", "1k");
+    let report = json(&each(run, &corpus, &vec![chosen[0].clone(); 100]));
+    assert_eq!(report["summary"]["lost_bytes"], 100 * chosen[0].1[0]);
+}
+
 #[test]
 fn a_scan_that_nobody_asked_for_finds_the_same_or_says_that_it_was_not_made() {
     let (folder, corpus) = (Folder::new(), program("corpus.c").compile());
