@@ -26,6 +26,7 @@ int main(int count, char **arguments) {
     char way = arguments[count - 1][0];
     if (way == 'h') atexit(end_in_handler);
     void *volatile local = malloc(1000);
+    // cppcheck-suppress leakReturnValNotUsed
     register void *in_register __asm__(KEPT_BY_CALLS) = malloc(2000);
     __asm__ volatile("" : "+r"(in_register));
     lose();
