@@ -29,8 +29,20 @@ pub struct Analysis {
 
 impl Analysis {
     pub fn of(trace: &mut Trace, range: TimeRange) -> Result<Self> {
+        Self::read(trace, range, None)
+    }
+
+    /// The same, with each lost block and the pointers among them.
+    pub fn with_lost_blocks(trace: &mut Trace, range: TimeRange) -> Result<Self> {
+        Self::read(trace, range, Some(LostBlocks::default()))
+    }
+
+    fn read(trace: &mut Trace, range: TimeRange, graph: Option<LostBlocks>) -> Result<Self> {
         let processes = trace.processes.len();
         let mut heap = Profile::new(trace.header.sample_interval, processes);
+        heap.processes
+            .iter_mut()
+            .for_each(|part| part.graph = graph.clone());
         let mut device = Profile::new(0, processes);
         let (mut heap_blocks, mut device_blocks) = (Blocks::default(), Blocks::default());
         let (mut events, mut peak_resident, mut has_begun) = (0, 0, false);

@@ -1,6 +1,6 @@
 //! The costs of the heap, or of device memory, by stack.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::blocks::{Block, Blocks, Change};
 use super::cost::{Amount, Cost};
@@ -36,7 +36,14 @@ pub struct Part {
     pub leaked: BTreeMap<u32, Amount>,
     /// It was scanned at its end, and `lost` is whole.
     pub is_scanned: bool,
-    pub lost: LostBlocks,
+    /// By stack, what was lost directly and indirectly.
+    pub lost: BTreeMap<u32, [Amount; 2]>,
+    /// The stacks of the lost blocks that lead to others.
+    pub leading: BTreeSet<u32>,
+    /// That of the last lost block.
+    last_stack: Option<u32>,
+    /// Each lost block, if that was asked for. They take more memory than the live ones did.
+    pub graph: Option<LostBlocks>,
 }
 
 impl Part {
@@ -45,13 +52,26 @@ impl Part {
             ScanPart::Lost {
                 address,
                 is_indirect,
-            } => self.lost.push(live(address).map(|block| LostBlock {
-                address,
-                size: block.size,
-                stack: block.stack,
-                is_indirect,
-            })),
-            ScanPart::Pointer(address) => self.lost.point_to(address),
+            } => {
+                let block = live(address).map(|block| LostBlock {
+                    address,
+                    size: block.size,
+                    stack: block.stack,
+                    is_indirect,
+                });
+                self.last_stack = block.map(|block| block.stack);
+                if let Some(block) = block {
+                    self.lost.entry(block.stack).or_default()[usize::from(is_indirect)] +=
+                        block.amount();
+                }
+                self.graph.iter_mut().for_each(|graph| graph.push(block));
+            }
+            ScanPart::Pointer(address) => {
+                self.leading.extend(self.last_stack);
+                self.graph
+                    .iter_mut()
+                    .for_each(|graph| graph.point_to(address));
+            }
             ScanPart::End => self.is_scanned = true,
         }
     }
@@ -167,17 +187,15 @@ impl Profile {
             for (&stack, &amount) in &part.leaked {
                 self.account(stack).cost.reachable += amount;
             }
-            for block in &part.lost.blocks {
-                let cost = &mut self.account(block.stack).cost;
-                cost.reachable += -block.amount();
-                *(if block.is_indirect {
-                    &mut cost.indirect
-                } else {
-                    &mut cost.lost
-                }) += block.amount();
+            for (&stack, &[lost, indirect]) in &part.lost {
+                let cost = &mut self.account(stack).cost;
+                cost.lost += lost;
+                cost.indirect += indirect;
+                cost.reachable += -lost;
+                cost.reachable += -indirect;
             }
         } else {
-            part.lost = LostBlocks::default();
+            (part.lost, part.leading, part.graph) = Default::default();
         }
         self.processes[process] = part;
     }

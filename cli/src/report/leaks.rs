@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tapmalloc_trace::{Obstacle, Scan};
 
 use super::suppressions::Suppressions;
-use crate::analysis::{Amount, Analysis, Cost};
+use crate::analysis::{Amount, Analysis, Cost, LostBlocks};
 use crate::reader::{Catalog, Process};
 use crate::symbols::Symbols;
 
@@ -18,6 +18,23 @@ pub struct Leaks {
 }
 
 impl Leaks {
+    /// Whether a suppressed block leads to other lost ones, so that [`Self::sort`] needs to know each.
+    pub fn need_lost_blocks(
+        analysis: &Analysis,
+        suppressions: &mut Suppressions,
+        symbols: &Symbols,
+        catalog: &Catalog,
+        stacks: &[u32],
+    ) -> bool {
+        let mut matches = suppressions.matcher(symbols, catalog, stacks);
+        let mut leading = analysis
+            .heap
+            .processes
+            .iter()
+            .flat_map(|part| &part.leading);
+        leading.any(|&stack| matches(stack).is_some())
+    }
+
     /// `stacks` is what `symbols` has just made of `catalog`.
     pub fn sort(
         analysis: &mut Analysis,
@@ -51,24 +68,27 @@ impl Leaks {
                 .filter(|&(&stack, _)| matches(stack).is_none());
             let (mut leaked, mut lost): (Amount, _) =
                 (kept.map(|(_, &it)| it).sum(), [Amount::default(); 2]);
-            let labels = part.lost.spread(|block| matches(block.stack));
-            for (block, label) in part.lost.blocks.iter().zip(labels) {
-                match label {
-                    None => lost[usize::from(block.is_indirect)] += block.amount(),
-                    // Only a suppressed block leads to it.
-                    Some(index) if matches(block.stack).is_none() => {
-                        let cost = costs[0].entry(stacks[block.stack as usize]).or_default();
-                        let kind = if block.is_indirect {
-                            &mut cost.indirect
-                        } else {
-                            &mut cost.lost
-                        };
-                        for amount in [kind, &mut cost.leaked, &mut leaked] {
-                            *amount += -block.amount();
-                        }
-                        hidden[index] += block.amount();
+            for (_, amounts) in part.lost.iter().filter(|&(&it, _)| matches(it).is_none()) {
+                lost[0] += amounts[0];
+                lost[1] += amounts[1];
+            }
+            let none = LostBlocks::default();
+            let graph = part.graph.as_ref().unwrap_or(&none);
+            let labels = graph.spread(|block| matches(block.stack));
+            for (block, label) in graph.blocks.iter().zip(labels) {
+                // Only a suppressed block leads to it.
+                if let Some(index) = label.filter(|_| matches(block.stack).is_none()) {
+                    let cost = costs[0].entry(stacks[block.stack as usize]).or_default();
+                    let kind = if block.is_indirect {
+                        &mut cost.indirect
+                    } else {
+                        &mut cost.lost
+                    };
+                    let of_process = &mut lost[usize::from(block.is_indirect)];
+                    for amount in [kind, &mut cost.leaked, &mut leaked, of_process] {
+                        *amount += -block.amount();
                     }
-                    Some(_) => {}
+                    hidden[index] += block.amount();
                 }
             }
             of_processes.push((leaked, lost));

@@ -76,6 +76,17 @@ impl Run {
         arguments.range.check(&input.trace)?;
         let stacks = symbols.resolve(&input.trace.catalog);
 
+        if Leaks::need_lost_blocks(
+            &analysis,
+            &mut suppressions,
+            symbols,
+            &input.trace.catalog,
+            &stacks,
+        ) {
+            analysis = input::read(&mut input.trace, |trace| {
+                Analysis::with_lost_blocks(trace, range)
+            })?;
+        }
         let leaks = Leaks::sort(
             &mut analysis,
             &mut suppressions,
