@@ -60,6 +60,8 @@ pub(crate) struct Totals {
 
 #[repr(C)]
 struct Header {
+    /// The pages at its end that were added for later growth, and not asked for since.
+    spare: usize,
     /// Not 0 while the mapping has an offer of huge pages.
     has_offer: usize,
     range: PageRange,
@@ -67,8 +69,6 @@ struct Header {
     seal: usize,
     /// The next mapping whose release has been put off.
     next: Option<Direct>,
-    /// The pages at its end that were added for later growth, and not asked for since.
-    spare: usize,
 }
 
 // The mappings that this thread has freed and could not release yet.
@@ -164,7 +164,7 @@ impl Direct {
     #[inline(always)]
     fn checked_range(self) -> Option<PageRange> {
         // SAFETY: a `Direct` has a header. It is read as words, which any bytes are valid for.
-        let [_, start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 4]>().read() };
+        let [_, _, start, length, sealed] = unsafe { self.header().cast::<[*mut u8; 5]>().read() };
         let (start, length) = (NonNull::new(start)?, length.addr());
         Some(PageRange { start, length }).filter(|&range| seal(range) == sealed.addr())
     }

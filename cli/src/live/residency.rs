@@ -16,7 +16,7 @@ const LEAVES: usize = 1 << 16;
 const TAGS: usize = 1 << 18;
 const TABLES: usize = 1 << 10;
 /// How far before its block the start and length of a direct map are.
-const DIRECT_RANGE: u64 = 40;
+const DIRECT_RANGE: u64 = 32;
 /// The kernel is asked about this many pages at once.
 const BATCH: u64 = 1 << 14;
 
