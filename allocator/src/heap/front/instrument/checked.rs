@@ -1,5 +1,5 @@
 //! Short cuts for cached blocks while `TAPMALLOC_CHECK` is the only instrument. They keep checking
-//! cheaper than glibc's ordinary calls; the general path names whatever fault they meet.
+//! as cheap as glibc's ordinary calls; the general path names whatever fault they meet.
 
 use super::general;
 use crate::chunk::{Chunk, HEADER};
