@@ -56,18 +56,11 @@ pub(crate) fn is_readable(address: usize) -> bool {
         tv_sec: 0,
         tv_nsec: 0,
     };
-    // SAFETY: the kernel checks the address, and only reads it.
-    errno::preserve(|| unsafe {
-        let unlikely = 0x5a5a_5a5b_u32;
-        libc::syscall(
-            libc::SYS_futex,
-            address & !3,
-            operation,
-            unlikely,
-            &raw const at_once,
-        ) == 0
-            || errno::get() != libc::EFAULT
-    })
+    let (unlikely, timeout) = (0x5a5a_5a5b, (&raw const at_once).expose_provenance());
+    let arguments = [address & !3, operation as usize, unlikely, timeout];
+    // SAFETY: the kernel checks the address, and only reads it. The call goes round libc, where a wrapper
+    // that allocates could unmap the page before the caller reads it.
+    unsafe { super::bypass::system_call(libc::SYS_futex, arguments) != -libc::EFAULT as isize }
 }
 
 /// Whether the word at `address` can be read, and is not 0. The kernel compares it, for a requeue of
