@@ -27,7 +27,7 @@ fn guarded(name: &str) -> Run {
 fn stacks(outcome: &Outcome, module: &str) -> Vec<Vec<String>> {
     let functions = |stack: &str| {
         let frames = stack.lines().filter_map(|line| {
-            let place = line.split_once(" (BuildId: ")?.0.split_once(" /")?.1;
+            let place = line.split(" (BuildId: ").next()?.split_once(" /")?.1;
             place
                 .rsplit_once('+')
                 .filter(|(path, _)| path.ends_with(module))
