@@ -1,5 +1,7 @@
 //! Clocks for the recorder, which reads one up to twice for each event.
 
+pub(crate) use super::time::nanoseconds;
+
 /// A clock that agrees across processors, and whose tick is a few nanoseconds at most.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
@@ -71,10 +73,4 @@ impl Clock {
             (0..PATIENCE).any(|_| self.roughly() > time);
         }
     }
-}
-
-/// Reads one of the kernel's clocks.
-pub(crate) fn nanoseconds(clock: libc::clockid_t) -> u64 {
-    let now = super::time::read(clock);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

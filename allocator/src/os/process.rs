@@ -38,8 +38,7 @@ pub(crate) fn coarse_milliseconds() -> u64 {
 
 /// Nanoseconds since 1970.
 pub(crate) fn unix_nanoseconds() -> u64 {
-    let now = super::time::read(libc::CLOCK_REALTIME);
-    (now.tv_sec as u64).wrapping_mul(1_000_000_000) + now.tv_nsec as u64
+    super::time::nanoseconds(libc::CLOCK_REALTIME)
 }
 
 /// How many processors this thread may run on, if the kernel says.

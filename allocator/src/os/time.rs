@@ -57,3 +57,9 @@ pub(crate) fn read(clock: libc::clockid_t) -> libc::timespec {
     unsafe { mem::transmute::<*mut (), Read>(READ.load(Relaxed))(clock, &raw mut now) };
     now
 }
+
+/// Reads `clock` in nanoseconds.
+pub(crate) fn nanoseconds(clock: libc::clockid_t) -> u64 {
+    let now = read(clock);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

@@ -130,6 +130,6 @@ impl OfProcess {
 pub fn weight(size: u64, sample_interval: u64) -> f64 {
     match sample_interval {
         0 => 1.0,
-        interval => -1.0 / (-(size.max(1) as f64) / interval as f64).exp_m1(),
+        interval => tapmalloc_trace::sampling::weight(size, interval),
     }
 }

@@ -53,9 +53,8 @@ pub(super) fn create(blocks: usize) -> Option<()> {
 
 /// They would make the sparse tables resident.
 fn refuse_huge_pages(memory: NonNull<Memory>) {
-    let is_possible =
-        pages::are_huge_pages_allowed() || pages::MUST_REFUSE_HUGE_PAGES.load(Relaxed);
-    let range = PageRange::within(memory.cast(), size_of::<Memory>()).filter(|_| is_possible);
+    let range = PageRange::within(memory.cast(), size_of::<Memory>())
+        .filter(|_| pages::may_refuse_huge_pages());
     range.inspect(|&range| _ = pages::set_huge_pages(range, false));
 }
 
